@@ -1,0 +1,234 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: disks.keelson.dev
+spec:
+  group: keelson.dev
+  names:
+    categories:
+    - keelson
+    kind: Disk
+    listKind: DiskList
+    plural: disks
+    singular: disk
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.node
+      name: Node
+      type: string
+    - jsonPath: .status.path
+      name: Path
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.owner.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.model
+      name: Model
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Disk is a block device, published by its node's agent.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: DiskSpec holds requests to the disk's agent.
+            properties:
+              claim:
+                description: |-
+                  Claim is the operator's intent to give this blank disk to a cluster. The operator removes it
+                  once the disk is no longer Available.
+                properties:
+                  cluster:
+                    maxLength: 40
+                    type: string
+                  clusterID:
+                    maxLength: 64
+                    type: string
+                required:
+                - cluster
+                - clusterID
+                type: object
+              wipe:
+                description: |-
+                  Wipe makes the disk blank if status.fingerprint has this value, and does nothing otherwise.
+                  The agent removes it once it has been carried out.
+                maxLength: 64
+                type: string
+            type: object
+          status:
+            default:
+              observedGeneration: 0
+            description: DiskStatus is what the agent has found.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fingerprint:
+                description: Fingerprint identifies the contents of a disk that could
+                  be wiped.
+                type: string
+              links:
+                items:
+                  type: string
+                maxItems: 64
+                type: array
+              message:
+                description: Message says what the disk holds.
+                type: string
+              model:
+                type: string
+              node:
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation that the conditions
+                  describe.
+                format: int64
+                type: integer
+              owner:
+                description: Owner is read from the disk's label.
+                properties:
+                  cluster:
+                    description: Cluster is empty for a disk that Keelson did not
+                      format.
+                    type: string
+                  clusterID:
+                    description: ClusterID is empty while the storage system is formatting
+                      the disk.
+                    type: string
+                  deviceID:
+                    description: DeviceID is the disk's own UUID; for Ceph, the OSD's
+                      UUID.
+                    type: string
+                  formatted:
+                    description: Formatted is false until the storage system has finished
+                      formatting the disk.
+                    type: boolean
+                required:
+                - deviceID
+                type: object
+              path:
+                description: Path is the kernel's name for the device, which may change
+                  at a reboot.
+                type: string
+              reason:
+                description: Reason is one word for why the disk is in its state,
+                  such as Blank, Filesystem or Mounted.
+                type: string
+              rotational:
+                type: boolean
+              serial:
+                type: string
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              state:
+                description: DiskState says whether Keelson may take a disk.
+                enum:
+                - Available
+                - InUse
+                - Unavailable
+                type: string
+              type:
+                description: DiskType says what sort of device a disk is. Only DiskLocal
+                  is selected by "all".
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,282 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodeagents.keelson.dev
+spec:
+  group: keelson.dev
+  names:
+    categories:
+    - keelson
+    kind: NodeAgent
+    listKind: NodeAgentList
+    plural: nodeagents
+    singular: nodeagent
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          NodeAgent is the conversation between the operator, which writes the spec, and one node's agent,
+          which makes the object and writes the status. It has the name of its node.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeAgentSpec is what the operator asks of the agent.
+            properties:
+              fences:
+                description: Fences are attachments that ended while this node still
+                  had the volume open.
+                items:
+                  description: Fence names an attachment whose client is locked out
+                    until its node has dropped it.
+                  properties:
+                    attachment:
+                      maxLength: 64
+                      type: string
+                    cluster:
+                      maxLength: 40
+                      type: string
+                  required:
+                  - attachment
+                  - cluster
+                  type: object
+                maxItems: 4096
+                type: array
+                x-kubernetes-list-map-keys:
+                - attachment
+                x-kubernetes-list-type: map
+              shareIdentity:
+                description: ShareIdentity names the clusters whose identity the agent
+                  is to hand over, each in a Secret.
+                items:
+                  maxLength: 40
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: set
+            type: object
+          status:
+            default:
+              observedGeneration: 0
+            description: NodeAgentStatus is what the agent has found on its node.
+            properties:
+              clients:
+                description: Clients says how this node reaches each driver's volumes.
+                items:
+                  description: VolumeClient is the client that a node has chosen for
+                    one kind of volume.
+                  properties:
+                    driver:
+                      type: string
+                    kind:
+                      description: VolumeKind tells block volumes from file volumes.
+                      type: string
+                    message:
+                      description: Message says why the kernel's client is not used.
+                      type: string
+                    type:
+                      description: ClientType says where the client of a volume runs.
+                      type: string
+                  required:
+                  - driver
+                  - kind
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              clusters:
+                description: Clusters has an entry for each StorageCluster that the
+                  agent has looked for.
+                items:
+                  description: ClusterReport is what one node holds under one cluster's
+                    name.
+                  properties:
+                    deviceOwners:
+                      description: DeviceOwners are the cluster IDs on the node's
+                        disks and directories that carry this name.
+                      items:
+                        type: string
+                      maxItems: 512
+                      type: array
+                    directories:
+                      description: Directories are the directory devices of the node's
+                        StorageNode.
+                      items:
+                        description: Device is a disk or a directory that carries
+                          a cluster's label.
+                        properties:
+                          disk:
+                            description: Disk is the name of the Disk, and is empty
+                              for a directory.
+                            type: string
+                          formatted:
+                            description: Formatted is false while the device holds
+                              only Keelson's claim.
+                            type: boolean
+                          id:
+                            description: ID is the UUID in the label; for Ceph, the
+                              OSD's UUID.
+                            type: string
+                          missing:
+                            type: boolean
+                          path:
+                            description: Path is the device, or the directory as the
+                              spec names it.
+                            type: string
+                          rotational:
+                            type: boolean
+                          size:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                        required:
+                        - id
+                        - path
+                        - size
+                        type: object
+                      maxItems: 512
+                      type: array
+                    error:
+                      description: Error says why the agent cannot tell what the node
+                        holds.
+                      type: string
+                    identity:
+                      description: Identity is the ID of the identity, keys included,
+                        that the node keeps.
+                      type: string
+                    name:
+                      type: string
+                    problems:
+                      description: Problems say why a directory cannot be used as
+                        the spec asks.
+                      items:
+                        type: string
+                      maxItems: 512
+                      type: array
+                    uid:
+                      description: UID is that of the StorageCluster, so that a report
+                        on an earlier one is never taken for an answer.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              kernel:
+                description: Kernel is the release of the node's kernel.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation that the conditions
+                  describe.
+                format: int64
+                type: integer
+              released:
+                description: Released are the attachments in spec.fences that no client
+                  on this node holds any more.
+                items:
+                  type: string
+                maxItems: 4096
+                type: array
+                x-kubernetes-list-type: set
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

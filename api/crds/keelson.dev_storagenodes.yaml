@@ -1,0 +1,252 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: storagenodes.keelson.dev
+spec:
+  group: keelson.dev
+  names:
+    categories:
+    - keelson
+    kind: StorageNode
+    listKind: StorageNodeList
+    plural: storagenodes
+    singular: storagenode
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: StorageNode is one node's part in one cluster. The operator makes
+          it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: StorageNodeSpec is the operator's request to one node.
+            properties:
+              cluster:
+                maxLength: 40
+                type: string
+                x-kubernetes-validations:
+                - message: cluster cannot change
+                  rule: self == oldSelf
+              clusterID:
+                description: ClusterID is the identity that the node's devices are
+                  labelled with.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: clusterID cannot change
+                  rule: self == oldSelf
+              directories:
+                description: Directories are those that the cluster's spec asks for
+                  on this node.
+                items:
+                  description: Directory is space in a node's own filesystem.
+                  properties:
+                    path:
+                      description: Path is made if it is missing.
+                      maxLength: 256
+                      pattern: ^(/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$
+                      type: string
+                    size:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Size is reserved at once.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - path
+                  - size
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+              node:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: node cannot change
+                  rule: self == oldSelf
+            required:
+            - cluster
+            - clusterID
+            - node
+            type: object
+          status:
+            default:
+              observedGeneration: 0
+            description: StorageNodeStatus says what runs on the node.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              daemons:
+                items:
+                  description: DaemonStatus is the state of one daemon's pod.
+                  properties:
+                    id:
+                      type: string
+                    running:
+                      type: boolean
+                    type:
+                      type: string
+                  required:
+                  - id
+                  - running
+                  - type
+                  type: object
+                maxItems: 512
+                type: array
+              devices:
+                description: |-
+                  Devices holds every disk and directory that the cluster has had on this node. One that
+                  vanishes stays in the list, marked missing.
+                items:
+                  description: Device is a disk or a directory that carries a cluster's
+                    label.
+                  properties:
+                    disk:
+                      description: Disk is the name of the Disk, and is empty for
+                        a directory.
+                      type: string
+                    formatted:
+                      description: Formatted is false while the device holds only
+                        Keelson's claim.
+                      type: boolean
+                    id:
+                      description: ID is the UUID in the label; for Ceph, the OSD's
+                        UUID.
+                      type: string
+                    missing:
+                      type: boolean
+                    path:
+                      description: Path is the device, or the directory as the spec
+                        names it.
+                      type: string
+                    rotational:
+                      type: boolean
+                    size:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - id
+                  - path
+                  - size
+                  type: object
+                maxItems: 512
+                type: array
+              joined:
+                description: Joined is true once the storage system has accepted all
+                  of the node's daemons.
+                type: boolean
+              observedGeneration:
+                description: ObservedGeneration is the generation that the conditions
+                  describe.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,27 @@
+// Package v1alpha1 holds the kinds of the keelson.dev API.
+//
+// +kubebuilder:object:generate=true
+// +groupName=keelson.dev
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion is the group and version of every kind in this package.
+var GroupVersion = schema.GroupVersion{Group: "keelson.dev", Version: "v1alpha1"}
+
+// AddToScheme registers every kind in this package.
+func AddToScheme(s *runtime.Scheme) error {
+	s.AddKnownTypes(GroupVersion,
+		&StorageCluster{}, &StorageClusterList{},
+		&StorageNode{}, &StorageNodeList{},
+		&NodeAgent{}, &NodeAgentList{},
+		&Disk{}, &DiskList{},
+		&Pool{}, &PoolList{},
+	)
+	metav1.AddToGroupVersion(s, GroupVersion)
+	return nil
+}

@@ -1,0 +1,77 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Pool is block storage, offered through a StorageClass.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=keelson
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",message="the name must be at most 40 lower-case letters, digits and hyphens, and start with a letter"
+// +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=`.spec.cluster`
+// +kubebuilder:printcolumn:name=Protection,type=string,JSONPath=`.status.protection`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Available,type=string,JSONPath=`.status.capacity.available`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type Pool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec PoolSpec `json:"spec"`
+	// +optional
+	// +kubebuilder:default={observedGeneration: 0}
+	Status PoolStatus `json:"status,omitzero"`
+}
+
+// PoolSpec is what an administrator asks for.
+type PoolSpec struct {
+	// Cluster names the StorageCluster.
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cluster cannot change"
+	Cluster string `json:"cluster"`
+
+	Layout `json:",inline"`
+
+	// KeepDeleted is how long a deleted volume waits in the trash.
+	// +optional
+	// +kubebuilder:default="24h"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(h|m|s))+)$`
+	KeepDeleted *metav1.Duration `json:"keepDeleted,omitempty"`
+
+	// +optional
+	StorageClass BlockClassOptions `json:"storageClass,omitzero"`
+
+	// DeletionPolicy Retain keeps the pool in the storage system, where applying the Pool again finds it.
+	// +optional
+	// +kubebuilder:default=Retain
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// BlockClassOptions shape a Pool's StorageClass.
+type BlockClassOptions struct {
+	ClassOptions `json:",inline"`
+	// FSType is the filesystem of new volumes. The default is ext4.
+	// +optional
+	// +kubebuilder:validation:Enum=ext4;xfs
+	FSType string `json:"fsType,omitempty"`
+}
+
+// PoolStatus is the state of a pool.
+type PoolStatus struct {
+	DataStatus `json:",inline"`
+}
+
+// CommonStatus returns the part of the status that every kind has.
+func (p *Pool) CommonStatus() *Status { return &p.Status.Status }
+
+// PoolList is a list of Pools.
+// +kubebuilder:object:root=true
+type PoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Pool `json:"items"`
+}

@@ -1,0 +1,39 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Condition types. Every kind has the first three, which kstatus reads.
+const (
+	// ConditionReady is true when the object can be used now.
+	ConditionReady = "Ready"
+	// ConditionReconciling is true while work goes on that needs nobody's help.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is true when part of the spec cannot be met until somebody acts.
+	ConditionStalled = "Stalled"
+	// ConditionDegraded is true while a cluster's storage system reports a fault.
+	ConditionDegraded = "Degraded"
+	// ConditionRedundant is false when the loss of one node or disk can lose data.
+	ConditionRedundant = "Redundant"
+)
+
+// Status is the part of the status that every kind has.
+type Status struct {
+	// ObservedGeneration is the generation that the conditions describe.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Capacity is an amount of space. Used and Available are rounded, so that small changes cause no writes.
+type Capacity struct {
+	Total     resource.Quantity `json:"total"`
+	Used      resource.Quantity `json:"used"`
+	Available resource.Quantity `json:"available"`
+}

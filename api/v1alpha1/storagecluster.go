@@ -1,0 +1,238 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// StorageCluster is one storage system: its driver, its image, and the nodes and disks that it uses.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=keelson
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",message="the name must be at most 40 lower-case letters, digits and hyphens, and start with a letter"
+// +kubebuilder:printcolumn:name=Driver,type=string,JSONPath=`.spec.driver`
+// +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Health,type=string,JSONPath=`.status.health`
+// +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.status.capacity.total`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type StorageCluster struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec StorageClusterSpec `json:"spec"`
+	// +optional
+	// +kubebuilder:default={observedGeneration: 0}
+	Status StorageClusterStatus `json:"status,omitzero"`
+}
+
+// StorageClusterSpec is what an administrator asks for.
+type StorageClusterSpec struct {
+	// Driver names the storage system, such as ceph.
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="driver cannot change"
+	Driver string `json:"driver"`
+
+	// Image holds the storage system's daemons. Upgrading Keelson never changes it.
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:Pattern=`^[^\s]+$`
+	Image string `json:"image"`
+
+	// +optional
+	// +kubebuilder:validation:MaxItems=16
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+
+	// +optional
+	// +kubebuilder:default=Standard
+	Profile Profile `json:"profile,omitempty"`
+
+	// Storage says which nodes take part and what to use on them. A node takes the first entry that matches it.
+	// +optional
+	// +kubebuilder:validation:MaxItems=128
+	Storage []Storage `json:"storage,omitempty"`
+
+	// DataDir is where each node keeps this cluster's state, under <dataDir>/<cluster name>.
+	// +optional
+	// +kubebuilder:default=/var/lib/keelson
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:Pattern=`^(/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="dataDir cannot change"
+	DataDir string `json:"dataDir,omitempty"`
+
+	// ID, when set, adopts the cluster with this identity (for Ceph, the fsid) and never makes a new one.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	ID string `json:"id,omitempty"`
+
+	// IgnoreNodes are not waited for when Keelson asks every node whether it already holds this cluster.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=1000
+	IgnoreNodes []NodeName `json:"ignoreNodes,omitempty"`
+
+	// Placement is keyed by "all" or by a type of daemon, such as mon. Both entries apply.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=16
+	Placement map[string]Placement `json:"placement,omitempty"`
+
+	// Resources is keyed by "all" or by a type of daemon. Each amount replaces the profile's.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=16
+	Resources map[string]Resources `json:"resources,omitempty"`
+
+	// Annotations for daemons' pods, keyed by "all" or by a type of daemon.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=16
+	Annotations map[string]Metadata `json:"annotations,omitempty"`
+
+	// Labels for daemons' pods, keyed by "all" or by a type of daemon.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=16
+	Labels map[string]Metadata `json:"labels,omitempty"`
+
+	// PriorityClassNames is keyed by "all" or by a type of daemon. The default is system-node-critical.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=16
+	PriorityClassNames map[string]string `json:"priorityClassNames,omitempty"`
+}
+
+// AllDaemons is the key, in the maps of a StorageClusterSpec, that stands for every type of daemon.
+const AllDaemons = "all"
+
+// Metadata is a set of labels or annotations.
+// +kubebuilder:validation:MaxProperties=64
+type Metadata map[string]string
+
+// Resources are the requests and limits of a daemon's container.
+type Resources struct {
+	// +optional
+	// +kubebuilder:validation:MaxProperties=16
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxProperties=16
+	Limits corev1.ResourceList `json:"limits,omitempty"`
+}
+
+// Placement says which nodes a daemon may be given. A daemon stays on its node once it has one.
+type Placement struct {
+	// +optional
+	// +kubebuilder:validation:MaxProperties=32
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// +optional
+	NodeAffinity *corev1.NodeAffinity `json:"nodeAffinity,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxItems=32
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+}
+
+// Storage selects nodes, and the disks and directories to use on them.
+// +kubebuilder:validation:XValidation:rule="!(has(self.nodes) && has(self.nodeSelector))",message="give nodes or nodeSelector, not both"
+type Storage struct {
+	// Nodes names the nodes. With neither nodes nor nodeSelector, the entry matches every node.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=1000
+	Nodes []NodeName `json:"nodes,omitempty"`
+	// +optional
+	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
+
+	// Disks selects blank disks. Without it, no disk is used.
+	// +optional
+	Disks *DiskSelector `json:"disks,omitempty"`
+
+	// +optional
+	// +listType=map
+	// +listMapKey=path
+	// +kubebuilder:validation:MaxItems=16
+	Directories []Directory `json:"directories,omitempty"`
+
+	// DeviceClass replaces the class, hdd or ssd, that the hardware reports.
+	// +optional
+	DeviceClass DeviceClass `json:"deviceClass,omitempty"`
+}
+
+// DiskSelector selects the disks that any of all, paths and pathRegex matches, narrowed by the other fields.
+type DiskSelector struct {
+	// All selects whole local disks. Partitions, multipath members, network and cloud volumes,
+	// and loop devices without a by-id link need paths or pathRegex.
+	// +optional
+	All bool `json:"all,omitempty"`
+	// Paths are devices or links to them.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=256
+	Paths []DevicePath `json:"paths,omitempty"`
+	// PathRegex is an RE2 expression, matched anywhere in a device's path and in each of its links.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	PathRegex string `json:"pathRegex,omitempty"`
+
+	// +optional
+	MinSize *resource.Quantity `json:"minSize,omitempty"`
+	// +optional
+	MaxSize *resource.Quantity `json:"maxSize,omitempty"`
+	// +optional
+	Rotational *bool `json:"rotational,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	ModelRegex string `json:"modelRegex,omitempty"`
+}
+
+// Directory is space in a node's own filesystem.
+type Directory struct {
+	// Path is made if it is missing.
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:Pattern=`^(/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$`
+	Path string `json:"path"`
+	// Size is reserved at once.
+	Size resource.Quantity `json:"size"`
+}
+
+// StorageClusterStatus holds nothing that grows with the number of nodes.
+type StorageClusterStatus struct {
+	Status `json:",inline"`
+
+	// ID is the cluster's identity; for Ceph, the fsid.
+	// +optional
+	ID string `json:"id,omitempty"`
+	// Version is the oldest version that a daemon runs.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// Health is the storage system's own word for its state, such as HEALTH_OK.
+	// +optional
+	Health string `json:"health,omitempty"`
+	// Capacity is raw space, before replication.
+	// +optional
+	Capacity *Capacity `json:"capacity,omitempty"`
+	// Nodes is the number of StorageNodes.
+	// +optional
+	Nodes int32 `json:"nodes,omitempty"`
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Daemons []DaemonCount `json:"daemons,omitempty"`
+}
+
+// DaemonCount says how many daemons of one type serve.
+type DaemonCount struct {
+	Type  string `json:"type"`
+	Up    int32  `json:"up"`
+	Total int32  `json:"total"`
+}
+
+// CommonStatus returns the part of the status that every kind has.
+func (c *StorageCluster) CommonStatus() *Status { return &c.Status.Status }
+
+// StorageClusterList is a list of StorageClusters.
+// +kubebuilder:object:root=true
+type StorageClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []StorageCluster `json:"items"`
+}

@@ -1,0 +1,100 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// StorageNode is one node's part in one cluster. The operator makes it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=keelson
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=`.spec.cluster`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.node`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type StorageNode struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec StorageNodeSpec `json:"spec"`
+	// +optional
+	// +kubebuilder:default={observedGeneration: 0}
+	Status StorageNodeStatus `json:"status,omitzero"`
+}
+
+// StorageNodeSpec is the operator's request to one node.
+type StorageNodeSpec struct {
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cluster cannot change"
+	Cluster string `json:"cluster"`
+	// ClusterID is the identity that the node's devices are labelled with.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="clusterID cannot change"
+	ClusterID string `json:"clusterID"`
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="node cannot change"
+	Node string `json:"node"`
+	// Directories are those that the cluster's spec asks for on this node.
+	// +optional
+	// +listType=map
+	// +listMapKey=path
+	// +kubebuilder:validation:MaxItems=16
+	Directories []Directory `json:"directories,omitempty"`
+}
+
+// StorageNodeStatus says what runs on the node.
+type StorageNodeStatus struct {
+	Status `json:",inline"`
+
+	// Joined is true once the storage system has accepted all of the node's daemons.
+	// +optional
+	Joined bool `json:"joined,omitempty"`
+	// +optional
+	// +kubebuilder:validation:MaxItems=512
+	Daemons []DaemonStatus `json:"daemons,omitempty"`
+	// Devices holds every disk and directory that the cluster has had on this node. One that
+	// vanishes stays in the list, marked missing.
+	// +optional
+	// +kubebuilder:validation:MaxItems=512
+	Devices []Device `json:"devices,omitempty"`
+}
+
+// DaemonStatus is the state of one daemon's pod.
+type DaemonStatus struct {
+	Type    string `json:"type"`
+	ID      string `json:"id"`
+	Running bool   `json:"running"`
+}
+
+// Device is a disk or a directory that carries a cluster's label.
+type Device struct {
+	// ID is the UUID in the label; for Ceph, the OSD's UUID.
+	ID string `json:"id"`
+	// Disk is the name of the Disk, and is empty for a directory.
+	// +optional
+	Disk string `json:"disk,omitempty"`
+	// Path is the device, or the directory as the spec names it.
+	Path string            `json:"path"`
+	Size resource.Quantity `json:"size"`
+	// +optional
+	Rotational bool `json:"rotational,omitempty"`
+	// Formatted is false while the device holds only Keelson's claim.
+	// +optional
+	Formatted bool `json:"formatted,omitempty"`
+	// +optional
+	Missing bool `json:"missing,omitempty"`
+}
+
+// CommonStatus returns the part of the status that every kind has.
+func (n *StorageNode) CommonStatus() *Status { return &n.Status.Status }
+
+// StorageNodeList is a list of StorageNodes.
+// +kubebuilder:object:root=true
+type StorageNodeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []StorageNode `json:"items"`
+}

@@ -1,0 +1,57 @@
+package driver
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// Cluster is a StorageCluster as a driver sees it.
+type Cluster struct {
+	Name     string
+	Spec     v1alpha1.StorageClusterSpec
+	Identity Identity
+}
+
+// Node is a Kubernetes node as one cluster sees it.
+type Node struct {
+	Name    string
+	Address string
+	// Zone and Rack come from the node's labels, and may be empty.
+	Zone, Rack string
+	// Ready is true if the node is up and takes new pods.
+	Ready bool
+	// Fit has an entry for each type of daemon that placement allows here. Higher is preferred.
+	Fit map[string]int64
+
+	// Devices are the disks and directories that carry the cluster's label.
+	Devices []v1alpha1.Device
+	// DeviceClass is the class that the spec gives them, if any.
+	DeviceClass v1alpha1.DeviceClass
+
+	// Kernel and Clients are as the node's agent reports them.
+	Kernel  string
+	Clients []v1alpha1.VolumeClient
+}
+
+// Resources lays the spec's amounts for a type of daemon over the requests of a profile.
+func (c *Cluster) Resources(daemonType string, profile corev1.ResourceList) corev1.ResourceRequirements {
+	requests, limits := corev1.ResourceList{}, corev1.ResourceList{}
+	for _, key := range []string{v1alpha1.AllDaemons, daemonType} {
+		maps.Copy(requests, c.Spec.Resources[key].Requests)
+		maps.Copy(limits, c.Spec.Resources[key].Limits)
+	}
+	for name, amount := range profile {
+		if _, given := requests[name]; given {
+			continue
+		}
+		// Kubernetes refuses a request above the limit.
+		if limit, ok := limits[name]; ok && limit.Cmp(amount) < 0 {
+			amount = limit
+		}
+		requests[name] = amount
+	}
+	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+}

@@ -1,0 +1,85 @@
+// Package driver is the contract between Keelson's core and a storage system.
+//
+// A driver describes and observes; the core writes to Kubernetes. Every method must be safe to repeat
+// and to call from several goroutines, must write nothing when nothing differs, and must not wait: it
+// returns kit.Waiting or kit.Stalled with the cause instead.
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// ErrNotFound is wrapped by the error for a pool, volume or snapshot that does not exist.
+var ErrNotFound = errors.New("not found")
+
+// Driver is the operator's side of one storage system.
+type Driver interface {
+	// Name is what a StorageCluster's spec.driver says.
+	Name() string
+	// DaemonTypes are the keys, besides "all", that the maps of a StorageCluster's spec may have.
+	DaemonTypes() []string
+	// Found makes the ID and state of a new cluster. It changes nothing anywhere: the core stores the
+	// result before anything acts on it. others are the driver's other clusters.
+	Found(c *Cluster, nodes []Node, others []Identity) (id string, state json.RawMessage, err error)
+	// Open returns at once, whether or not the cluster is running. The core keeps one System per cluster.
+	Open() System
+}
+
+// System is one cluster. It may also implement Block.
+type System interface {
+	// Plan decides what runs where. It may return a Plan together with an error about a part of the
+	// spec that it has left out.
+	Plan(ctx context.Context, c *Cluster, nodes []Node) (Plan, error)
+	// Configure applies the settings that belong to no one node.
+	Configure(ctx context.Context, c *Cluster, nodes []Node) error
+	// Daemons describes what runs on a node. With an error, it still returns those that it can describe.
+	// The core never removes a daemon for being absent from the list.
+	Daemons(ctx context.Context, c *Cluster, node Node) ([]Daemon, error)
+	// Join makes the node a member, and returns nil once all of its daemons serve.
+	Join(ctx context.Context, c *Cluster, node Node) error
+	// MayRestart returns nil if restarting a serving daemon now is as safe as it can be.
+	MayRestart(ctx context.Context, c *Cluster, daemon Daemon) error
+	// Observe reports on the whole cluster.
+	Observe(ctx context.Context, c *Cluster) (Health, error)
+	// Close releases connections. It leaves the cluster running.
+	Close()
+}
+
+// Plan is a driver's decision about a cluster.
+type Plan struct {
+	// State replaces the state in the cluster's Identity. The core stores it before anything acts on it.
+	State json.RawMessage
+	// Nodes run daemons, whether or not they have storage.
+	Nodes []string
+}
+
+// Health is what a storage system says of itself.
+type Health struct {
+	Version string
+	// Word is the system's own summary, such as HEALTH_OK.
+	Word    string
+	Space   Space
+	Daemons []v1alpha1.DaemonCount
+	// Unusable says why nothing can be stored now, and is nil otherwise.
+	Unusable error
+	Problems []Problem
+	// NoRedundancy says why the loss of one node can lose data or stop the cluster, and is empty otherwise.
+	NoRedundancy string
+}
+
+// Problem is one thing that a storage system warns of.
+type Problem struct {
+	Code    string
+	Message string
+	// Expected problems follow from a choice that Message explains, and do not make a cluster Degraded.
+	Expected bool
+}
+
+// Space is an amount of storage, in bytes.
+type Space struct {
+	Total, Used, Available int64
+}

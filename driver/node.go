@@ -1,0 +1,52 @@
+package driver
+
+import (
+	"context"
+	"io"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver/blockdev"
+)
+
+// NodeDriver is the agent's side of one storage system. It may also implement BlockClient.
+type NodeDriver interface {
+	// Name is that of the Driver.
+	Name() string
+	// Identify is a blockdev.Identifier for the devices that this system has formatted.
+	Identify(device io.ReaderAt, size int64) (*blockdev.Label, error)
+	// FindDirectory returns the label and size of what a cluster keeps in a directory, or a nil label.
+	FindDirectory(dir, cluster string) (*blockdev.Label, int64, error)
+	// ClaimDirectory reserves space in a directory. It does all or nothing, and replaces nothing.
+	ClaimDirectory(dir string, size int64, label blockdev.Label) error
+	// Clients finds out what this node's kernel can do, and chooses a client for each kind of volume.
+	Clients(ctx context.Context) []v1alpha1.VolumeClient
+}
+
+// Mount is one volume on one node.
+type Mount struct {
+	// Dir is this mount's own folder, in memory. It outlives the agent, but not a reboot.
+	Dir string `json:"dir"`
+	// Parent is the name of the Pool or Filesystem, and Name that of the volume.
+	Parent string `json:"parent"`
+	Name   string `json:"name"`
+	// Attachment is what Attach returned.
+	Attachment string `json:"attachment,omitempty"`
+	Node       string `json:"node"`
+	// Client is the one that Clients chose when the volume was mounted.
+	Client  v1alpha1.ClientType `json:"client"`
+	Context map[string]string   `json:"context,omitempty"`
+	Access  map[string]string   `json:"access,omitempty"`
+}
+
+// BlockClient is implemented by a NodeDriver that can turn a volume into a block device.
+type BlockClient interface {
+	// Map returns the path of the device. It fails if the attachment has ended.
+	Map(ctx context.Context, m Mount) (device string, err error)
+	// Refresh makes the device as large as the volume has become.
+	Refresh(ctx context.Context, m Mount) error
+	// CheckMap says why a mapped volume no longer works. It must not block.
+	CheckMap(m Mount) error
+	// Unmap undoes as much of Map as was done. With force it goes on while the device is in use, which
+	// then fails all I/O. When it returns nil, nothing on this node can write to the volume.
+	Unmap(ctx context.Context, m Mount, force bool) error
+}

@@ -1,0 +1,134 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// Errors that Volumes wrap.
+var (
+	// ErrDiffers means that the name is taken by a volume or snapshot that is not the one asked for.
+	ErrDiffers = errors.New("it exists with other properties")
+	// ErrFull means that there is no room.
+	ErrFull = errors.New("no space left")
+	// ErrInUse means that a volume cannot be deleted while it is attached or being copied.
+	ErrInUse = errors.New("it is in use")
+)
+
+// Block is implemented by a System that offers Pools.
+type Block interface {
+	Fencer
+	// EnsurePool makes the pool, or brings it in line with its spec.
+	EnsurePool(ctx context.Context, c *Cluster, pool *v1alpha1.Pool) error
+	// ObservePool wraps ErrNotFound if EnsurePool has not made the pool.
+	ObservePool(ctx context.Context, c *Cluster, pool *v1alpha1.Pool) (DataState, error)
+	// ReleasePool revokes the nodes' access and, if the deletion policy says so, erases the pool.
+	ReleasePool(ctx context.Context, c *Cluster, pool *v1alpha1.Pool) error
+	// BlockVolumes gives the volumes of one pool.
+	BlockVolumes(c *Cluster, pool *v1alpha1.Pool) BlockVolumes
+}
+
+// DataState is what a storage system says of something that holds volumes.
+type DataState struct {
+	Replicas int32
+	// Protection describes the layout that is in force, such as "3 copies by host".
+	Protection string
+	Space      Space
+	// Unusable says why volumes cannot be made or used now, and is nil otherwise.
+	Unusable error
+	// Access is what a node needs to mount the volumes. It reaches the NodeDriver through a Secret.
+	Access map[string][]byte
+}
+
+// Volumes are the volumes and snapshots of one Pool or Filesystem. The core makes one call at a time for a name.
+type Volumes interface {
+	// Create returns kit.Waiting while it is still copying a source.
+	Create(ctx context.Context, request VolumeRequest) (Volume, error)
+	Get(ctx context.Context, name string) (Volume, error)
+	// List names the volumes and snapshots that are not deleted.
+	List(ctx context.Context) ([]string, error)
+	// Expand never shrinks a volume.
+	Expand(ctx context.Context, name string, size int64) (Volume, error)
+	// Delete leaves the volume's snapshots and clones whole. It returns nil if there is no such volume.
+	Delete(ctx context.Context, name string) error
+
+	CreateSnapshot(ctx context.Context, volume, name string) (Snapshot, error)
+	DeleteSnapshot(ctx context.Context, name string) error
+}
+
+// BlockVolumes have one writer at a time, and wait in a trash when deleted.
+type BlockVolumes interface {
+	Volumes
+	// Attach gives the volume to one node and returns the attachment's ID, the same at each repeat. It
+	// returns an *AttachedError if another node has it.
+	Attach(ctx context.Context, name, node string) (attachment string, err error)
+	// Detach takes the volume from the node, or from any node if none is named. If the node's client has
+	// not let go, it is fenced first.
+	Detach(ctx context.Context, name, node string) error
+	// Purge erases what has waited in the trash for long enough, and more if space is short.
+	Purge(ctx context.Context) error
+}
+
+// Fencer keeps the fences that Detach has put up.
+type Fencer interface {
+	Fences(ctx context.Context, c *Cluster) ([]Fence, error)
+	// Lift is called once the fence's node has been seen to hold the attachment no longer.
+	Lift(ctx context.Context, c *Cluster, fence Fence) error
+}
+
+// Fence locks out the client of one attachment.
+type Fence struct {
+	Attachment string
+	Node       string
+}
+
+// AttachedError names the node that has a volume.
+type AttachedError struct{ Node string }
+
+func (e *AttachedError) Error() string { return fmt.Sprintf("the volume is attached to node %s", e.Node) }
+
+// VolumeRequest asks for a new volume.
+type VolumeRequest struct {
+	Name string
+	Size int64
+	// Source, if set, gives the first contents.
+	Source *Source
+	// Claim is stored with the volume.
+	Claim Claim
+}
+
+// Source is a volume or snapshot of the same kind, in the same cluster.
+type Source struct {
+	// Parent is the name of its Pool or Filesystem.
+	Parent   string
+	Name     string
+	Snapshot bool
+}
+
+// Claim is what a volume remembers of the PersistentVolumeClaim that it was made for.
+type Claim struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// FSType is empty for a raw block volume and a file volume.
+	FSType string `json:"fsType,omitempty"`
+	// Raw is true for volumeMode Block.
+	Raw         bool     `json:"raw,omitempty"`
+	AccessModes []string `json:"accessModes,omitempty"`
+}
+
+// Volume is a volume that exists.
+type Volume struct {
+	Size int64
+	// Context reaches the NodeDriver with each mount. It must hold no key.
+	Context map[string]string
+}
+
+// Snapshot is a snapshot that is ready to use.
+type Snapshot struct {
+	Size    int64
+	Created time.Time
+}
