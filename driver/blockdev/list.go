@@ -1,0 +1,166 @@
+package blockdev
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Device is a disk or a partition, as sysfs describes it. A partition has its disk's hardware facts.
+type Device struct {
+	// Name is the kernel's, such as sda1.
+	Name string
+	// Path can be opened. It and Links lie under the devDir given to List.
+	Path   string
+	Links  []string
+	Number uint64
+	Size   int64
+	// Sequence changes when other media appear under the same name. It is zero before Linux 5.15.
+	Sequence uint64
+	// Written counts the sectors that this node has written or discarded.
+	Written uint64
+
+	// Parent names the disk of a partition, which begins at Start. It is empty for a whole disk.
+	Parent string
+	Index  int
+	Start  int64
+	// Partitions are all that the kernel knows on a disk, also those that List leaves out.
+	Partitions []Partition
+	// Holders are the devices that are built on this one.
+	Holders []string
+
+	ReadOnly, Removable, Rotational bool
+	Vendor, Model, Serial, WWID     string
+	// Attachment is the disk's place in sysfs, which shows the buses that lead to it.
+	Attachment string
+	// Transport is set for NVMe: pcie, tcp, rdma, fc or loop.
+	Transport string
+	// BackingFile is set for a loop device.
+	BackingFile string
+	// MapperName and MapperUUID are set for a device-mapper device.
+	MapperName, MapperUUID string
+}
+
+// Partition is the place of a partition on its disk.
+type Partition struct {
+	Name  string
+	Index int
+	Region
+}
+
+// List returns the node's disks by name, each followed by its partitions. It opens no device, and
+// leaves out the volumes that are mapped for pods and whatever is built on them.
+func List(devDir, sysDir string) ([]Device, error) {
+	return list(devDir, sysfs(sysDir), deviceNumber)
+}
+
+func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool)) ([]Device, error) {
+	// Without this, a missing directory would read as a node whose disks have all gone.
+	if _, err := os.Stat(devDir); err != nil {
+		return nil, fmt.Errorf("listing block devices: %w", err)
+	}
+	entries, err := os.ReadDir(string(sys.at("block")))
+	if err != nil {
+		return nil, fmt.Errorf("listing block devices: %w", err)
+	}
+	links := readLinks(devDir)
+	// sysfs is not namespaced, so it may show devices that belong to another node.
+	present := func(name string, dir sysfs) bool {
+		number, ok := numberOf(filepath.Join(devDir, entryName(name)))
+		return ok && number == dir.deviceNumber() && dir.bytes("size") > 0
+	}
+
+	var devices []Device
+	for _, entry := range entries {
+		name := entry.Name()
+		dir := sys.at("block", name)
+		// Read first: if the media change during the other reads, Device.Open refuses the result.
+		sequence := dir.number("diskseq")
+		partitions := dir.partitions(name)
+		wanted := slices.DeleteFunc(slices.Clone(partitions), func(p Partition) bool { return !present(p.Name, dir.at(p.Name)) })
+		whole := present(name, dir)
+		if !whole && len(wanted) == 0 || isVolume(sys, name) {
+			continue
+		}
+		hardware := sys.hardware(name)
+		hardware.Sequence = sequence
+		add := func(d Device, dir sysfs) {
+			d.Path = filepath.Join(devDir, entryName(d.Name))
+			d.Links = links[d.Path]
+			devices = append(devices, dir.withState(d))
+		}
+		if whole {
+			disk := hardware
+			disk.Name, disk.Partitions = name, partitions
+			add(disk, dir)
+		}
+		for _, p := range wanted {
+			part := hardware
+			part.Name, part.Parent, part.Index, part.Start = p.Name, name, p.Index, p.Offset
+			add(part, dir.at(p.Name))
+		}
+	}
+	for i := range devices {
+		if d := &devices[i]; d.Serial == "" {
+			d.Serial = virtioSerial(d)
+		}
+	}
+	return devices, nil
+}
+
+// entryName undoes sysfs's spelling of names such as cciss/c0d0.
+func entryName(name string) string { return strings.ReplaceAll(name, "!", "/") }
+
+func deviceNumber(path string) (uint64, bool) {
+	var stat unix.Stat_t
+	if unix.Lstat(path, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFBLK {
+		return 0, false
+	}
+	return stat.Rdev, true
+}
+
+// readLinks maps each target to its links. It resolves them as text, because an absolute target
+// means the node's /dev, wherever that is mounted here.
+func readLinks(devDir string) map[string][]string {
+	var dirs []string
+	kinds, _ := os.ReadDir(filepath.Join(devDir, "disk"))
+	for _, kind := range kinds {
+		if strings.HasPrefix(kind.Name(), "by-") {
+			dirs = append(dirs, filepath.Join(devDir, "disk", kind.Name()))
+		}
+	}
+	links := map[string][]string{}
+	for _, dir := range append(dirs, filepath.Join(devDir, "mapper")) {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			link := filepath.Join(dir, entry.Name())
+			target, err := os.Readlink(link)
+			if err != nil {
+				continue
+			}
+			if !filepath.IsAbs(target) {
+				target = filepath.Join(dir, target)
+			} else if name, ok := strings.CutPrefix(target, "/dev/"); ok {
+				target = filepath.Join(devDir, name)
+			}
+			links[target] = append(links[target], link)
+		}
+	}
+	return links
+}
+
+// virtioSerial takes the serial number from udev's link. Reading it from sysfs sends a request to
+// the disk, and so would hang with it.
+func virtioSerial(d *Device) string {
+	for _, link := range d.Links {
+		serial, ok := strings.CutPrefix(filepath.Base(link), "virtio-")
+		if ok && filepath.Base(filepath.Dir(link)) == "by-id" {
+			return strings.TrimSuffix(serial, fmt.Sprintf("-part%d", d.Index))
+		}
+	}
+	return ""
+}

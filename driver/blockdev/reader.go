@@ -1,0 +1,133 @@
+package blockdev
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrChanged means that a path no longer leads to the device that was listed.
+var ErrChanged = errors.New("the device has changed since it was listed")
+
+// Reader reads a block device past the page cache, which knows nothing of writes made through a
+// partition, another path or another machine. It also reads regular files.
+type Reader struct {
+	file   *os.File
+	size   int64
+	sector int64
+	// direct is false for a regular file, whose cache is coherent and whose size need not be aligned.
+	direct bool
+}
+
+// Open opens a block device or a regular file for reading.
+func Open(path string) (*Reader, error) { return open(path, os.O_RDONLY) }
+
+// Open opens the device for reading, or returns ErrChanged.
+func (d Device) Open() (*Reader, error) { return d.open(os.O_RDONLY) }
+
+func (d Device) open(flags int) (*Reader, error) {
+	r, err := open(d.Path, flags)
+	if err != nil {
+		return nil, err
+	}
+	if !r.is(d) {
+		return nil, errors.Join(fmt.Errorf("%s: %w", d.Path, ErrChanged), r.Close())
+	}
+	return r, nil
+}
+
+func open(path string, flags int) (*Reader, error) {
+	// O_NONBLOCK keeps a drive from closing its tray or waiting for media.
+	file, err := os.OpenFile(path, flags|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{file: file, sector: sysfsSector}
+	if err := r.measure(); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), file.Close())
+	}
+	return r, nil
+}
+
+func (r *Reader) measure() error {
+	info, err := r.file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Mode().IsRegular() {
+		r.size = info.Size()
+		return nil
+	}
+	if info.Mode().Type() != os.ModeDevice {
+		return errors.New("not a block device or a regular file")
+	}
+	sector, err := unix.IoctlGetUint32(int(r.file.Fd()), unix.BLKSSZGET)
+	if err != nil {
+		return err
+	}
+	if _, err := unix.FcntlInt(r.file.Fd(), unix.F_SETFL, unix.O_DIRECT); err != nil {
+		return err
+	}
+	r.sector, r.direct = int64(sector), true
+	r.size, err = r.file.Seek(0, io.SeekEnd)
+	return err
+}
+
+func (r *Reader) is(d Device) bool {
+	var stat unix.Stat_t
+	if unix.Fstat(int(r.file.Fd()), &stat) != nil || stat.Rdev != d.Number || r.size != d.Size {
+		return false
+	}
+	if d.Sequence == 0 || !r.direct {
+		return true
+	}
+	var sequence uint64
+	return r.ioctl(unix.BLKGETDISKSEQ, unsafe.Pointer(&sequence)) == nil && sequence == d.Sequence
+}
+
+func (r *Reader) ioctl(request uintptr, arg unsafe.Pointer) error {
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, r.file.Fd(), request, uintptr(arg)); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// Size is the size in bytes when the device was opened.
+func (r *Reader) Size() int64 { return r.size }
+
+// SectorSize is the unit in which the device is addressed.
+func (r *Reader) SectorSize() int64 { return r.sector }
+
+// Close releases the device.
+func (r *Reader) Close() error { return r.file.Close() }
+
+// ReadAt implements io.ReaderAt, for any offset and length.
+func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
+	if !r.direct || offset < 0 || len(p) == 0 {
+		return r.file.ReadAt(p, offset)
+	}
+	if offset >= r.size {
+		return 0, io.EOF
+	}
+	start := offset - offset%r.sector
+	end := min((offset+int64(len(p))+r.sector-1)/r.sector*r.sector, r.size)
+	buffer := aligned(int(end - start))
+	n, err := r.file.ReadAt(buffer, start)
+	n = copy(p, buffer[min(int(offset-start), n):n])
+	if err == nil && n < len(p) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+// aligned returns zeros that start on a page, as direct I/O needs.
+func aligned(size int) []byte {
+	page := os.Getpagesize()
+	buffer := make([]byte, size+page)
+	skip := page - int(uintptr(unsafe.Pointer(&buffer[0]))%uintptr(page))
+	return buffer[skip:][:size]
+}

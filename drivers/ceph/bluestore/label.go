@@ -1,0 +1,108 @@
+// Package bluestore reads the label that Ceph puts on an OSD's device.
+package bluestore
+
+import (
+	"cmp"
+	"io"
+	"strings"
+
+	"keelson.dev/keelson/driver/blockdev"
+)
+
+// LabelSize is the size of the block that holds a label.
+const LabelSize = 4096
+
+// LabelOffsets are the places of a label. Ceph 18 writes only the first; 19.2 and later write all that fit.
+var LabelOffsets = [...]int64{0, 1 << 30, 10 << 30, 100 << 30, 1000 << 30}
+
+// Label is what Keelson needs of a BlueStore label. The OSD's key, which is there too, is left out.
+type Label struct {
+	OSDUUID string
+	// Size is the device's size when it was formatted or last expanded.
+	Size int64
+	// Description is the device's role: "main", "bluefs db" or "bluefs wal".
+	Description string
+
+	// CephFSID, WhoAmI (the OSD's number), Affinity and Ready are written one by one as formatting ends, Ready last.
+	CephFSID string
+	WhoAmI   string
+	Affinity string
+	Ready    bool
+
+	// multi says that the label has copies, of which the one with the highest epoch is the newest.
+	multi bool
+	epoch uint64
+}
+
+const affinityPrefix = "keelson."
+
+// Affinity is the value for ceph-osd's --osdspec-affinity that puts a cluster's name in the label.
+func Affinity(cluster string) string { return affinityPrefix + cluster }
+
+// Identify is the blockdev.Identifier for BlueStore.
+func Identify(device io.ReaderAt, size int64) (*blockdev.Label, error) {
+	label, err := Read(device, size)
+	if label == nil {
+		return nil, err
+	}
+	found := &blockdev.Label{ClusterID: label.CephFSID, DeviceID: label.OSDUUID, Formatted: label.Ready}
+	if cluster, ok := strings.CutPrefix(label.Affinity, affinityPrefix); ok {
+		found.Cluster = cluster
+	}
+	switch {
+	case label.Description != "main":
+		found.Description = "the database or log of a Ceph OSD"
+	case label.Ready:
+		found.Description = strings.TrimSpace("Ceph OSD " + label.WhoAmI)
+	default:
+		found.Description = "a Ceph OSD that is not fully formatted"
+	}
+	return found, nil
+}
+
+// Read returns a device's label, or nil if it has none. If the first is damaged or cannot be read,
+// the newest copy stands in for it.
+func Read(device io.ReaderAt, size int64) (*Label, error) {
+	first, firstErr := readAt(device, size, 0)
+	if first != nil {
+		return first, nil
+	}
+	spare, err := newestCopy(device, size)
+	if spare == nil {
+		return nil, cmp.Or(firstErr, err)
+	}
+	// A copy outlives the reuse of its disk, and a partition's label can lie where its disk's copy would.
+	signature, err := blockdev.ReadSignature(device, size)
+	if signature != nil {
+		return nil, firstErr
+	}
+	if err != nil && size-spare.Size >= LabelSize {
+		return nil, err
+	}
+	return spare, nil
+}
+
+func newestCopy(device io.ReaderAt, size int64) (newest *Label, firstErr error) {
+	for _, offset := range LabelOffsets[1:] {
+		label, err := readAt(device, size, offset)
+		firstErr = cmp.Or(firstErr, err)
+		if label == nil || !label.multi || label.Size > size || label.Size < offset+LabelSize {
+			continue
+		}
+		if newest == nil || label.OSDUUID == newest.OSDUUID && label.epoch > newest.epoch {
+			newest = label
+		}
+	}
+	return newest, firstErr
+}
+
+func readAt(device io.ReaderAt, size, offset int64) (*Label, error) {
+	if offset+LabelSize > size {
+		return nil, nil
+	}
+	block := make([]byte, LabelSize)
+	if n, err := device.ReadAt(block, offset); n < len(block) {
+		return nil, err
+	}
+	return decode(block), nil
+}
