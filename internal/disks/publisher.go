@@ -1,37 +1,218 @@
 // Package disks is the agent's side of the Disk kind: it publishes the node's block devices, and
 // carries out the claims and wipes that are asked of them.
+//
+// One loop reads sysfs and writes to the API. It never touches a device: that is done by a job for
+// each disk, so that one that hangs holds up nothing else.
 package disks
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver/blockdev"
 )
 
 // Publisher keeps one Disk for each of the node's block devices.
 type Publisher struct {
-	Client                    client.Client
-	Reader                    client.Reader
-	Events                    events.EventRecorder
-	Node                      *corev1.Node
+	// Client reads from a cache of this node's Disks and StorageNodes.
+	Client client.Client
+	// Reader is uncached. It confirms each request before a disk is written.
+	Reader client.Reader
+	Events events.EventRecorder
+	// Node owns the Disks.
+	Node *corev1.Node
+	// DevDir and SysDir are where the node's /dev and /sys are seen, and MountInfo lists its mounts.
 	DevDir, SysDir, MountInfo string
-	Identifiers               []blockdev.Identifier
+	// Identifiers read the labels of the storage systems.
+	Identifiers []blockdev.Identifier
+
+	// list and pace are replaced in tests.
+	list func(devDir, sysDir string) ([]blockdev.Device, error)
+	pace pace
+
+	once sync.Once
+	wake chan struct{}
+	jobs sync.WaitGroup
+
+	// Only the loop uses these.
+	watches  map[string]*watch
+	attempts map[string]attempt
+
+	mu      sync.Mutex
+	labels  []blockdev.Label
+	scanned bool
+	// looked is when the loop last listed the devices, or started.
+	looked  time.Time
+	lastErr error
+}
+
+type pace struct {
+	// poll is the time between looks at sysfs.
+	poll time.Duration
+	// again is the least time between reads of a disk that is being written, is busy or has failed.
+	again time.Duration
+	// refresh is the time between reads of an idle disk, which only another machine could have changed.
+	refresh time.Duration
+	// hung is how long a disk may take to answer, and stuck how long the loop may.
+	hung, stuck time.Duration
+}
+
+var defaultPace = pace{
+	poll: time.Second, again: 5 * time.Second, refresh: 2 * time.Minute, hung: 20 * time.Second, stuck: 2 * time.Minute,
+}
+
+const (
+	passDeadline = 30 * time.Second
+	apiTimeout   = 10 * time.Second
+	stopTimeout  = 5 * time.Second
+)
+
+func (p *Publisher) init() {
+	p.once.Do(func() {
+		p.wake = make(chan struct{}, 1)
+		p.watches, p.attempts = map[string]*watch{}, map[string]attempt{}
+		if p.list == nil {
+			p.list = blockdev.List
+		}
+		if p.pace == (pace{}) {
+			p.pace = defaultPace
+		}
+	})
 }
 
 // Start runs until the context ends.
-func (p *Publisher) Start(context.Context) error { return errors.ErrUnsupported }
+func (p *Publisher) Start(ctx context.Context) error {
+	if p.Client == nil || p.Reader == nil || p.Node == nil || p.DevDir == "" || p.SysDir == "" || p.MountInfo == "" {
+		return errors.New("a disk publisher needs a Client, a Reader, a Node, a DevDir, a SysDir and a MountInfo")
+	}
+	p.init()
+	started := time.Now()
+	p.mu.Lock()
+	p.looked = started
+	p.mu.Unlock()
 
-// Wake asks for a pass now.
-func (p *Publisher) Wake() {}
+	ticker := time.NewTicker(p.pace.poll)
+	defer ticker.Stop()
+	for {
+		p.report(ctx, p.pass(ctx, started))
+		select {
+		case <-ctx.Done():
+			p.awaitJobs()
+			return nil
+		case <-ticker.C:
+		case <-p.wake:
+		}
+	}
+}
 
-// Labels returns the labels on the node's disks.
-func (p *Publisher) Labels() ([]blockdev.Label, bool) { return nil, false }
+// NeedLeaderElection tells controller-runtime that every node runs its own Publisher.
+func (p *Publisher) NeedLeaderElection() bool { return false }
 
-// Check fails if the loop is stuck.
-func (p *Publisher) Check(*http.Request) error { return nil }
+// Wake asks for a pass now. It never blocks.
+func (p *Publisher) Wake() {
+	p.init()
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Labels returns the labels on the node's disks, one for each DeviceID. The second result is false
+// until every disk has been read or has failed to answer.
+func (p *Publisher) Labels() ([]blockdev.Label, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.labels), p.scanned
+}
+
+// Check is a health check that fails if the loop is stuck or cannot list the devices. A hung disk or
+// an API server that is away does not fail it, since a restart cures neither.
+func (p *Publisher) Check(*http.Request) error {
+	p.init()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if since := time.Since(p.looked); !p.looked.IsZero() && since > p.pace.stuck {
+		return errors.Join(fmt.Errorf("the disks were last listed %s ago", since.Round(time.Second)), p.lastErr)
+	}
+	return nil
+}
+
+func (p *Publisher) pass(ctx context.Context, started time.Time) error {
+	// Jobs are collected first, so that no finding is newer than the list that it is judged against.
+	p.collect()
+	groups, err := p.inventory()
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	p.looked = time.Now()
+	p.mu.Unlock()
+
+	calls, cancel := context.WithTimeout(ctx, passDeadline)
+	defer cancel()
+	clusters, err := p.memberships(calls, p.Client)
+	if err != nil {
+		return err
+	}
+	findings, complete := p.findings(groups)
+	scanned := p.setLabels(labelsOf(groups, findings), complete)
+
+	// At the start, a copy of a label that is read before the original would pass for it.
+	var requests map[string]*request
+	if scanned || time.Since(started) > 2*p.pace.poll {
+		requests, err = p.publish(calls, groups, judge(groups, findings, clusters), clusters)
+	}
+	p.dispatch(ctx, groups, clusters, requests)
+	return err
+}
+
+func (p *Publisher) setLabels(labels []blockdev.Label, complete bool) (scanned bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.labels, p.scanned = labels, p.scanned || complete
+	return p.scanned
+}
+
+// report logs an error once, however many passes repeat it.
+func (p *Publisher) report(ctx context.Context, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil && ctx.Err() == nil && (p.lastErr == nil || p.lastErr.Error() != err.Error()) {
+		log.FromContext(ctx).Error(err, "Publishing the disks failed")
+	}
+	p.lastErr = err
+}
+
+// awaitJobs lets a write finish, but does not wait for a disk that hangs.
+func (p *Publisher) awaitJobs() {
+	done := make(chan struct{})
+	go func() {
+		p.jobs.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(stopTimeout):
+	}
+}
+
+func (p *Publisher) onThisNode() client.MatchingLabels {
+	return client.MatchingLabels{v1alpha1.LabelNode: v1alpha1.NodeLabel(p.Node.Name)}
+}
+
+func (p *Publisher) event(disk *v1alpha1.Disk, kind, reason, action, note string) {
+	if p.Events != nil {
+		p.Events.Eventf(disk, nil, kind, reason, action, "%s", clip(note, maxMessage))
+	}
+}

@@ -1,0 +1,111 @@
+package disks
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver/blockdev"
+)
+
+// device is all that is known of a block device without opening it.
+type device struct {
+	blockdev.Device
+	// object is the name of its Disk.
+	object string
+	kind   v1alpha1.DiskType
+	// path and links are as the node sees them, under /dev.
+	path  string
+	links []string
+	// mount is one of the places where it is mounted.
+	mount string
+	// loop is a loop device that is built on it. The kernel does not count that as a holder.
+	loop string
+}
+
+// disk is the kernel's name for the whole disk.
+func (d device) disk() string { return cmp.Or(d.Parent, d.Name) }
+
+func (d device) isPartition() bool { return d.Parent != "" }
+
+// storage is the same for all devices that lead to one medium.
+func (d device) storage(diskSize int64) string {
+	if shared := cmp.Or(d.WWID, d.BackingFile); shared != "" {
+		return fmt.Sprint(shared, " ", diskSize)
+	}
+	return d.disk()
+}
+
+// group is a disk with its partitions, and every other path to the same medium. One job at a time
+// works on a group, or the agent's own exclusive opens would make its members look busy.
+type group struct {
+	key     string
+	devices []device
+}
+
+// overlapping returns the other devices that share bytes with d.
+func (g group) overlapping(d device) []device {
+	return slices.DeleteFunc(slices.Clone(g.devices), func(o device) bool {
+		return o.Name == d.Name || o.Start >= d.Start+d.Size || d.Start >= o.Start+o.Size
+	})
+}
+
+func (g group) find(name string) (device, bool) {
+	if i := slices.IndexFunc(g.devices, func(d device) bool { return d.Name == name }); i >= 0 {
+		return g.devices[i], true
+	}
+	return device{}, false
+}
+
+func (p *Publisher) inventory() ([]group, error) {
+	listed, err := p.list(p.DevDir, p.SysDir)
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := readMounts(p.MountInfo)
+	if err != nil {
+		return nil, err
+	}
+	return arrange(p.Node.Name, p.DevDir, listed, mounts, onCloud(p.SysDir)), nil
+}
+
+func arrange(node, devDir string, listed []blockdev.Device, mounts mounts, cloud bool) []group {
+	onNode := func(path string) string {
+		relative, _ := filepath.Rel(devDir, path)
+		return strings.ToValidUTF8(filepath.Join("/dev", relative), "?")
+	}
+	loops, sizes := map[string]string{}, map[string]int64{}
+	for _, d := range listed {
+		sizes[d.Name] = d.Size
+		if d.Parent == "" {
+			loops[d.BackingFile] = d.Name
+		}
+	}
+	devices := make([]device, len(listed))
+	for i, found := range listed {
+		d := device{Device: found, path: onNode(found.Path)}
+		for _, link := range found.Links {
+			d.links = append(d.links, onNode(link))
+		}
+		d.mount, d.loop = mounts.of(d), cmp.Or(loops[d.path], loops[d.Path])
+		devices[i] = d
+	}
+	classify(devices, cloud)
+	name(node, devices)
+
+	var groups []group
+	index := map[string]int{}
+	for _, d := range devices {
+		key := d.storage(sizes[d.disk()])
+		if _, ok := index[key]; !ok {
+			index[key] = len(groups)
+			groups = append(groups, group{key: key})
+		}
+		g := &groups[index[key]]
+		g.devices = append(g.devices, d)
+	}
+	return groups
+}

@@ -1,0 +1,173 @@
+package disks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/kit"
+)
+
+// publish makes the Disks match the verdicts, and returns the request to carry out in each group.
+func (p *Publisher) publish(ctx context.Context, groups []group, verdicts map[string]verdict, clusters memberships) (map[string]*request, error) {
+	var list v1alpha1.DiskList
+	if err := p.Client.List(ctx, &list, p.onThisNode()); err != nil {
+		return nil, fmt.Errorf("listing Disks: %w", err)
+	}
+	unmatched := map[string]*v1alpha1.Disk{}
+	for i, disk := range list.Items {
+		unmatched[disk.Name] = &list.Items[i]
+	}
+	maps.DeleteFunc(p.attempts, func(name string, _ attempt) bool { return unmatched[name] == nil })
+
+	var errs []error
+	// A conflict means that the cache is behind, and its catching up brings another pass.
+	note := func(name string, err error) {
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			errs = append(errs, fmt.Errorf("publishing the Disk %s: %w", name, err))
+		}
+	}
+	type pair struct {
+		key    string
+		device device
+		disk   *v1alpha1.Disk
+	}
+	var pairs []pair
+	for _, g := range groups {
+		for _, d := range g.devices {
+			pairs = append(pairs, pair{g.key, d, unmatched[d.object]})
+			delete(unmatched, d.object)
+		}
+	}
+	// Deleting comes first, so that a device whose name has changed is never published twice.
+	for _, name := range slices.Sorted(maps.Keys(unmatched)) {
+		if disk := unmatched[name]; !paused(disk) && disk.DeletionTimestamp == nil {
+			note(name, p.Client.Delete(ctx, disk, client.Preconditions{UID: &disk.UID, ResourceVersion: &disk.ResourceVersion}))
+		}
+	}
+	requests := map[string]*request{}
+	for _, pair := range pairs {
+		v, ok := verdicts[pair.device.Name]
+		if !ok {
+			continue
+		}
+		disk, err := p.ensure(ctx, pair.disk, pair.device.object)
+		due := false
+		if err == nil && disk.DeletionTimestamp == nil {
+			due, err = p.update(ctx, disk, pair.device, v, clusters)
+		}
+		if due && err == nil {
+			requests[pair.key] = &request{disk: disk, key: pair.key, device: pair.device}
+		}
+		note(pair.device.object, err)
+	}
+	return requests, errors.Join(errs...)
+}
+
+// ensure returns the named Disk, with its labels and its owner.
+func (p *Publisher) ensure(ctx context.Context, disk *v1alpha1.Disk, name string) (*v1alpha1.Disk, error) {
+	if disk == nil {
+		disk = &v1alpha1.Disk{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		p.mark(disk)
+		if err := p.Client.Create(ctx, disk); !apierrors.IsAlreadyExists(err) {
+			return disk, err
+		}
+		// The cache is behind, or the Disk has lost the label that the cache selects by.
+		disk = &v1alpha1.Disk{}
+		if err := p.Reader.Get(ctx, client.ObjectKey{Name: name}, disk); err != nil {
+			return nil, err
+		}
+		if disk.Status.Node != p.Node.Name && disk.Labels[v1alpha1.LabelNode] != v1alpha1.NodeLabel(p.Node.Name) {
+			return nil, errors.New("a Disk that this node did not publish has the name; delete it")
+		}
+	}
+	if paused(disk) {
+		return disk, nil
+	}
+	return disk, p.patch(ctx, disk, func() { p.mark(disk) })
+}
+
+func (p *Publisher) mark(disk *v1alpha1.Disk) {
+	metav1.SetMetaDataLabel(&disk.ObjectMeta, v1alpha1.LabelNode, v1alpha1.NodeLabel(p.Node.Name))
+	metav1.SetMetaDataLabel(&disk.ObjectMeta, v1alpha1.LabelManagedBy, v1alpha1.ManagedBy)
+	// Only on a new Disk: later, the owners are the garbage collector's to edit.
+	if disk.UID == "" {
+		disk.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: p.Node.Name, UID: p.Node.UID}}
+	}
+}
+
+// update writes a Disk's status, and reports whether its request should be carried out now.
+func (p *Publisher) update(ctx context.Context, disk *v1alpha1.Disk, d device, v verdict, clusters memberships) (due bool, err error) {
+	if paused(disk) {
+		return false, p.patchStatus(ctx, disk, func() {
+			kit.SetCondition(disk, v1alpha1.ConditionReconciling, false, kit.ReasonPaused,
+				"Nothing is updated, claimed or wiped until the annotation "+v1alpha1.AnnotationPaused+" is removed")
+		})
+	}
+	// The operator chose the disk by what was published. If that is no longer so, it has to choose again.
+	if disk.Spec.Claim != nil && !describes(disk.Status, p.Node.Name, d) {
+		if err := p.patch(ctx, disk, func() { disk.Spec.Claim = nil }); err != nil {
+			return false, err
+		}
+	}
+
+	due, progress := plan(disk.Spec, v, clusters)
+	if last, ok := p.attempts[disk.Name]; ok && due && last.uid == disk.UID && last.generation == disk.Generation {
+		due, progress = time.Since(last.at) >= p.pace.again, last.err
+	}
+	was := kit.Condition(disk, v1alpha1.ConditionStalled)
+	wasFailing := kit.Condition(disk, v1alpha1.ConditionReconciling).Reason == kit.ReasonFailed
+	err = p.patchStatus(ctx, disk, func() {
+		describe(&disk.Status, p.Node.Name, d)
+		record(disk, v, progress)
+	})
+	if err != nil {
+		return false, err
+	}
+	if now := kit.Condition(disk, v1alpha1.ConditionStalled); now.Status == metav1.ConditionTrue && now.Message != was.Message {
+		p.event(disk, corev1.EventTypeWarning, now.Reason, "Reconcile", now.Message)
+	}
+	if now := kit.Condition(disk, v1alpha1.ConditionReconciling); now.Reason == kit.ReasonFailed && !wasFailing {
+		p.event(disk, corev1.EventTypeWarning, now.Reason, "Reconcile", now.Message)
+	}
+	// Removed after the status is written, and by what is seen, which also covers a crash after the wipe.
+	if disk.Spec.Wipe != "" && v.blank {
+		return false, p.patch(ctx, disk, func() { disk.Spec.Wipe = "" })
+	}
+	return due, nil
+}
+
+func (p *Publisher) patch(ctx context.Context, disk *v1alpha1.Disk, change func()) error {
+	if patch := diff(disk, change); patch != nil {
+		return p.Client.Patch(ctx, disk, patch)
+	}
+	return nil
+}
+
+func (p *Publisher) patchStatus(ctx context.Context, disk *v1alpha1.Disk, change func()) error {
+	if patch := diff(disk, change); patch != nil {
+		return p.Client.Status().Patch(ctx, disk, patch)
+	}
+	return nil
+}
+
+// diff applies a change in memory, and returns nil if it changed nothing.
+func diff(disk *v1alpha1.Disk, change func()) client.Patch {
+	before := disk.DeepCopy()
+	if change(); equality.Semantic.DeepEqual(before, disk) {
+		return nil
+	}
+	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+}
+
+func paused(disk *v1alpha1.Disk) bool { return disk.Annotations[v1alpha1.AnnotationPaused] == "true" }

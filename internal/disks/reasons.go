@@ -1,0 +1,44 @@
+package disks
+
+import "keelson.dev/keelson/driver/blockdev"
+
+// Values of a Disk's status.reason.
+const (
+	// ReasonBlank goes with Available.
+	ReasonBlank = "Blank"
+
+	// ReasonClaimed and ReasonFormatted go with InUse.
+	ReasonClaimed   = "Claimed"
+	ReasonFormatted = "Formatted"
+
+	// The rest go with Unavailable.
+	ReasonFilesystem     = string(blockdev.UseFilesystem)
+	ReasonPartitionTable = string(blockdev.UsePartitionTable)
+	ReasonLVM            = string(blockdev.UseLVM)
+	ReasonLUKS           = string(blockdev.UseLUKS)
+	ReasonRAID           = string(blockdev.UseRAID)
+	ReasonZFS            = string(blockdev.UseZFS)
+	ReasonSwap           = string(blockdev.UseSwap)
+	ReasonCache          = string(blockdev.UseCache)
+	ReasonOtherCluster   = "OtherCluster"
+	ReasonUnknownData    = "UnknownData"
+	ReasonMounted        = "Mounted"
+	ReasonHeld           = "Held"
+	ReasonBusy           = "Busy"
+	ReasonOverlap        = "Overlap"
+	ReasonDuplicate      = "Duplicate"
+	ReasonReadOnly       = "ReadOnly"
+	ReasonUnreadable     = "Unreadable"
+	ReasonTooSmall       = "TooSmall"
+)
+
+// Reasons of the conditions and Events that a claim or a wipe causes. A claim that has been written
+// has the Event ReasonClaimed.
+const (
+	ReasonClaiming      = "Claiming"
+	ReasonNoStorageNode = "NoStorageNode"
+	ReasonClaimRefused  = "ClaimRefused"
+	ReasonWiping        = "Wiping"
+	ReasonWiped         = "Wiped"
+	ReasonWipeRefused   = "WipeRefused"
+)
