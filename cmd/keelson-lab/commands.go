@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"keelson.dev/keelson/internal/lab"
+)
+
+type action func(l *lab.Lab, ctx context.Context, args []string) error
+
+func newRoot() *cobra.Command {
+	root := group("keelson-lab", "Run a multi-node Kubernetes on this machine",
+		upCommand(),
+		plain("down", "Remove the lab and its disks", (*lab.Lab).Down),
+		command("kubeconfig", "Print the path of the lab's kubeconfig", printKubeconfig),
+		kubectlCommand(),
+		execCommand(),
+		group("node", "Switch a node off and on, or cut it off",
+			onNode("off", "Cut the node's power", (*lab.Lab).NodeOff),
+			onNode("on", "Boot the node", (*lab.Lab).NodeOn),
+			onNode("cut", "Separate the node from the network", (*lab.Lab).NodeCut),
+			onNode("heal", "Connect the node again", (*lab.Lab).NodeHeal),
+		),
+		group("disk", "Add, pull and push disks",
+			onDisk("add", "Add a blank disk", (*lab.Lab).DiskAdd),
+			onDisk("pull", "Take a disk out, keeping its bytes", (*lab.Lab).DiskPull),
+			onDisk("push", "Put a disk back, under a new kernel name", (*lab.Lab).DiskPush),
+		),
+		plain("reset-kubernetes", "Empty the control plane, keeping disks and nodes' files", (*lab.Lab).ResetKubernetes),
+		plain("load", "Rebuild Keelson's image and import it into the nodes", (*lab.Lab).Load),
+		plain("images", "Fetch and build what up needs, and start nothing", (*lab.Lab).Images),
+	)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	return root
+}
+
+func upCommand() *cobra.Command {
+	size := lab.DefaultSize
+	cmd := plain("up", "Start a fresh lab, in place of any other", func(l *lab.Lab, ctx context.Context) error { return l.Up(ctx, size) })
+	cmd.Flags().IntVar(&size.Nodes, "nodes", size.Nodes, "number of nodes")
+	cmd.Flags().IntVar(&size.Disks, "disks", size.Disks, "number of 10 GiB disks on each node")
+	return cmd
+}
+
+func printKubeconfig(l *lab.Lab, _ context.Context, _ []string) error {
+	path, err := l.Kubeconfig()
+	if err == nil {
+		_, err = fmt.Println(path)
+	}
+	return err
+}
+
+func kubectlCommand() *cobra.Command {
+	cmd := command("kubectl ARGS", "Run kubectl against the lab", func(l *lab.Lab, _ context.Context, args []string) error {
+		kubectl, err := l.Kubectl()
+		if err != nil {
+			return err
+		}
+		kubeconfig, err := l.Kubeconfig()
+		if err != nil {
+			return err
+		}
+		if err := os.Setenv("KUBECONFIG", kubeconfig); err != nil {
+			return err
+		}
+		return syscall.Exec(kubectl, append([]string{"kubectl"}, args...), os.Environ())
+	})
+	cmd.Args, cmd.DisableFlagParsing = cobra.ArbitraryArgs, true
+	return cmd
+}
+
+func execCommand() *cobra.Command {
+	cmd := command("exec NODE -- CMD", "Run a command in a node", func(l *lab.Lab, ctx context.Context, args []string) error {
+		line := args[1:]
+		if line[0] == "--" {
+			line = line[1:]
+		}
+		// The terminal sends its interrupt to the command too, which may want to survive it.
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+		ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		return l.Exec(ctx, args[0], lab.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, line...)
+	})
+	cmd.Args = usageUnless(func(count int) bool { return count >= 2 })
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func plain(name, short string, do func(*lab.Lab, context.Context) error) *cobra.Command {
+	return command(name, short, func(l *lab.Lab, ctx context.Context, _ []string) error { return do(l, ctx) })
+}
+
+func onNode(name, short string, do func(*lab.Lab, context.Context, string) error) *cobra.Command {
+	return command(name+" NODE", short, func(l *lab.Lab, ctx context.Context, args []string) error { return do(l, ctx, args[0]) })
+}
+
+func onDisk(name, short string, do func(*lab.Lab, context.Context, string, string) error) *cobra.Command {
+	return command(name+" NODE LETTER", short, func(l *lab.Lab, ctx context.Context, args []string) error {
+		return do(l, ctx, args[0], args[1])
+	})
+}
+
+// command takes as many arguments as use names.
+func command(use, short string, do action) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, DisableFlagsInUseLine: true,
+		Args: usageUnless(func(count int) bool { return count == strings.Count(use, " ") }),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			l, err := lab.Open(filepath.Dir(self), os.Stderr)
+			if err != nil {
+				return err
+			}
+			return do(l, cmd.Context(), args)
+		},
+	}
+}
+
+// group runs, only to print its help, because cobra otherwise lets an unknown subcommand succeed.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func usageUnless(ok func(count int) bool) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if !ok(len(args)) {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}

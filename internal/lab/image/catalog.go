@@ -1,0 +1,103 @@
+// Package image builds the lab's root filesystems and container images from Debian's packages.
+package image
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/internal/lab/folder"
+)
+
+// Names of the images that the lab itself refers to.
+const (
+	Busybox = "keelson.local/busybox:1"
+	Keelson = "keelson.local/keelson:dev"
+
+	keelsonBase = "keelson.local/keelson-base:dev"
+)
+
+// recipe is a Debian root filesystem.
+type recipe struct {
+	name     string
+	suite    string
+	variant  string
+	packages []string
+}
+
+var cephPackages = []string{
+	"mount", "iproute2", "procps", "e2fsprogs", "xfsprogs",
+	"ceph-mon", "ceph-mgr", "ceph-osd", "ceph-mds", "radosgw", "ceph-common", "ceph-fuse",
+}
+
+// catalog lists the images that are one layer of Debian. A new one needs only a row.
+var catalog = []recipe{
+	{"keelson.local/ceph:20", "forky", "apt", cephPackages},
+	{"keelson.local/ceph:18", "trixie", "apt", cephPackages},
+	{keelsonBase, "forky", "essential", []string{
+		"librados2", "librbd1", "ceph-fuse", "e2fsprogs", "xfsprogs", "mount", "util-linux", "kmod",
+	}},
+}
+
+var nodeRecipe = recipe{"node", "trixie", "apt", []string{
+	"containerd", "runc", "containernetworking-plugins", "iptables", "conntrack", "busybox-static",
+	"mount", "iproute2", "procps", "fdisk", "e2fsprogs", "xfsprogs",
+}}
+
+// Set is everything that a node boots from.
+type Set struct {
+	// NodeRoot is the root filesystem that all nodes share.
+	NodeRoot string
+	// Store is a containerd root in which every image but Keelson's top layer is unpacked.
+	Store string
+	// Base is the layer of Keelson's image that the store holds.
+	Base layer
+}
+
+// Builder builds what its cache lacks.
+type Builder struct {
+	Cache    folder.Owned
+	Progress func(format string, args ...any)
+}
+
+// Build returns the set. Downloads and unpacking wait on different things, so all run at once.
+func (b Builder) Build(ctx context.Context) (Set, error) {
+	var set Set
+	images := make([]contents, len(catalog)+1)
+	group, groupCtx := errgroup.WithContext(ctx)
+	for i, r := range catalog {
+		group.Go(func() error {
+			l, err := b.debianLayer(groupCtx, r)
+			images[i] = contents{name: r.name, layers: []layer{l}, cmd: []string{"/bin/bash"}}
+			return err
+		})
+	}
+	group.Go(func() error {
+		dir, err := b.Cache.Cached(groupCtx, nodeRecipe.key(), func(dir string) error {
+			return b.bootstrap(groupCtx, nodeRecipe, dir, "root")
+		})
+		if err != nil {
+			return err
+		}
+		set.NodeRoot = filepath.Join(dir, "root")
+		images[len(catalog)], err = b.busybox(groupCtx, set.NodeRoot)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return Set{}, err
+	}
+	set.Base = images[slices.IndexFunc(images, func(c contents) bool { return c.name == keelsonBase })].layers[0]
+	var err error
+	set.Store, err = b.store(ctx, set.NodeRoot, images)
+	return set, err
+}
+
+// key names a cache entry after everything that goes into it.
+func key(kind string, inputs ...any) string {
+	sum := sha256.Sum256(fmt.Appendln(nil, inputs...))
+	return fmt.Sprintf("%s-%x", kind, sum[:6])
+}

@@ -1,0 +1,142 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// These addresses exist only in the lab's namespaces, so they clash with none of the host's.
+const (
+	hubAddress  = "10.200.0.1"
+	apiAddress  = hubAddress + ":6443"
+	apiService  = "10.96.0.1"
+	serviceCIDR = "10.96.0.0/16"
+	podCIDR     = "10.244.0.0/16"
+
+	bridgeName     = "br0"
+	deadBridgeName = "cut0"
+)
+
+func (n *node) address() string { return fmt.Sprintf("10.200.0.%d", 10+n.Index) }
+
+func (n *node) podCIDR() string { return fmt.Sprintf("10.244.%d.0/24", n.Index) }
+
+// hardwareAddress is fixed, so that neighbours' caches still hold after a power cut.
+func hardwareAddress(index int) net.HardwareAddr {
+	return net.HardwareAddr{2, 0, 10, 200, 0, byte(index)}
+}
+
+func (s *state) inHub(do func() error) error { return s.Hub.Enter(unix.CLONE_NEWNET, do) }
+
+// wireHub makes the switch, which has no link to the host and no default route.
+func (s *state) wireHub() error {
+	return s.inHub(func() error {
+		for _, name := range []string{bridgeName, deadBridgeName} {
+			bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
+			bridge.Name, bridge.HardwareAddr = name, hardwareAddress(0)
+			if err := netlink.LinkAdd(bridge); err != nil {
+				return fmt.Errorf("the lab needs the kernel's bridge: %w", err)
+			}
+		}
+		// A new namespace inherits this from the host; nodes route to each other directly.
+		if err := os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0); err != nil {
+			return err
+		}
+		return configure(bridgeName, hubAddress, s.podRoutes(nil))
+	})
+}
+
+// wireNode gives a node that is about to boot its one interface.
+func (s *state) wireNode(n *node) error {
+	err := s.inHub(func() error {
+		attrs := netlink.NewLinkAttrs()
+		attrs.Name = n.name()
+		veth := netlink.NewVeth(attrs)
+		veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = "eth0", hardwareAddress(n.Index), netlink.NsPid(n.Init.PID)
+		if err := netlink.LinkAdd(veth); err != nil {
+			return fmt.Errorf("the lab needs the kernel's veth: %w", err)
+		}
+		return netlink.LinkSetUp(veth)
+	})
+	if err != nil {
+		return err
+	}
+	routes := s.podRoutes(n)
+	// Traffic to a Service needs some route before kube-proxy's rules see it.
+	routes["0.0.0.0/0"] = hubAddress
+	return errors.Join(
+		n.Init.Enter(unix.CLONE_NEWNET, func() error { return configure("eth0", n.address(), routes) }),
+		s.applyCut(n))
+}
+
+// applyCut puts a node's port on the switch, or on one that is off. The link stays up, so
+// the node gets no hint but silence. On no switch at all, the port would reach the hub itself.
+func (s *state) applyCut(n *node) error {
+	name := bridgeName
+	if n.Cut {
+		name = deadBridgeName
+	}
+	return s.inHub(func() error {
+		port, portErr := netlink.LinkByName(n.name())
+		bridge, bridgeErr := netlink.LinkByName(name)
+		if err := errors.Join(portErr, bridgeErr); err != nil {
+			return err
+		}
+		return netlink.LinkSetMaster(port, bridge)
+	})
+}
+
+// unwireNode goes before the kill, so that peers get no reset from the dying sockets.
+func (s *state) unwireNode(n *node) error {
+	if !s.Hub.Alive() {
+		return nil
+	}
+	return s.inHub(func() error {
+		port, err := netlink.LinkByName(n.name())
+		if err == nil {
+			err = netlink.LinkDel(port)
+		}
+		if errors.As(err, &netlink.LinkNotFoundError{}) || errors.Is(err, unix.ENODEV) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (s *state) podRoutes(except *node) map[string]string {
+	routes := map[string]string{}
+	for _, n := range s.Nodes {
+		if n != except {
+			routes[n.podCIDR()] = n.address()
+		}
+	}
+	return routes
+}
+
+// configure brings up loopback and one interface; routes maps destinations to gateways.
+func configure(name, address string, routes map[string]string) error {
+	loopback, loopbackErr := netlink.LinkByName("lo")
+	link, linkErr := netlink.LinkByName(name)
+	addr, addrErr := netlink.ParseAddr(address + "/24")
+	if err := errors.Join(loopbackErr, linkErr, addrErr); err != nil {
+		return err
+	}
+	if err := errors.Join(netlink.LinkSetUp(loopback), netlink.AddrAdd(link, addr), netlink.LinkSetUp(link)); err != nil {
+		return fmt.Errorf("configure %s: %w", name, err)
+	}
+	for destination, gateway := range routes {
+		_, network, err := net.ParseCIDR(destination)
+		if err == nil {
+			err = netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: network, Gw: net.ParseIP(gateway)})
+		}
+		if err != nil {
+			return fmt.Errorf("route to %s: %w", destination, err)
+		}
+	}
+	return nil
+}

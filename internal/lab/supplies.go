@@ -1,0 +1,87 @@
+package lab
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/internal/lab/folder"
+	"keelson.dev/keelson/internal/lab/image"
+	"keelson.dev/keelson/internal/lab/kube"
+)
+
+// programs are paths on the host: Kubernetes is a folder, the others are files.
+type programs struct{ Kubernetes, Etcd, CoreDNS string }
+
+// supplier gets what the lab is made from, out of the cache if it can.
+type supplier struct {
+	kube.Source
+	images image.Builder
+}
+
+func newSupplier(progress func(string, ...any)) (supplier, error) {
+	fallback := "/var/cache/keelson-lab"
+	if dir, err := os.UserCacheDir(); err == nil && os.Geteuid() != 0 {
+		fallback = filepath.Join(dir, "keelson-lab")
+	}
+	cache, err := folder.Claim(setting(CacheEnv, fallback))
+	return supplier{
+		Source: kube.Source{Folder: os.Getenv(KubernetesEnv), Cache: cache, Progress: progress},
+		images: image.Builder{Cache: cache, Progress: progress},
+	}, err
+}
+
+func (s supplier) etcd(ctx context.Context) (string, error) {
+	if path, ok := s.InFolder("etcd"); ok {
+		return path, nil
+	}
+	return s.images.Etcd(ctx)
+}
+
+// APIServerPrograms returns the paths of kube-apiserver and etcd, fetching them if need be,
+// for tests that want an API and no nodes. It needs neither root nor a lab.
+func APIServerPrograms(ctx context.Context) (apiServer, etcd string, err error) {
+	s, err := newSupplier(func(string, ...any) {})
+	if err != nil {
+		return "", "", err
+	}
+	dir, err := s.Kubernetes(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	etcd, err = s.etcd(ctx)
+	return filepath.Join(dir, "kube-apiserver"), etcd, err
+}
+
+// Images fetches and builds all that Up would, except the top layer of Keelson's image.
+func (l *Lab) Images(ctx context.Context) error {
+	_, _, err := l.supplies(ctx)
+	return err
+}
+
+func (l *Lab) supplies(ctx context.Context) (p programs, images image.Set, err error) {
+	s, err := newSupplier(l.progress)
+	if err != nil {
+		return p, images, err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		// One after the other, because they share conda's cache.
+		if p.Kubernetes, err = s.Kubernetes(ctx); err == nil {
+			p.CoreDNS, err = s.CoreDNS(ctx)
+		}
+		return err
+	})
+	group.Go(func() (err error) {
+		p.Etcd, err = s.etcd(ctx)
+		return err
+	})
+	group.Go(func() (err error) {
+		images, err = s.images.Build(ctx)
+		return err
+	})
+	err = group.Wait()
+	return p, images, err
+}

@@ -1,0 +1,170 @@
+package lab
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/internal/lab/cgroup"
+	"keelson.dev/keelson/internal/lab/folder"
+	"keelson.dev/keelson/internal/lab/guest"
+	"keelson.dev/keelson/internal/lab/image"
+	"keelson.dev/keelson/internal/lab/kube"
+	"keelson.dev/keelson/internal/lab/loop"
+	"keelson.dev/keelson/internal/lab/process"
+)
+
+// Size is how many nodes a lab has, and how many disks each starts with.
+type Size struct{ Nodes, Disks int }
+
+// DefaultSize is the smallest lab that holds three replicas and has disks to spare.
+var DefaultSize = Size{Nodes: 3, Disks: 2}
+
+const (
+	maxNodes = 32
+	letters  = "abcdefghijklmnopqrstuvwxyz"
+	// firstLoop is above the numbers that a host hands out by itself.
+	firstLoop  = 100
+	startLimit = 2 * time.Minute
+)
+
+func (s Size) check() error {
+	if s.Nodes < 1 || s.Nodes > maxNodes {
+		return fmt.Errorf("a lab has 1 to %d nodes, not %d", maxNodes, s.Nodes)
+	}
+	if s.Disks < 0 || s.Disks > len(letters) {
+		return fmt.Errorf("a node has 0 to %d disks, not %d", len(letters), s.Disks)
+	}
+	return nil
+}
+
+// Up starts a fresh lab in place of any that runs or was killed, and returns when its nodes take pods.
+func (l *Lab) Up(ctx context.Context, size Size) error {
+	for _, err := range []error{size.check(), image.CheckPrograms(l.binDir), checkHost()} {
+		if err != nil {
+			return err
+		}
+	}
+	programs, images, err := l.supplies(ctx)
+	if err != nil {
+		return err
+	}
+	unlock, err := l.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := l.clear(); err != nil {
+		return err
+	}
+	caller, err := cgroup.Caller()
+	if err != nil {
+		return err
+	}
+
+	began := time.Now()
+	l.progress("Starting Kubernetes (nodes: %d, disks on each: %d)", size.Nodes, size.Disks)
+	s := &state{
+		Name:   "keelson-lab-" + strings.ToLower(rand.Text()[:8]),
+		Caller: caller, Boot: process.BootID(), Programs: programs, Images: images,
+		NextLoop: firstLoop, HostLoops: loop.List(),
+	}
+	for i := range size.Nodes {
+		s.Nodes = append(s.Nodes, &node{Index: i + 1, Disks: map[string]*disk{}})
+	}
+	if err := l.start(ctx, s, size.Disks); err != nil {
+		// The folder stays, for its logs.
+		return errors.Join(err, l.stop(s))
+	}
+	l.progress("The lab is up after %s: export KUBECONFIG=%s", time.Since(began).Round(time.Second), l.kubeconfig())
+	return nil
+}
+
+func checkHost() error {
+	for _, need := range []struct{ path, advice string }{
+		{"/dev/loop-control", "the lab needs loop devices: modprobe loop"},
+		{"/dev/fuse", "the lab needs FUSE: modprobe fuse"},
+	} {
+		if _, err := os.Stat(need.path); err != nil {
+			return errors.New(need.advice)
+		}
+	}
+	caller, err := cgroup.Caller()
+	if err != nil {
+		return err
+	}
+	return caller.CheckControllers()
+}
+
+func (l *Lab) start(ctx context.Context, s *state, disks int) error {
+	authority, err := kube.NewAuthority()
+	if err != nil {
+		return err
+	}
+	for _, step := range []func() error{
+		func() error { return l.save(s) },
+		l.makeFolders,
+		s.Caller.Delegate, s.cgroup().Create, s.cgroup().Delegate,
+		func() error { return l.startHub(s, authority) },
+		func() error { return l.writeControlPlane(authority) },
+		func() error { return l.startControlPlane(s) },
+		func() error { return l.writeImage(s) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	began := time.Now()
+	for _, n := range s.Nodes {
+		if err := l.createNode(s, n, authority, disks); err != nil {
+			return err
+		}
+		if err := l.powerOn(s, n); err != nil {
+			return err
+		}
+	}
+	return l.awaitCluster(ctx, s, began)
+}
+
+// makeFolders also copies the lab's program, so that a rebuild does not change a running lab.
+func (l *Lab) makeFolders() error {
+	for _, name := range []string{"shared", "control", "nodes"} {
+		if err := os.Mkdir(l.home.Path(name), 0o700); err != nil {
+			return err
+		}
+	}
+	return folder.Copy(filepath.Join(l.binDir, "keelson-lab"), l.program(), 0o755)
+}
+
+func (l *Lab) program() string { return l.home.Path("shared", filepath.Base(guest.Program)) }
+
+// awaitCluster waits for the nodes that are on, and for what any pod needs in order to start.
+func (l *Lab) awaitCluster(ctx context.Context, s *state, since time.Time) error {
+	client, err := kube.NewClient(l.kubeconfig())
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, path := range []string{"serviceaccounts/default", "configmaps/kube-root-ca.crt"} {
+		group.Go(func() error {
+			err := process.Await(ctx, startLimit, func() error { return client.Check(ctx, "/api/v1/namespaces/default/"+path) })
+			if err != nil {
+				return fmt.Errorf("the control plane did not start: %w (see %s)", err, filepath.Join(l.controlDir(), "log"))
+			}
+			return nil
+		})
+	}
+	for _, n := range s.Nodes {
+		if n.Init != (process.ID{}) {
+			group.Go(func() error { return l.awaitNode(ctx, n, since) })
+		}
+	}
+	return group.Wait()
+}
