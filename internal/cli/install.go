@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/api/crds"
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/install"
+)
+
+type installOptions struct {
+	install.Options
+	tolerations  []string
+	wait, dryRun bool
+	timeout      time.Duration
+}
+
+func newInstall(kube *connection) *cobra.Command {
+	var o installOptions
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Install Keelson, or bring an installation up to date",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkTimeout(o.timeout); err != nil {
+				return err
+			}
+			for _, text := range o.tolerations {
+				toleration, err := parseToleration(text)
+				if err != nil {
+					return err
+				}
+				o.Tolerations = append(o.Tolerations, toleration)
+			}
+			if o.dryRun {
+				return printManifests(cmd.OutOrStdout(), o.Options)
+			}
+			return o.apply(cmd.Context(), kube, newScreen(cmd.OutOrStdout()))
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.Image, "image", install.DefaultImage, "image of the operator and the agent")
+	flags.StringArrayVar(&o.PullSecrets, "image-pull-secret", nil, "Secret in "+v1alpha1.Namespace+" for pulling the image (repeatable)")
+	flags.StringArrayVar(&o.tolerations, "toleration", nil, "taint that the operator tolerates, as key[=value][:effect] (repeatable)")
+	flags.StringVar(&o.KubeletDir, "kubelet-dir", v1alpha1.DefaultKubeletDir, "the kubelet's directory on the nodes")
+	flags.BoolVar(&o.wait, "wait", true, "wait until the operator and the agents run")
+	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "how long installing and waiting may take")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "print the objects as YAML and contact no cluster")
+	return cmd
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout <= 0 {
+		return errors.New("--timeout must be more than zero")
+	}
+	return nil
+}
+
+func (o *installOptions) apply(ctx context.Context, kube *connection, s *screen) error {
+	cfg, err := kube.config()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, o.timeout)
+	defer cancel()
+	s.line(plainf("Installing %s in the cluster at %s", o.Image, cfg.Host))
+	if err := install.Apply(ctx, cfg, o.Options); err != nil {
+		return err
+	}
+	if !o.wait {
+		s.line(span{"Keelson is installed", good}, plain("and starting. Next: keelson disks"))
+		return s.err
+	}
+	if err := install.Wait(ctx, cfg, func(progress string) { s.line(span{"  " + progress, faint}) }); err != nil {
+		return fmt.Errorf("installed, but not yet running: %w", err)
+	}
+	s.line(span{"Keelson is running.", good}, plain("Next: keelson disks"))
+	return s.err
+}
+
+func printManifests(out io.Writer, options install.Options) error {
+	definitions, err := crds.All()
+	if err != nil {
+		return err
+	}
+	others, err := install.Objects(options)
+	if err != nil {
+		return err
+	}
+	scheme, err := newScheme()
+	if err != nil {
+		return err
+	}
+	var objects []client.Object
+	for _, definition := range definitions {
+		objects = append(objects, definition)
+	}
+	for _, obj := range append(objects, others...) {
+		text, err := manifest(obj, scheme)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(out, "---\n%s", text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func manifest(obj client.Object, scheme *runtime.Scheme) ([]byte, error) {
+	kind, err := apiutil.GVKForObject(obj, scheme)
+	if err != nil {
+		return nil, err
+	}
+	obj.GetObjectKind().SetGroupVersionKind(kind)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if err != nil {
+		return nil, err
+	}
+	delete(fields, "status")
+	return yaml.Marshal(fields)
+}

@@ -1,0 +1,81 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// Disk is a block device, as its node's agent last saw it.
+type Disk struct {
+	Name string `json:"name"`
+	Node string `json:"node"`
+	Path string `json:"path"`
+	// Link is the one of Links that is best for naming the disk in a spec.
+	Link        string              `json:"link,omitempty"`
+	Links       []string            `json:"links,omitempty"`
+	Bytes       int64               `json:"bytes"`
+	Type        v1alpha1.DiskType   `json:"type"`
+	Rotational  bool                `json:"rotational"`
+	Model       string              `json:"model,omitempty"`
+	Serial      string              `json:"serial,omitempty"`
+	State       v1alpha1.DiskState  `json:"state"`
+	Reason      string              `json:"reason,omitempty"`
+	Message     string              `json:"message,omitempty"`
+	Fingerprint string              `json:"fingerprint,omitempty"`
+	Owner       *v1alpha1.DiskOwner `json:"owner,omitempty"`
+}
+
+// Disks lists the disks of one node, or of all if node is empty, by node and path.
+func Disks(ctx context.Context, api client.Reader, node string) ([]Disk, error) {
+	var list v1alpha1.DiskList
+	if err := api.List(ctx, &list); err != nil {
+		return nil, err
+	}
+	disks := []Disk{}
+	for _, d := range list.Items {
+		s := d.Status
+		if node == "" || node == s.Node {
+			disks = append(disks, Disk{
+				Name: d.Name, Node: s.Node, Path: s.Path, Link: bestLink(s.Links), Links: s.Links,
+				Bytes: s.Size.Value(), Type: s.Type, Rotational: s.Rotational, Model: s.Model, Serial: s.Serial,
+				State: s.State, Reason: s.Reason, Message: s.Message, Fingerprint: s.Fingerprint, Owner: s.Owner,
+			})
+		}
+	}
+	slices.SortStableFunc(disks, func(a, b Disk) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Path, b.Path))
+	})
+	return disks, nil
+}
+
+func bestLink(links []string) string {
+	if len(links) == 0 {
+		return ""
+	}
+	return slices.MinFunc(links, func(a, b string) int {
+		return cmp.Or(cmp.Compare(linkRank(a), linkRank(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+	})
+}
+
+// linkRank prefers a name that follows the hardware and that a person can match to the sticker on it.
+// Links made from the contents come last, since they go when the disk is wiped.
+func linkRank(link string) int {
+	id, byID := strings.CutPrefix(link, "/dev/disk/by-id/")
+	switch {
+	case strings.HasPrefix(id, "lvm-pv-uuid-"):
+		return 3
+	case strings.HasPrefix(id, "wwn-"), strings.HasPrefix(id, "nvme-eui."), strings.HasPrefix(id, "scsi-3"):
+		return 1
+	case byID:
+		return 0
+	case strings.HasPrefix(link, "/dev/disk/by-path/"), strings.HasPrefix(link, "/dev/disk/by-partuuid/"):
+		return 2
+	}
+	return 3
+}

@@ -1,0 +1,118 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/kit"
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	// Problem needs somebody to act.
+	Problem Severity = "Problem"
+	Warning Severity = "Warning"
+	// Progress is work that goes on by itself.
+	Progress Severity = "Progress"
+	Note     Severity = "Note"
+)
+
+var gravestFirst = []Severity{Problem, Warning, Progress, Note}
+
+const maxFindings = 8
+
+// Finding is one thing that a person should know of an object.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Kind     string   `json:"kind"`
+	Name     string   `json:"name"`
+	// Condition is the type of the condition that the finding comes from, if any.
+	Condition string `json:"condition,omitempty"`
+	Reason    string `json:"reason"`
+	Message   string `json:"message,omitempty"`
+	// Others counts further objects of this kind that say the same.
+	Others int `json:"others,omitempty"`
+}
+
+// Findings are the gravest few, and the number of the rest.
+type Findings struct {
+	Items   []Finding `json:"findings,omitempty"`
+	Omitted int       `json:"omittedFindings,omitempty"`
+}
+
+func findings(kind string, obj kit.Object) []Finding {
+	var found []Finding
+	add := func(severity Severity, condition, reason, message string) {
+		found = append(found, Finding{
+			Severity: severity, Kind: kind, Name: obj.GetName(), Condition: condition, Reason: reason, Message: message,
+		})
+	}
+	status := obj.CommonStatus()
+	for _, c := range status.Conditions {
+		if severity, noteworthy := judge(c); noteworthy {
+			add(severity, c.Type, c.Reason, c.Message)
+		}
+	}
+	// A false Ready normally repeats what Stalled or Reconciling says.
+	ready := kit.Condition(obj, v1alpha1.ConditionReady)
+	said := func(f Finding) bool { return strings.Contains(f.Message, ready.Message) }
+	if ready.Type != "" && ready.Status != metav1.ConditionTrue && !slices.ContainsFunc(found, said) {
+		add(Warning, ready.Type, ready.Reason, ready.Message)
+	}
+	paused := kit.Condition(obj, v1alpha1.ConditionReconciling).Reason == kit.ReasonPaused
+	switch {
+	case obj.GetDeletionTimestamp() != nil:
+		add(Progress, "", "Deleting", "It is being deleted.")
+	case status.ObservedGeneration < obj.GetGeneration() && !paused:
+		add(Progress, "", "Pending", "The operator has not yet acted on the latest spec.")
+	}
+	return found
+}
+
+func judge(c metav1.Condition) (severity Severity, noteworthy bool) {
+	isTrue := c.Status == metav1.ConditionTrue
+	switch {
+	case c.Type == v1alpha1.ConditionReady:
+		return "", false
+	case c.Type == v1alpha1.ConditionStalled:
+		return Problem, isTrue
+	case c.Type == v1alpha1.ConditionRedundant:
+		return Warning, c.Status == metav1.ConditionFalse
+	case c.Type == v1alpha1.ConditionDegraded && isTrue:
+		return Warning, true
+	case c.Type == v1alpha1.ConditionReconciling && (c.Reason == kit.ReasonFailed || c.Reason == kit.ReasonPaused):
+		return Warning, true
+	case c.Type == v1alpha1.ConditionReconciling:
+		// Beside a true Stalled it is false, but still says what is awaited.
+		return Progress, isTrue || c.Message != ""
+	}
+	return Note, c.Message != ""
+}
+
+// gravest folds like findings together first, so that one fault on every node does not hide another.
+func gravest(found []Finding) Findings {
+	var distinct []Finding
+	index := map[Finding]int{}
+	for _, f := range found {
+		key := f
+		key.Name = ""
+		if i, seen := index[key]; seen {
+			distinct[i].Others++
+			continue
+		}
+		index[key] = len(distinct)
+		distinct = append(distinct, f)
+	}
+	slices.SortStableFunc(distinct, func(a, b Finding) int {
+		return cmp.Compare(slices.Index(gravestFirst, a.Severity), slices.Index(gravestFirst, b.Severity))
+	})
+	kept := min(len(distinct), maxFindings)
+	return Findings{Items: distinct[:kept], Omitted: len(distinct) - kept}
+}

@@ -1,0 +1,97 @@
+// Package cli is the keelson command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"keelson.dev/keelson/internal/install"
+)
+
+// Streams are a command's standard input, output and error.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// exitCode ends the program without a message, because another program has already given one.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+const exitInterrupted = 130
+
+// Run carries out one command line and returns its exit code.
+func Run(ctx context.Context, args []string, streams Streams) int {
+	kube := &connection{}
+	root := newRoot(kube)
+	// Given nil, cobra would read os.Args.
+	root.SetArgs(append([]string{}, args...))
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.Err)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	var passed exitCode
+	if errors.As(err, &passed) {
+		return int(passed)
+	}
+	code, message := 1, kube.explain(err)
+	if ctx.Err() != nil {
+		code = exitInterrupted
+		if errors.Is(err, context.Canceled) {
+			message = "interrupted"
+		}
+	}
+	newScreen(streams.Err).line(plain("keelson:"), plain(message))
+	return code
+}
+
+func newRoot(kube *connection) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "keelson",
+		Short:         "Keelson turns the disks of a Kubernetes cluster into storage",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVar(&kube.kubeconfig, "kubeconfig", "", "kubeconfig file (default $KUBECONFIG, then ~/.kube/config)")
+	root.PersistentFlags().StringVar(&kube.context, "context", "", "kubeconfig context to use")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		newInstall(kube), newStatus(kube), newDisks(kube),
+		group("disk", "Act on disks", newWipe(kube)),
+		newCeph(kube), newVersion(),
+	)
+	return root
+}
+
+// group has a RunE because cobra answers an unknown subcommand of a bare group with help and success.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print this program's version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "keelson", install.Version)
+			return err
+		},
+	}
+}
