@@ -35,7 +35,7 @@ func (s scene) obstacle(d device) *cause {
 		}
 		f, who := s.finding(user), subject(d, user)
 		if owner := s.clusters.owner(f.label); owner != nil {
-			return because(ReasonOverlap, "%s holds %s, which the cluster %s uses", who, f.label.Description, owner.Spec.Cluster)
+			return because(ReasonOverlap, "%s holds %s, which the cluster %s uses; select another disk", who, f.label.Description, owner.Spec.Cluster)
 		}
 		if user.loop != "" {
 			return because(ReasonHeld, "%s is behind the loop device %s; detach that first", who, user.loop)

@@ -180,6 +180,12 @@ func (p *Publisher) pass(ctx context.Context, started time.Time) error {
 func (p *Publisher) setLabels(labels []blockdev.Label, complete bool) (scanned bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// A disk that is still being read, after a resize say, has not lost its label.
+	for _, old := range p.labels {
+		if !complete && !slices.ContainsFunc(labels, func(l blockdev.Label) bool { return l.DeviceID == old.DeviceID }) {
+			labels = append(labels, old)
+		}
+	}
 	p.labels, p.scanned = labels, p.scanned || complete
 	return p.scanned
 }

@@ -25,10 +25,12 @@ type request struct {
 func plan(spec v1alpha1.DiskSpec, v verdict, clusters memberships) (due bool, progress error) {
 	switch claim := spec.Claim; {
 	case spec.Wipe != "" && !v.blank:
-		switch v.fingerprint {
-		case "":
+		switch {
+		case v.owner != nil:
+			return false, refuseWipe(v.message + ". A disk that a cluster uses is never wiped; remove spec.wipe")
+		case v.fingerprint == "":
 			return false, refuseWipe(v.message)
-		case spec.Wipe:
+		case v.fingerprint == spec.Wipe:
 			return true, kit.Waiting(ReasonWiping, "The disk is being wiped")
 		}
 		return false, errOtherContents

@@ -28,7 +28,7 @@ type outcome struct {
 	err     error
 }
 
-// attempt is a request that failed. It is kept so that the Disk goes on saying why between tries.
+// attempt is the last try at a request. It spaces the tries out, and keeps the Disk saying why one failed.
 type attempt struct {
 	uid        types.UID
 	generation int64
@@ -41,10 +41,8 @@ func (p *Publisher) collect() {
 		select {
 		case done := <-w.running:
 			w.found, w.running = done.found, nil
-			if r := done.request; r != nil && done.err != nil {
+			if r := done.request; r != nil {
 				p.attempts[r.disk.Name] = attempt{r.disk.UID, r.disk.Generation, done.err, time.Now()}
-			} else if r != nil {
-				delete(p.attempts, r.disk.Name)
 			}
 		default:
 		}
