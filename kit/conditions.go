@@ -1,8 +1,10 @@
 package kit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +30,8 @@ const (
 	maxMessage = 4096
 	// maxNote is the API server's limit for an Event.
 	maxNote = 1024
+	// maxReason is its limit for an Event's reason.
+	maxReason = 128
 )
 
 // SetCondition sets a condition for the object's current generation.
@@ -37,7 +41,7 @@ func SetCondition(obj Object, conditionType string, value bool, reason, message 
 		status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&obj.CommonStatus().Conditions, metav1.Condition{
-		Type: conditionType, Status: status, Reason: reason, Message: clip(message, maxMessage),
+		Type: conditionType, Status: status, Reason: oneWord(reason), Message: clip(message, maxMessage),
 		ObservedGeneration: obj.GetGeneration(),
 	})
 }
@@ -70,6 +74,8 @@ type outcome struct {
 	failures         []error
 	// unready is the report that stopped the pass.
 	unready *Blocked
+	// raced is true if nothing but a conflict stopped it.
+	raced   bool
 	summary string
 }
 
@@ -95,6 +101,7 @@ func (o *outcome) add(step string, err error, advisory bool) {
 	}
 	if len(reports) > 0 && !advisory {
 		o.unready = merge(reports)
+		o.raced = !slices.ContainsFunc(reports, func(r *Blocked) bool { return r.Stalled || r.Reason != ReasonConflict })
 	}
 }
 
@@ -112,10 +119,13 @@ func merge(reports []*Blocked) *Blocked {
 // mark never leaves Reconciling and Stalled both true: kstatus would report whichever comes first.
 func (o *outcome) mark(obj Object) {
 	obj.CommonStatus().ObservedGeneration = obj.GetGeneration()
-	if o.unready != nil {
-		SetCondition(obj, v1alpha1.ConditionReady, false, o.unready.Reason, o.unready.Message)
-	} else {
+	switch ready := Condition(obj, v1alpha1.ConditionReady); {
+	case o.unready == nil:
 		SetCondition(obj, v1alpha1.ConditionReady, true, ReasonReady, o.summary)
+	case o.raced && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == obj.GetGeneration():
+		// Losing a race for a write says nothing about whether the object can be used.
+	default:
+		SetCondition(obj, v1alpha1.ConditionReady, false, o.unready.Reason, o.unready.Message)
 	}
 	switch {
 	case len(o.waiting) > 0:
@@ -177,7 +187,17 @@ func announce(recorder events.EventRecorder, before, after Object) {
 	}
 }
 
+// oneWord mends a reason that would make the API server refuse the whole status, message and all.
+func oneWord(reason string) string {
+	word := strings.TrimLeft(notInWord.ReplaceAllString(reason, ""), "0123456789_")
+	return cmp.Or(word[:min(len(word), maxReason)], "Unknown")
+}
+
+var notInWord = regexp.MustCompile(`\W`)
+
+// clip also mends invalid UTF-8. The API server would, and the text would then differ at every pass.
 func clip(s string, limit int) string {
+	s = strings.ToValidUTF8(s, "\uFFFD")
 	if len(s) <= limit {
 		return s
 	}

@@ -3,6 +3,8 @@ package kit
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // Blocked is an error that explains itself to a user. Its message gives the cause and the next step.
@@ -27,29 +29,44 @@ func Stalled(reason, format string, args ...any) error {
 }
 
 // IsStalled reports whether err is, or wraps, an error from Stalled.
-func IsStalled(err error) bool {
-	var b *Blocked
-	return errors.As(err, &b) && b.Stalled
-}
+func IsStalled(err error) bool { return holdsBlocked(err, true) }
 
 // IsWaiting reports whether err is, or wraps, an error from Waiting.
-func IsWaiting(err error) bool {
-	var b *Blocked
-	return errors.As(err, &b) && !b.Stalled
+func IsWaiting(err error) bool { return holdsBlocked(err, false) }
+
+func holdsBlocked(err error, stalled bool) bool {
+	return slices.ContainsFunc(flatten(err), func(part error) bool {
+		var b *Blocked
+		return errors.As(part, &b) && b.Stalled == stalled
+	})
 }
 
-// flatten undoes errors.Join, so that a step can report several things at once.
+// flatten undoes errors.Join, so that a step can report several things at once. Words that were
+// wrapped around a join go around each of its parts.
 func flatten(err error) []error {
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		if err == nil {
-			return nil
+	switch wrapper := err.(type) {
+	case nil:
+		return nil
+	case interface{ Unwrap() []error }:
+		// fmt.Errorf with several %w has this method too, but splitting it would lose its words.
+		if joined := errors.Join(wrapper.Unwrap()...); joined == nil || joined.Error() != err.Error() {
+			break
 		}
-		return []error{err}
+		var all []error
+		for _, part := range wrapper.Unwrap() {
+			all = append(all, flatten(part)...)
+		}
+		return all
+	case interface{ Unwrap() error }:
+		parts := flatten(wrapper.Unwrap())
+		if len(parts) < 2 {
+			break
+		}
+		before, after, _ := strings.Cut(err.Error(), wrapper.Unwrap().Error())
+		for i, part := range parts {
+			parts[i] = fmt.Errorf("%s%w%s", before, part, after)
+		}
+		return parts
 	}
-	var all []error
-	for _, part := range joined.Unwrap() {
-		all = append(all, flatten(part)...)
-	}
-	return all
+	return []error{err}
 }

@@ -6,12 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -146,13 +145,14 @@ func (l *Loop[T, P]) pass(ctx context.Context, obj T, deleting bool) (result out
 }
 
 func runSteps[P any](ctx context.Context, pass P, steps []Step[P], result *outcome) {
-	for _, step := range steps {
+	for i, step := range steps {
 		err := ctx.Err()
 		if err == nil {
 			err = step.Run(pass, ctx)
 		}
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
-			result.add(step.Name, fmt.Errorf("the pass ran out of time: %w", err), false)
+			essential := slices.ContainsFunc(steps[i:], func(s Step[P]) bool { return !s.Advisory })
+			result.add(step.Name, fmt.Errorf("the pass ran out of time: %w", err), !essential)
 			return
 		}
 		result.add(step.Name, err, step.Advisory)
@@ -190,14 +190,15 @@ func (l *Loop[T, P]) patchStatus(ctx context.Context, before, obj T) error {
 
 // nextPass polls quickly at first and more slowly the longer the object has waited.
 func nextPass(obj Object, result outcome, resync time.Duration) time.Duration {
-	c := meta.FindStatusCondition(obj.CommonStatus().Conditions, v1alpha1.ConditionReconciling)
 	if len(result.waiting) == 0 {
 		return resync
 	}
-	var waited time.Duration
-	if c != nil && c.Status == metav1.ConditionTrue {
-		waited = time.Since(c.LastTransitionTime.Time)
+	since := Condition(obj, v1alpha1.ConditionReconciling)
+	if len(result.stalled) > 0 {
+		// Reconciling is false then, however long the wait lasts.
+		since = Condition(obj, v1alpha1.ConditionStalled)
 	}
+	waited := time.Since(since.LastTransitionTime.Time)
 	if len(result.failures) > 0 {
 		return min(max(waited/4, shortestRetry), resync)
 	}
