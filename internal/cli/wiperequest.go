@@ -61,7 +61,7 @@ func wipe(ctx context.Context, api client.Client, shown report.Disk) error {
 		case disk.Status.State == v1alpha1.DiskAvailable, changed && disk.Status.State == v1alpha1.DiskInUse:
 			return nil
 		case stalled.Status == metav1.ConditionTrue && stalled.ObservedGeneration >= asked:
-			return errors.Join(errors.New("not wiped: "+stalled.Message), withdraw(ctx, api, disk, shown.Fingerprint))
+			return errors.Join(errors.New(stalled.Message), withdraw(ctx, api, disk, shown.Fingerprint))
 		case changed && disk.Status.ObservedGeneration == disk.Generation:
 			return fmt.Errorf("wiped, but still %s: %s", disk.Status.State, disk.Status.Message)
 		}
