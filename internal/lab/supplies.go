@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -65,6 +66,9 @@ func (l *Lab) supplies(ctx context.Context) (p programs, images image.Set, err e
 	s, err := newSupplier(l.progress)
 	if err != nil {
 		return p, images, err
+	}
+	if relative, err := filepath.Rel(l.home.Path(), s.Cache.Path()); err == nil && filepath.IsLocal(relative) {
+		return p, images, fmt.Errorf("the cache cannot be in %s, which down empties: set %s to another folder", l.home.Path(), CacheEnv)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {

@@ -7,13 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/loop"
+	"keelson.dev/keelson/internal/lab/process"
 )
 
 func (b bench) blockDevices(node string) []string {
@@ -107,27 +110,29 @@ func pullAndPush(b bench) {
 
 // mountVolume stacks ext4 on a loop device on the agent's FUSE server, and leaves unflushed
 // data on top: what would make the death of node3 hang.
-func (b bench) mountVolume() {
+func (b bench) mountVolume() loop.Device {
 	const file, mountPoint = "/var/lib/kubelet/served/volume", "/var/lib/kubelet/volume"
 	b.eventually("exec node3 -- findmnt --types fuse.rawBridge /var/lib/kubelet/served")
 	b.run("exec node3 -- mkfs.ext4 -q -F", file, "64M")
-	device := b.run("exec node3 -- losetup --find --show --direct-io", file)
-	b.run("kubectl exec agent -- mount --mkdir", device, mountPoint)
+	var number int
+	_, err := fmt.Sscanf(b.run("exec node3 -- losetup --find --show --direct-io", file), "/dev/loop%d", &number)
+	b.must(err)
+	device, _ := loop.Find(number)
+	b.run("kubectl exec agent -- mount --mkdir", device.Path(), mountPoint)
 	b.run("exec node3 -- dd if=/dev/urandom bs=1M count=8", "of="+mountPoint+"/unflushed")
+	return device
 }
 
 func offAndOn(b bench) {
 	a, before := lab.DiskPath("node3", "a"), b.kernelName("node3", "a")
-	others := loop.List()
-	b.mountVolume()
-	volume := attachedSince(others)
+	volume := b.mountVolume()
 	b.run("exec node3 -- mkfs.ext4 -q", a)
 	b.run("exec node3 -- mount", a, "/mnt")
 	b.write("node3", "/mnt/flushed", "flushed")
 	b.run("exec node3 -- touch /run/volatile /root/lasting /mnt/unflushed")
 
 	b.run("node off node3")
-	b.expectGone(nil, volume)
+	b.expectGone(nil, []loop.Device{volume})
 	b.refused("node3 is off", "exec node3 -- true")
 	b.run("node off node3")
 	b.run("disk pull node3 b")
@@ -141,4 +146,30 @@ func offAndOn(b bench) {
 	b.expect("flushed\nlost+found", "exec node3 -- ls /mnt")
 	b.run("disk push node3 b")
 	b.eventually("kubectl exec agent -- test -b", lab.DiskPath("node3", "b"))
+}
+
+func offWhileDeadlocked(b bench) {
+	server, err := os.ReadFile(filepath.Join(b.binDir, "keelsond"))
+	b.must(err)
+	b.write("node2", "/root/fuseserver", string(server))
+	script, err := os.ReadFile("testdata/deadlock.sh")
+	b.must(err)
+	before := loop.List()
+	var pid strings.Builder
+	b.must(b.lab.Exec(b.Context(), "node2", lab.Streams{In: bytes.NewReader(script), Out: &pid, Err: b.Output()}, "unshare", "--mount", "sh"))
+	volume := attachedSince(before)
+	b.awaitClaim("node2", volume[0])
+	b.run("exec node2 -- kill -KILL " + pid.String())
+
+	b.must(b.lab.NodeOff(b.Context(), "node2"))
+	b.expectGone(nil, volume)
+	b.must(b.lab.NodeOn(b.Context(), "node2"))
+}
+
+// awaitClaim waits out the moment that the lab takes to notice a node's new loop device.
+func (b bench) awaitClaim(node string, d loop.Device) {
+	b.must(process.Await(b.Context(), time.Minute, func() error {
+		_, err := os.Stat(filepath.Join(b.lab.LogDir(node), "../loops", fmt.Sprint(d.Name(), "-", d.Sequence)))
+		return err
+	}))
 }

@@ -51,6 +51,7 @@ func TestLab(t *testing.T) {
 		{"pull and push", pullAndPush},
 		{"cut and heal", cutAndHeal},
 		{"off and on", offAndOn},
+		{"off while deadlocked", offWhileDeadlocked},
 		{"reset-kubernetes", resetKubernetes},
 		{"up after a kill", func(b bench) { upAfterKill(b, residue.Attached) }},
 	} {
@@ -191,7 +192,7 @@ func resetKubernetes(b bench) {
 }
 
 func upAfterKill(b bench, before []loop.Device) {
-	b.mountVolume()
+	b.awaitClaim("node3", b.mountVolume())
 	processes, devices := b.labProcesses(), attachedSince(before)
 	bystander := b.attachBystander()
 	b.kill(processes)
