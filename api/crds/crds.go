@@ -13,7 +13,10 @@ import (
 var files embed.FS
 
 // All returns a new copy of every definition.
-func All() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+func All() ([]*apiextensionsv1.CustomResourceDefinition, error) { return Read(files) }
+
+// Read returns the definitions in a folder, one to a file.
+func Read(files embed.FS) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	entries, err := files.ReadDir(".")
 	if err != nil {
 		return nil, err

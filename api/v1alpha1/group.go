@@ -21,6 +21,9 @@ func AddToScheme(s *runtime.Scheme) error {
 		&NodeAgent{}, &NodeAgentList{},
 		&Disk{}, &DiskList{},
 		&Pool{}, &PoolList{},
+		&DeletedVolume{}, &DeletedVolumeList{},
+		&Filesystem{}, &FilesystemList{},
+		&ClientKey{}, &ClientKeyList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

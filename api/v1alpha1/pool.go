@@ -60,6 +60,14 @@ type BlockClassOptions struct {
 	FSType string `json:"fsType,omitempty"`
 }
 
+// FSTypeOrDefault returns the filesystem of new volumes.
+func (o BlockClassOptions) FSTypeOrDefault() string {
+	if o.FSType == "" {
+		return "ext4"
+	}
+	return o.FSType
+}
+
 // PoolStatus is the state of a pool.
 type PoolStatus struct {
 	DataStatus `json:",inline"`

@@ -34,3 +34,8 @@ const (
 	ProfileSmall    Profile = "Small"
 	ProfileStandard Profile = "Standard"
 )
+
+// Name is the name of a Pool or a Filesystem.
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
+type Name string

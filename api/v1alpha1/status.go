@@ -17,6 +17,8 @@ const (
 	ConditionDegraded = "Degraded"
 	// ConditionRedundant is false when the loss of one node or disk can lose data.
 	ConditionRedundant = "Redundant"
+	// ConditionNotice is there while the storage system gives a warning that is expected, and explains it.
+	ConditionNotice = "Notice"
 )
 
 // Status is the part of the status that every kind has.

@@ -105,7 +105,11 @@ const AllDaemons = "all"
 
 // Metadata is a set of labels or annotations.
 // +kubebuilder:validation:MaxProperties=64
-type Metadata map[string]string
+type Metadata map[string]MetadataValue
+
+// MetadataValue is the value of a label or an annotation.
+// +kubebuilder:validation:MaxLength=16384
+type MetadataValue string
 
 // Resources are the requests and limits of a daemon's container.
 type Resources struct {

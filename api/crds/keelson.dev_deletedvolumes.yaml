@@ -1,0 +1,240 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: deletedvolumes.keelson.dev
+spec:
+  group: keelson.dev
+  names:
+    categories:
+    - keelson
+    kind: DeletedVolume
+    listKind: DeletedVolumeList
+    plural: deletedvolumes
+    singular: deletedvolume
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.volume.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.volume.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.volume.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.volume.size
+      name: Size
+      type: string
+    - jsonPath: .spec.volume.deleted
+      name: Deleted
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          DeletedVolume is a block volume that waits in its Pool's trash. The operator makes it; deleting the
+          object does nothing to the volume.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: DeletedVolumeSpec describes the volume, and takes a user's
+              request.
+            properties:
+              purge:
+                description: Purge erases the volume now if it equals volume.id, and
+                  does nothing otherwise.
+                maxLength: 64
+                type: string
+              restoreTo:
+                description: RestoreTo brings the volume back as a PersistentVolume
+                  that is reserved for this claim.
+                properties:
+                  name:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  namespace:
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+              volume:
+                description: TrashedVolume is what the storage system knows of a deleted
+                  volume.
+                properties:
+                  accessModes:
+                    items:
+                      type: string
+                    maxItems: 4
+                    type: array
+                  claim:
+                    description: Claim is the one that it was made for.
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      namespace:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  deleted:
+                    format: date-time
+                    type: string
+                  erasing:
+                    description: Erasing is true once it can no longer be restored.
+                    type: boolean
+                  fsType:
+                    maxLength: 16
+                    type: string
+                  held:
+                    description: Held is true while snapshots or clones share its
+                      data, so that it cannot be erased.
+                    type: boolean
+                  id:
+                    maxLength: 64
+                    type: string
+                  name:
+                    description: Name is that of the PersistentVolume that it had.
+                    maxLength: 64
+                    type: string
+                  pool:
+                    maxLength: 40
+                    type: string
+                  size:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                    x-kubernetes-int-or-string: true
+                  volumeMode:
+                    description: PersistentVolumeMode describes how a volume is intended
+                      to be consumed, either Block or Filesystem.
+                    type: string
+                required:
+                - deleted
+                - id
+                - name
+                - pool
+                - size
+                - volumeMode
+                type: object
+            required:
+            - volume
+            type: object
+            x-kubernetes-validations:
+            - message: give restoreTo or purge, not both
+              rule: '!(has(self.restoreTo) && has(self.purge))'
+          status:
+            default:
+              observedGeneration: 0
+            description: DeletedVolumeStatus is Ready while the volume can be restored.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              expires:
+                description: Expires is when the Pool's keepDeleted runs out. A lack
+                  of space may erase the volume sooner.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation that the conditions
+                  describe.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,319 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: filesystems.keelson.dev
+spec:
+  group: keelson.dev
+  names:
+    categories:
+    - keelson
+    kind: Filesystem
+    listKind: FilesystemList
+    plural: filesystems
+    singular: filesystem
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.protection
+      name: Protection
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.capacity.available
+      name: Available
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Filesystem is shared file storage, offered through a ReadWriteMany
+          StorageClass.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: FilesystemSpec is what an administrator asks for.
+            properties:
+              allowNoRedundancy:
+                description: AllowNoRedundancy is needed for one replica.
+                type: boolean
+              cluster:
+                description: Cluster names the StorageCluster.
+                maxLength: 40
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: cluster cannot change
+                  rule: self == oldSelf
+              compression:
+                description: Compression names an algorithm. The default is none.
+                enum:
+                - none
+                - lz4
+                - snappy
+                - zlib
+                - zstd
+                type: string
+              deletionPolicy:
+                default: Retain
+                description: DeletionPolicy Retain keeps the whole filesystem, where
+                  applying the Filesystem again finds it.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              deviceClass:
+                description: DeviceClass keeps the data on disks of one class.
+                maxLength: 32
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              erasureCoded:
+                description: ErasureCoding splits data into chunks, of which any CodingChunks
+                  may be lost.
+                properties:
+                  codingChunks:
+                    format: int32
+                    maximum: 4
+                    minimum: 1
+                    type: integer
+                  dataChunks:
+                    format: int32
+                    maximum: 16
+                    minimum: 2
+                    type: integer
+                required:
+                - codingChunks
+                - dataChunks
+                type: object
+                x-kubernetes-validations:
+                - message: 'erasureCoded cannot change: make a new object and copy
+                    the data'
+                  rule: self == oldSelf
+              failureDomain:
+                default: host
+                description: FailureDomain is what no two copies or chunks may share.
+                enum:
+                - disk
+                - host
+                - rack
+                - zone
+                type: string
+              metadataDeviceClass:
+                description: MetadataDeviceClass keeps the metadata on disks of another
+                  class than the data.
+                maxLength: 32
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              quota:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Quota limits the stored data, counted before replication.
+                pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                x-kubernetes-int-or-string: true
+              replicas:
+                description: Replicas is the number of copies. The default is 3.
+                format: int32
+                maximum: 10
+                minimum: 1
+                type: integer
+              storageClass:
+                description: ClassOptions shape the StorageClass that an object gives.
+                properties:
+                  default:
+                    description: Default makes this the class of claims that name
+                      none.
+                    type: boolean
+                  mountOptions:
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 32
+                    type: array
+                  name:
+                    description: Name defaults to the object's own.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  reclaimPolicy:
+                    description: ReclaimPolicy defaults to Delete.
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
+                type: object
+            required:
+            - cluster
+            type: object
+            x-kubernetes-validations:
+            - message: give replicas or erasureCoded, not both
+              rule: '!(has(self.replicas) && has(self.erasureCoded))'
+            - message: 'with one replica, losing one disk loses the data: set allowNoRedundancy
+                to accept that'
+              rule: '!has(self.replicas) || self.replicas > 1 || (has(self.allowNoRedundancy)
+                && self.allowNoRedundancy)'
+            - message: 'data cannot change between replicated and erasure-coded: make
+                a new object and copy the data'
+              rule: has(self.erasureCoded) == has(oldSelf.erasureCoded)
+          status:
+            default:
+              observedGeneration: 0
+            description: FilesystemStatus is the state of a filesystem.
+            properties:
+              capacity:
+                description: Capacity is usable space, after replication.
+                properties:
+                  available:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                    x-kubernetes-int-or-string: true
+                  total:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                    x-kubernetes-int-or-string: true
+                  used:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                    x-kubernetes-int-or-string: true
+                required:
+                - available
+                - total
+                - used
+                type: object
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: ObservedGeneration is the generation that the conditions
+                  describe.
+                format: int64
+                type: integer
+              protection:
+                description: Protection describes the layout in words.
+                type: string
+              replicas:
+                description: Replicas is the number of copies; for erasure-coded data,
+                  of copies of its metadata.
+                format: int32
+                type: integer
+              servers:
+                description: Servers counts the filesystem's own daemons, active and
+                  standby.
+                properties:
+                  total:
+                    format: int32
+                    type: integer
+                  type:
+                    type: string
+                  up:
+                    format: int32
+                    type: integer
+                required:
+                - total
+                - type
+                - up
+                type: object
+              storageClass:
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name must be at most 40 lower-case letters, digits and hyphens,
+            and start with a letter
+          rule: self.metadata.name.size() <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,97 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// ClientKey gives a client that does not use claims access to some pools and filesystems.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=keelson
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",message="the name must be at most 40 lower-case letters, digits and hyphens, and start with a letter"
+// +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=`.spec.cluster`
+// +kubebuilder:printcolumn:name=Access,type=string,JSONPath=`.spec.access`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type ClientKey struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec ClientKeySpec `json:"spec"`
+	// +optional
+	// +kubebuilder:default={observedGeneration: 0}
+	Status ClientKeyStatus `json:"status,omitzero"`
+}
+
+// ClientKeySpec says what the key reaches and where it goes.
+// +kubebuilder:validation:XValidation:rule="(has(self.pools) && self.pools.size() > 0) || (has(self.filesystems) && self.filesystems.size() > 0)",message="name at least one pool or filesystem"
+type ClientKeySpec struct {
+	// Cluster names the StorageCluster.
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cluster cannot change"
+	Cluster string `json:"cluster"`
+
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	Pools []Name `json:"pools,omitempty"`
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	Filesystems []Name `json:"filesystems,omitempty"`
+
+	// +optional
+	// +kubebuilder:default=ReadWrite
+	Access Access `json:"access,omitempty"`
+
+	// Secret is where the key is put.
+	Secret SecretName `json:"secret"`
+
+	// Rotation replaces the key each time it is raised. The old key stops working at once for new connections.
+	// +optional
+	// +kubebuilder:default=0
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="rotation can only be raised"
+	Rotation int32 `json:"rotation"`
+}
+
+// Access says whether a client may write.
+// +kubebuilder:validation:Enum=ReadOnly;ReadWrite
+type Access string
+
+// The kinds of access.
+const (
+	ReadOnly  Access = "ReadOnly"
+	ReadWrite Access = "ReadWrite"
+)
+
+// SecretName names a Secret.
+type SecretName struct {
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace"`
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+}
+
+// ClientKeyStatus never holds the key.
+type ClientKeyStatus struct {
+	Status `json:",inline"`
+
+	// Rotation is the value of spec.rotation that the key in the Secret belongs to.
+	// +optional
+	Rotation int32 `json:"rotation,omitempty"`
+}
+
+// CommonStatus returns the part of the status that every kind has.
+func (k *ClientKey) CommonStatus() *Status { return &k.Status.Status }
+
+// ClientKeyList is a list of ClientKeys.
+// +kubebuilder:object:root=true
+type ClientKeyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []ClientKey `json:"items"`
+}
