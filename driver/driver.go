@@ -22,6 +22,8 @@ type Driver interface {
 	Name() string
 	// DaemonTypes are the keys, besides "all", that the maps of a StorageCluster's spec may have.
 	DaemonTypes() []string
+	// StorageDaemon is the type of daemon whose placement decides which nodes' disks may be taken.
+	StorageDaemon() string
 	// Found makes the ID and state of a new cluster. It changes nothing anywhere: the core stores the
 	// result before anything acts on it. others are the driver's other clusters.
 	Found(c *Cluster, nodes []Node, others []Identity) (id string, state json.RawMessage, err error)
@@ -29,7 +31,7 @@ type Driver interface {
 	Open() System
 }
 
-// System is one cluster. It may also implement Block.
+// System is one cluster. It may also implement Block, File and Keys.
 type System interface {
 	// Plan decides what runs where. It may return a Plan together with an error about a part of the
 	// spec that it has left out.

@@ -8,7 +8,7 @@ import (
 	"keelson.dev/keelson/driver/blockdev"
 )
 
-// NodeDriver is the agent's side of one storage system. It may also implement BlockClient.
+// NodeDriver is the agent's side of one storage system. It may also implement BlockClient and FileClient.
 type NodeDriver interface {
 	// Name is that of the Driver.
 	Name() string
@@ -49,4 +49,14 @@ type BlockClient interface {
 	// Unmap undoes as much of Map as was done. With force it goes on while the device is in use, which
 	// then fails all I/O. When it returns nil, nothing on this node can write to the volume.
 	Unmap(ctx context.Context, m Mount, force bool) error
+}
+
+// FileClient is implemented by a NodeDriver that can mount a shared filesystem.
+type FileClient interface {
+	// MountFiles mounts the volume on a folder.
+	MountFiles(ctx context.Context, m Mount, target string, options []string) error
+	// CheckFiles says why a mounted volume no longer works. It must not block.
+	CheckFiles(m Mount) error
+	// ReleaseFiles ends whatever MountFiles started. The core has unmounted the folder.
+	ReleaseFiles(ctx context.Context, m Mount) error
 }

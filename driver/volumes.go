@@ -13,11 +13,16 @@ import (
 var (
 	// ErrDiffers means that the name is taken by a volume or snapshot that is not the one asked for.
 	ErrDiffers = errors.New("it exists with other properties")
-	// ErrFull means that there is no room.
-	ErrFull = errors.New("no space left")
 	// ErrInUse means that a volume cannot be deleted while it is attached or being copied.
 	ErrInUse = errors.New("it is in use")
 )
+
+// ReasonTopology is the reason for being Stalled when a cluster has too few disks, hosts, racks or zones.
+// The core reports it as a wait while the cluster is still growing.
+const ReasonTopology = "TopologyTooSmall"
+
+// ReasonFull is the reason for being Unusable when there is no space left.
+const ReasonFull = "Full"
 
 // Block is implemented by a System that offers Pools.
 type Block interface {
@@ -32,14 +37,32 @@ type Block interface {
 	BlockVolumes(c *Cluster, pool *v1alpha1.Pool) BlockVolumes
 }
 
+// File is implemented by a System that offers Filesystems.
+type File interface {
+	// EnsureFilesystem makes the filesystem, or brings it in line with its spec.
+	EnsureFilesystem(ctx context.Context, c *Cluster, fs *v1alpha1.Filesystem) error
+	// FilesystemDaemons describes its servers, which the core lets Kubernetes place.
+	FilesystemDaemons(ctx context.Context, c *Cluster, fs *v1alpha1.Filesystem) ([]Daemon, error)
+	// ObserveFilesystem wraps ErrNotFound if EnsureFilesystem has not made it.
+	ObserveFilesystem(ctx context.Context, c *Cluster, fs *v1alpha1.Filesystem) (DataState, error)
+	// ReleaseFilesystem prepares for its servers to stop and, if the deletion policy says so, erases it.
+	ReleaseFilesystem(ctx context.Context, c *Cluster, fs *v1alpha1.Filesystem) error
+	// FileVolumes gives the volumes of one filesystem.
+	FileVolumes(c *Cluster, fs *v1alpha1.Filesystem) Volumes
+}
+
 // DataState is what a storage system says of something that holds volumes.
 type DataState struct {
 	Replicas int32
 	// Protection describes the layout that is in force, such as "3 copies by host".
 	Protection string
-	Space      Space
+	// NoRedundancy is true if there is one copy.
+	NoRedundancy bool
+	Space        Space
 	// Unusable says why volumes cannot be made or used now, and is nil otherwise.
 	Unusable error
+	// Serving is true if requests are answered, as they are in a pool that is Unusable for being full.
+	Serving bool
 	// Access is what a node needs to mount the volumes. It reaches the NodeDriver through a Secret.
 	Access map[string][]byte
 }
@@ -69,8 +92,27 @@ type BlockVolumes interface {
 	// Detach takes the volume from the node, or from any node if none is named. If the node's client has
 	// not let go, it is fenced first.
 	Detach(ctx context.Context, name, node string) error
-	// Purge erases what has waited in the trash for long enough, and more if space is short.
-	Purge(ctx context.Context) error
+
+	// Trash lists the deleted volumes that are still kept.
+	Trash(ctx context.Context) ([]Deleted, error)
+	// Restore takes a volume out of the trash, under its old name. It returns nil if that has been done.
+	Restore(ctx context.Context, volume Deleted) error
+	// Erase starts to erase a volume in the trash, and returns nil without waiting for the end.
+	Erase(ctx context.Context, volume Deleted) error
+}
+
+// Deleted is a volume in the trash.
+type Deleted struct {
+	// ID tells it from another that had the same name.
+	ID    string
+	Name  string
+	Size  int64
+	Claim Claim
+	At    time.Time
+	// Held is true while snapshots or clones share its data, so that it cannot be erased.
+	Held bool
+	// Erasing is true once it can no longer be restored.
+	Erasing bool
 }
 
 // Fencer keeps the fences that Detach has put up.
@@ -89,7 +131,9 @@ type Fence struct {
 // AttachedError names the node that has a volume.
 type AttachedError struct{ Node string }
 
-func (e *AttachedError) Error() string { return fmt.Sprintf("the volume is attached to node %s", e.Node) }
+func (e *AttachedError) Error() string {
+	return fmt.Sprintf("the volume is attached to node %s", e.Node)
+}
 
 // VolumeRequest asks for a new volume.
 type VolumeRequest struct {
@@ -101,10 +145,8 @@ type VolumeRequest struct {
 	Claim Claim
 }
 
-// Source is a volume or snapshot of the same kind, in the same cluster.
+// Source is a volume or snapshot in the same Pool or Filesystem.
 type Source struct {
-	// Parent is the name of its Pool or Filesystem.
-	Parent   string
 	Name     string
 	Snapshot bool
 }

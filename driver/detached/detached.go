@@ -1,0 +1,146 @@
+// Package detached runs the userspace clients of volumes so that they outlive the agent's container.
+//
+// The agent shares the node's process namespace, so all that ties a child to the container is its
+// cgroup, which Start takes it out of. Each process has a folder of its own, by which a later agent finds it.
+package detached
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// lockFile is locked for as long as the process lives, which a number that may be reused cannot show.
+	lockFile = "process.lock"
+	pidFile  = "process.pid"
+	logFile  = "process.log"
+	tick     = 10 * time.Millisecond
+)
+
+// Start starts the one process of a folder. Its output goes to a file there.
+func Start(dir string, cmd *exec.Cmd) (err error) {
+	lock, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	if err := unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return fmt.Errorf("an earlier client is still running: %w", err)
+	}
+	log, err := os.OpenFile(filepath.Join(dir, logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+	cmd.Stdout, cmd.Stderr, cmd.Dir = log, log, "/"
+	cmd.ExtraFiles = append(cmd.ExtraFiles, lock)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	pid := strconv.Itoa(cmd.Process.Pid)
+	if err = errors.Join(os.WriteFile(filepath.Join(dir, pidFile), []byte(pid), 0o600), leaveCgroup(cgroupRoot, pid)); err != nil {
+		_ = cmd.Process.Kill()
+	}
+	go func() { _ = cmd.Wait() }()
+	return err
+}
+
+// cgroupRoot is the node's own, as its first process sees it.
+const cgroupRoot = "/proc/1/root/sys/fs/cgroup"
+
+func leaveCgroup(root, pid string) error {
+	var targets []string
+	if _, err := os.Stat(filepath.Join(root, "cgroup.controllers")); err == nil {
+		// In the unified hierarchy, processes may live only in a leaf.
+		leaf := filepath.Join(root, "keelson-clients")
+		if err := os.MkdirAll(leaf, 0o755); err != nil {
+			return err
+		}
+		targets = []string{filepath.Join(leaf, "cgroup.procs")}
+	} else if targets, err = filepath.Glob(filepath.Join(root, "*", "cgroup.procs")); err != nil || len(targets) == 0 {
+		return errors.Join(fmt.Errorf("the node has no cgroups under %s", root), err)
+	}
+	for _, target := range targets {
+		if err := os.WriteFile(target, []byte(pid), 0o644); err != nil {
+			return fmt.Errorf("moving the client out of the agent's cgroup: %w", err)
+		}
+	}
+	return nil
+}
+
+// Running reports whether the folder's process lives. When in doubt, it says so.
+func Running(dir string) bool {
+	lock, err := os.Open(filepath.Join(dir, lockFile))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer func() { _ = lock.Close() }()
+	probe := &unix.Flock_t{Type: unix.F_RDLCK}
+	return unix.FcntlFlock(lock.Fd(), unix.F_OFD_GETLK, probe) != nil || probe.Type != unix.F_UNLCK
+}
+
+// Await waits until ready is true. If the process ends first or time runs out, the error quotes its last words.
+func Await(ctx context.Context, dir string, ready func() bool) error {
+	for !ready() {
+		if !Running(dir) {
+			return errors.New(LastWords(dir))
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("timed out: %s", LastWords(dir))
+		case <-time.After(tick):
+		}
+	}
+	return nil
+}
+
+// LastWords returns the last line that the process wrote.
+func LastWords(dir string) string {
+	text, _ := os.ReadFile(filepath.Join(dir, logFile))
+	text = bytes.TrimSpace(text)
+	if len(text) == 0 {
+		return "the client gave no reason"
+	}
+	return string(text[bytes.LastIndexByte(text, '\n')+1:])
+}
+
+// Stop asks the process to end, kills it after grace, and returns once it has gone.
+func Stop(ctx context.Context, dir string, grace time.Duration) error {
+	if !Running(dir) {
+		return nil
+	}
+	text, err := os.ReadFile(filepath.Join(dir, pidFile))
+	if err != nil {
+		return err
+	}
+	pid, err := strconv.Atoi(string(text))
+	if err != nil || pid <= 1 {
+		return fmt.Errorf("%s is damaged", pidFile)
+	}
+	kill := time.Now().Add(grace)
+	for asked := false; Running(dir); asked = true {
+		if !time.Now().Before(kill) {
+			_ = unix.Kill(-pid, unix.SIGKILL)
+		} else if !asked {
+			_ = unix.Kill(pid, unix.SIGTERM)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("the client, process %d, has not ended: %w", pid, ctx.Err())
+		case <-time.After(tick):
+		}
+	}
+	return nil
+}
