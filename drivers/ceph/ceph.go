@@ -1,0 +1,111 @@
+// Package ceph is the operator's driver for Ceph.
+package ceph
+
+import (
+	"encoding/json"
+	"slices"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+// Types of daemon.
+const (
+	typeMon = "mon"
+	typeMgr = "mgr"
+	typeOSD = "osd"
+)
+
+// Driver runs Ceph 18 and later.
+type Driver struct{}
+
+// Name implements driver.Driver.
+func (Driver) Name() string { return "ceph" }
+
+// DaemonTypes implements driver.Driver.
+func (Driver) DaemonTypes() []string { return []string{typeMon, typeMgr, typeOSD} }
+
+// StorageDaemon implements driver.Driver.
+func (Driver) StorageDaemon() string { return typeOSD }
+
+// firstPort is Ceph's usual one. Further clusters, which may share nodes, take the next.
+const firstPort = 3300
+
+// Found makes the keys and the whole first monitor map, so that all monitors can start at once.
+func (Driver) Found(c *driver.Cluster, nodes []driver.Node, others []driver.Identity) (string, json.RawMessage, error) {
+	var taken []int
+	for _, other := range others {
+		if st, err := decodeState(other); err == nil {
+			taken = append(taken, st.Port)
+		}
+	}
+	st := newState(c.Spec.Image)
+	for slices.Contains(taken, st.Port) {
+		st.Port++
+	}
+	for st.addMonitor(nodes) {
+	}
+	if len(st.Monitors) == 0 {
+		return "", nil, kit.Stalled("NoNodes", "No node can run a monitor: spec.storage and spec.placement must select a node that is ready, not cordoned, and whose taints are tolerated")
+	}
+	st.placeManagers(nodes)
+	encoded, err := json.Marshal(st)
+	return uuid.NewString(), encoded, err
+}
+
+// Open implements driver.Driver.
+func (Driver) Open() driver.System { return &system{link: link.New()} }
+
+// system is one cluster.
+type system struct {
+	link *link.Link
+	maps cache
+	// chores runs the long jobs that no pass may wait for.
+	chores chores
+	// crushEdits lets one node at a time name buckets.
+	crushEdits sync.Mutex
+	// poolDeletions guards the setting that allows them.
+	poolDeletions sync.Mutex
+	// activePools holds the IDs of the pools that have been seen to serve.
+	activePools sync.Map
+}
+
+var _ driver.Block = (*system)(nil)
+
+// aim reads the cluster's state and points the connection at it.
+func (s *system) aim(c *driver.Cluster) (*state, error) {
+	st, err := decodeState(c.Identity)
+	if err != nil {
+		return nil, err
+	}
+	var targets []link.Target
+	for _, keyType := range st.keyTypes() {
+		targets = append(targets, link.Target{Monitors: st.addresses(), User: "admin", Key: st.Keys[keyType].Admin})
+	}
+	s.link.Aim(targets...)
+	return st, nil
+}
+
+// Close implements driver.System.
+func (s *system) Close() { s.link.Close() }
+
+// do sends commands that change something, in order.
+func (s *system) do(commands ...link.Command) error {
+	for _, command := range commands {
+		_, err := s.link.Mon(command)
+		s.maps.forget()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// doAll sends commands side by side, which lets the monitors commit them in one round.
+func (s *system) doAll(commands ...link.Command) error {
+	return each(commands, func(command link.Command) error { return s.do(command) })
+}

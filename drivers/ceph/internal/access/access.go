@@ -1,0 +1,49 @@
+// Package access is what the operator tells a node so that it can mount volumes.
+package access
+
+import (
+	"errors"
+	"strings"
+)
+
+// Keys in a volume's context.
+const (
+	// ContextPool names the pool of an image's header.
+	ContextPool = "ceph.pool"
+	// ContextPath is a subvolume's path in its filesystem.
+	ContextPath = "ceph.path"
+)
+
+// Access is the contents of the Secret that the kubelet passes to the agent. Its keys are its format:
+// they may be added to, and never change their meaning.
+type Access struct {
+	FSID string
+	// Monitors are host:port addresses.
+	Monitors []string
+	// User has no "client." before it.
+	User, Key string
+	// OldUser and OldKey have the same rights with the older type of key. They exist only while some
+	// node's kernel needs them.
+	OldUser, OldKey string
+}
+
+// Encode returns the Secret's data.
+func (a Access) Encode() map[string][]byte {
+	data := map[string][]byte{
+		"fsid": []byte(a.FSID), "monitors": []byte(strings.Join(a.Monitors, ",")), "userID": []byte(a.User), "key": []byte(a.Key),
+	}
+	if a.OldKey != "" {
+		data["aesUserID"], data["aesKey"] = []byte(a.OldUser), []byte(a.OldKey)
+	}
+	return data
+}
+
+// Decode reads the Secret's data.
+func Decode(data map[string]string) (Access, error) {
+	a := Access{FSID: data["fsid"], Monitors: strings.Split(data["monitors"], ","), User: data["userID"], Key: data["key"]}
+	a.OldUser, a.OldKey = data["aesUserID"], data["aesKey"]
+	if a.User == "" || a.Key == "" || data["monitors"] == "" {
+		return a, errors.New("the volume's node-stage Secret is not given, or lacks monitors, userID or key")
+	}
+	return a, nil
+}

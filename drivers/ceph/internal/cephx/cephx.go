@@ -1,0 +1,98 @@
+// Package cephx makes Ceph's keys and the files that hold them.
+package cephx
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// KeyType is Ceph's name for a key's cipher.
+type KeyType string
+
+// AES256K is known to Ceph from 19.2.6 and 20.2.4, which no longer accept AES by default, and to Linux from 7.0.
+const (
+	AES     KeyType = "aes"
+	AES256K KeyType = "aes256k"
+)
+
+// NewKey returns a random key as Ceph writes one: the base64 of its type, the time, and the length and
+// bytes of the secret.
+func NewKey(keyType KeyType) string {
+	code, length := uint16(1), 16
+	if keyType == AES256K {
+		code, length = 2, 32
+	}
+	secret := make([]byte, length)
+	_, _ = rand.Read(secret) // It never fails.
+	le, now := binary.LittleEndian, time.Now()
+	key := le.AppendUint16(nil, code)
+	key = le.AppendUint32(le.AppendUint32(key, uint32(now.Unix())), uint32(now.Nanosecond()))
+	return base64.StdEncoding.EncodeToString(append(le.AppendUint16(key, uint16(length)), secret...))
+}
+
+// TypeOf returns the type of a key.
+func TypeOf(key string) KeyType {
+	if raw, err := base64.StdEncoding.DecodeString(key); err == nil && len(raw) > 0 && raw[0] == 2 {
+		return AES256K
+	}
+	return AES
+}
+
+// Caps are what a key may do with each kind of daemon.
+type Caps struct {
+	MDS string `json:"mds"`
+	Mgr string `json:"mgr"`
+	Mon string `json:"mon"`
+	OSD string `json:"osd"`
+}
+
+// Pairs lists the caps as Ceph's commands take them: each kind of daemon, then its grant.
+func (c Caps) Pairs() []string {
+	var pairs []string
+	for _, pair := range [][]string{{"mds", c.MDS}, {"mgr", c.Mgr}, {"mon", c.Mon}, {"osd", c.OSD}} {
+		if pair[1] != "" {
+			pairs = append(pairs, pair...)
+		}
+	}
+	return pairs
+}
+
+// Entry is one key and its holder.
+type Entry struct {
+	Entity string `json:"entity"`
+	Key    string `json:"key"`
+	Caps   Caps   `json:"caps"`
+}
+
+// Keyring returns a keyring file.
+func Keyring(entries ...Entry) []byte {
+	var text strings.Builder
+	for _, entry := range entries {
+		fmt.Fprintf(&text, "[%s]\n\tkey = %s\n", entry.Entity, entry.Key)
+		for pairs := entry.Caps.Pairs(); len(pairs) > 0; pairs = pairs[2:] {
+			fmt.Fprintf(&text, "\tcaps %s = %q\n", pairs[0], pairs[1])
+		}
+	}
+	return []byte(text.String())
+}
+
+// Conf returns the ceph.conf that finds a cluster.
+func Conf(fsid string, monitors []string) []byte {
+	return fmt.Appendf(nil, "[global]\nfsid = %s\nmon_host = %s\n", fsid, MonHost(monitors))
+}
+
+// MonHost turns host:port addresses into the value of mon_host.
+func MonHost(monitors []string) string {
+	vectors := make([]string, len(monitors))
+	for i, address := range monitors {
+		vectors[i] = Vector(address)
+	}
+	return strings.Join(vectors, ",")
+}
+
+// Vector is an address as Ceph writes one that speaks only the second version of its protocol.
+func Vector(address string) string { return "[v2:" + address + "]" }

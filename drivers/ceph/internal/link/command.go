@@ -1,0 +1,147 @@
+package link
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/ceph/go-ceph/rados"
+
+	"keelson.dev/keelson/kit"
+)
+
+var errNoAnswer = errors.New("the monitors have stopped answering")
+
+// Command is a command for the monitors or the manager. Each uses a few of the fields, under the names
+// that Ceph's MonCommands.h and its manager modules give them.
+type Command struct {
+	Prefix string `json:"prefix"`
+	Format string `json:"format"`
+	// Input goes beside the command. Keys belong here, since the monitors log the command itself.
+	Input []byte `json:"-"`
+
+	Name   string   `json:"name,omitempty"`
+	Type   string   `json:"type,omitempty"`
+	Who    string   `json:"who,omitempty"`
+	Key    string   `json:"key,omitempty"`
+	Var    string   `json:"var,omitempty"`
+	Val    string   `json:"val,omitempty"`
+	Value  string   `json:"value,omitempty"`
+	Field  string   `json:"field,omitempty"`
+	Args   []string `json:"args,omitempty"`
+	IDs    []string `json:"ids,omitempty"`
+	ID     *int     `json:"id,omitempty"`
+	UUID   string   `json:"uuid,omitempty"`
+	Root   string   `json:"root,omitempty"`
+	Class  string   `json:"class,omitempty"`
+	Weight float64  `json:"weight,omitempty"`
+
+	Entity  string   `json:"entity,omitempty"`
+	Caps    []string `json:"caps,omitempty"`
+	KeyType string   `json:"key_type,omitempty"`
+
+	Pool         string `json:"pool,omitempty"`
+	PoolAgain    string `json:"pool2,omitempty"`
+	PoolType     string `json:"pool_type,omitempty"`
+	Rule         string `json:"rule,omitempty"`
+	Size         int64  `json:"size,omitempty"`
+	PGs          int    `json:"pg_num,omitempty"`
+	PlacedPGs    int    `json:"pgp_num,omitempty"`
+	MinPGs       int    `json:"pg_num_min,omitempty"`
+	MaxPGs       int    `json:"pg_num_max,omitempty"`
+	ErasureCoded string `json:"erasure_code_profile,omitempty"`
+	// Profile is a list of settings for one command and the name of a profile for another.
+	Profile json.RawMessage `json:"profile,omitempty"`
+	App     string          `json:"app,omitempty"`
+
+	BlocklistOp string  `json:"blocklistop,omitempty"`
+	Addr        string  `json:"addr,omitempty"`
+	Expire      float64 `json:"expire,omitempty"`
+
+	Dump []string `json:"dumpcontents,omitempty"`
+
+	Sure     bool `json:"yes_i_really_mean_it,omitempty"`
+	VerySure bool `json:"yes_i_really_really_mean_it,omitempty"`
+}
+
+// Refusal is Ceph's answer to a command that it did not carry out.
+type Refusal struct {
+	Prefix string
+	// Text is Ceph's explanation.
+	Text string
+	err  error
+}
+
+func (r *Refusal) Error() string {
+	if r.Text == "" {
+		return fmt.Sprintf("ceph %s: %v", r.Prefix, Errno(r.err))
+	}
+	return fmt.Sprintf("ceph %s: %s", r.Prefix, r.Text)
+}
+
+func (r *Refusal) Unwrap() error { return r.err }
+
+type sender func(request, input []byte) (out []byte, text string, err error)
+
+func (c Command) send(send sender) ([]byte, error) {
+	c.Format = "json"
+	request, err := json.Marshal(c)
+	if err != nil {
+		return nil, err
+	}
+	out, text, err := send(request, c.Input)
+	if err != nil {
+		return out, &Refusal{Prefix: c.Prefix, Text: strings.TrimSpace(text), err: err}
+	}
+	return out, nil
+}
+
+// Mon sends a command to the monitors and returns its output.
+func Mon(conn *rados.Conn, c Command) ([]byte, error) {
+	out, err := c.send(conn.MonCommandWithInputBuffer)
+	if Errno(err) == syscall.ETIMEDOUT {
+		return nil, errNoAnswer
+	}
+	return out, err
+}
+
+// Mon sends a command to the monitors and returns its output.
+func (l *Link) Mon(c Command) (out []byte, err error) {
+	err = l.Use(func(conn *rados.Conn) error {
+		out, err = Mon(conn, c)
+		return err
+	})
+	return out, err
+}
+
+// Mgr sends a command to the active manager and returns its output.
+func (l *Link) Mgr(c Command) (out []byte, err error) {
+	err = l.Use(func(conn *rados.Conn) error {
+		out, err = c.send(func(request, input []byte) ([]byte, string, error) {
+			return conn.MgrCommandWithInputBuffer([][]byte{request}, input)
+		})
+		return err
+	})
+	if Errno(err) == syscall.ETIMEDOUT {
+		return nil, kit.Waiting("NoManager", "Ceph's manager does not answer %q", c.Prefix)
+	}
+	return out, err
+}
+
+// Decode turns the results of Mon or Mgr into a value. Its errors never quote the output.
+func Decode[T any](out []byte, err error) (T, error) {
+	var value T
+	if err != nil {
+		return value, err
+	}
+	// Ceph prints a float that is not finite bare, which is not JSON.
+	text := notFinite.Replace(string(out))
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		return value, fmt.Errorf("reading Ceph's answer as %T: %w", value, err)
+	}
+	return value, nil
+}
+
+var notFinite = strings.NewReplacer(`":inf,`, `":null,`, `":inf}`, `":null}`, `":nan,`, `":null,`, `":-nan,`, `":null,`, `":nan}`, `":null}`, `":-nan}`, `":null}`)

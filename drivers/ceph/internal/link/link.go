@@ -1,0 +1,172 @@
+// Package link holds connections to Ceph and sends commands over them.
+package link
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/ceph/go-ceph/rados"
+
+	"keelson.dev/keelson/kit"
+)
+
+// ReasonUnreachable is the reason for waiting while there is no connection.
+const ReasonUnreachable = "NoQuorum"
+
+// Link is a connection that is made, and made again, in the background. While there is none its calls
+// return at once, so a cluster that is down holds up nobody.
+type Link struct {
+	ctx  context.Context
+	stop context.CancelFunc
+
+	mu      sync.Mutex
+	targets []Target
+	session *session
+	dialing bool
+	// first is closed when the first attempt to connect has ended.
+	first chan struct{}
+	why   error
+}
+
+type session struct {
+	conn  *rados.Conn
+	key   string
+	users sync.WaitGroup
+}
+
+// New returns a Link that connects when it is first used.
+func New() *Link {
+	ctx, stop := context.WithCancel(context.Background())
+	return &Link{ctx: ctx, stop: stop, first: make(chan struct{}), why: errors.New("connecting to the monitors")}
+}
+
+// Aim sets the targets of the next connection, which are tried in order.
+func (l *Link) Aim(targets ...Target) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.targets = targets
+}
+
+// Key returns the key that the connection was made with, or nothing if there is no connection.
+func (l *Link) Key() string {
+	s, err := l.acquire()
+	if err != nil {
+		return ""
+	}
+	defer s.users.Done()
+	return s.key
+}
+
+// Use calls work with the connection, which stays open until it returns.
+func (l *Link) Use(work func(*rados.Conn) error) error {
+	s, err := l.acquire()
+	if err != nil {
+		return err
+	}
+	defer s.users.Done()
+	err = work(s.conn)
+	// ESHUTDOWN is how Ceph says that this client has been blocklisted.
+	if errors.Is(err, errNoAnswer) || Errno(err) == syscall.ESHUTDOWN {
+		l.retire(s)
+		return unreachable(err)
+	}
+	return err
+}
+
+func unreachable(why error) error {
+	return kit.Waiting(ReasonUnreachable, "Ceph cannot be reached: %v", why)
+}
+
+// firstGrace spares a healthy cluster from being reported as unreachable each time the operator starts.
+const firstGrace = 2 * time.Second
+
+func (l *Link) acquire() (*session, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.session == nil && !l.dialing && l.ctx.Err() == nil {
+		l.dialing = true
+		go l.dial()
+	}
+	if first := l.first; first != nil {
+		l.mu.Unlock()
+		select {
+		case <-first:
+		case <-time.After(firstGrace):
+		}
+		l.mu.Lock()
+	}
+	if l.session == nil {
+		return nil, unreachable(l.why)
+	}
+	l.session.users.Add(1)
+	return l.session, nil
+}
+
+func (l *Link) dial() {
+	started := time.Now()
+	for l.ctx.Err() == nil {
+		l.mu.Lock()
+		targets := l.targets
+		l.mu.Unlock()
+		s, err := dialAny(l.ctx, targets)
+
+		l.mu.Lock()
+		l.session, l.why, l.dialing = s, err, s == nil
+		if l.first != nil {
+			close(l.first)
+			l.first = nil
+		}
+		l.mu.Unlock()
+		if s != nil {
+			if l.ctx.Err() != nil {
+				l.retire(s)
+			}
+			return
+		}
+		select {
+		case <-l.ctx.Done():
+		case <-time.After(min(100*time.Millisecond+time.Since(started)/50, 2*time.Second)):
+		}
+	}
+}
+
+func dialAny(ctx context.Context, targets []Target) (*session, error) {
+	err := errors.New("the cluster has no monitor")
+	for _, target := range targets {
+		var conn *rados.Conn
+		if conn, err = Dial(ctx, target, Timeouts...); err == nil {
+			return &session{conn: conn, key: target.Key}, nil
+		}
+		if Errno(err) == 0 {
+			// The monitors did not get as far as judging the key.
+			break
+		}
+	}
+	return nil, err
+}
+
+// retire takes a session out of use, and shuts it down when its last user has returned.
+func (l *Link) retire(s *session) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s == nil || l.session != s {
+		return
+	}
+	l.session, l.why = nil, errNoAnswer
+	go func() {
+		s.users.Wait()
+		s.conn.Shutdown()
+	}()
+}
+
+// Close ends the connection for good.
+func (l *Link) Close() {
+	l.stop()
+	l.mu.Lock()
+	s := l.session
+	l.mu.Unlock()
+	l.retire(s)
+}

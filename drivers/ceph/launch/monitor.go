@@ -1,0 +1,155 @@
+package launch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+)
+
+const (
+	adminKeyring  = confDir + "/keyring"
+	oldestRelease = 18
+)
+
+func (l *launcher) prepareMonitor() ([]string, error) {
+	keyring := KeyringFile
+	if _, err := os.Stat(filepath.Join(FilesDir, OldKeyringFile)); err == nil && !knowsNewKeys() {
+		keyring = OldKeyringFile
+	}
+	if err := errors.Join(l.install(keyring, adminKeyring), keepIdentity(FilesDir, StateDir)); err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(StateDir, "mon-"+l.ID)
+	address := []string{"--public-addrv", cephx.Vector(l.Monitor.Address)}
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		if err := l.makeStore(dir, address); err != nil {
+			return nil, err
+		}
+	}
+	return append(address, "--mon-data", dir), l.own(dir)
+}
+
+func knowsNewKeys() bool {
+	// The tool exits with an error after printing its help.
+	help, _ := exec.Command("monmaptool", "--help").CombinedOutput()
+	return bytes.Contains(help, []byte("--auth-allowed-ciphers"))
+}
+
+// makeStore builds the store beside its place and moves it there whole.
+func (l *launcher) makeStore(dir string, address []string) error {
+	monmap, unfinished := filepath.Join(runDir, "monmap"), dir+".new"
+	getMap := l.fetchMap
+	if len(l.Monitor.Founders) > 0 {
+		getMap = l.firstMap
+	}
+	if err := getMap(monmap); err != nil {
+		return err
+	}
+	if err := errors.Join(os.RemoveAll(unfinished), l.mkdir(unfinished)); err != nil {
+		return err
+	}
+	args := append([]string{"--mkfs", "--mon-data", unfinished, "--monmap", monmap, "--keyring", adminKeyring}, address...)
+	if _, err := run("ceph-mon", append(args, l.commonArgs()...)...); err != nil {
+		return err
+	}
+	if err := syncTree(unfinished); err != nil {
+		return err
+	}
+	if err := unix.Renameat2(unix.AT_FDCWD, unfinished, unix.AT_FDCWD, dir, unix.RENAME_NOREPLACE); err != nil {
+		return fmt.Errorf("moving the new store into place: %w", err)
+	}
+	return syncDir(StateDir)
+}
+
+func syncTree(dir string) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return syncDir(path)
+	})
+}
+
+var versionLine = regexp.MustCompile(`ceph version (\d+)\.`)
+
+func (l *launcher) firstMap(path string) error {
+	out, err := run("ceph-mon", "--version")
+	if err != nil {
+		return err
+	}
+	match := versionLine.FindStringSubmatch(out)
+	if match == nil {
+		return errors.New("ceph-mon does not say its version")
+	}
+	if release, _ := strconv.Atoi(match[1]); release < oldestRelease {
+		return fmt.Errorf("the image has Ceph %d; Keelson needs %d or later", release, oldestRelease)
+	}
+	args := []string{"--create", "--clobber", "--fsid", l.FSID, "--enable-all-features", "--set-min-mon-release", match[1]}
+	for _, founder := range l.Monitor.Founders {
+		args = append(args, "--addv", founder.Name, cephx.Vector(founder.Address))
+	}
+	_, err = run("monmaptool", append(args, path)...)
+	return err
+}
+
+// fetchMap waits here, because a container that keeps exiting is restarted ever more slowly.
+func (l *launcher) fetchMap(path string) error {
+	for {
+		if _, err := run("ceph", "--connect-timeout", "10", "mon", "getmap", "-o", path); err == nil {
+			return nil
+		}
+		log.Print("This monitor has no store and can only join a quorum; waiting for one")
+		time.Sleep(2 * time.Second)
+	}
+}
+
+// keepIdentity copies the cluster's identity to the node, unless the node keeps another's there.
+func keepIdentity(filesDir, stateDir string) error {
+	type header struct {
+		ID string `json:"id"`
+	}
+	var ours, kept header
+	data, err := os.ReadFile(filepath.Join(filesDir, IdentityFile))
+	if err != nil {
+		return err
+	}
+	if json.Unmarshal(data, &ours) != nil {
+		return errors.New("the identity in the monitor's Secret is damaged")
+	}
+	path := filepath.Join(stateDir, IdentityFile)
+	old, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case json.Unmarshal(old, &kept) != nil:
+		return fmt.Errorf("%s in this node's state folder is damaged; move it away to have it written again", IdentityFile)
+	case kept.ID != ours.ID:
+		return fmt.Errorf("this node's state folder belongs to cluster %s, not to %s; move it away, or adopt that cluster", kept.ID, ours.ID)
+	case bytes.Equal(old, data):
+		return nil
+	}
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	if err := syncDir(path + ".new"); err != nil {
+		return err
+	}
+	if err := os.Rename(path+".new", path); err != nil {
+		return err
+	}
+	return syncDir(stateDir)
+}

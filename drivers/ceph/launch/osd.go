@@ -1,0 +1,201 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/drivers/ceph/bluestore"
+)
+
+// blockNode lies in the container's own /dev, so giving it to the ceph user changes nothing on the node.
+const blockNode = "/dev/keelson-block"
+
+func (l *launcher) prepareOSD() ([]string, error) {
+	find := l.findDisk
+	if l.OSD.Directory {
+		find = l.findFile
+	}
+	path, err := find()
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Chown(path, l.uid, l.gid), l.prepareDataDir()); err != nil {
+		return nil, err
+	}
+	label, err := readLabel(path)
+	if err != nil {
+		return nil, err
+	}
+	format, err := l.mayFormat(label)
+	if err != nil {
+		return nil, err
+	}
+	if format {
+		err = l.format(path)
+	} else {
+		_, err = run("ceph-bluestore-tool", "prime-osd-dir", "--no-mon-config", "--dev", path, "--path", l.dataDir())
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Priming wrote files as root, and a keyring with the key that the OSD was made with.
+	if err := errors.Join(l.linkBlock(path), l.prepareDataDir(), os.Chown(l.dataDir(), 0, 0), l.own(l.dataDir())); err != nil {
+		return nil, err
+	}
+	var args []string
+	if address := l.addressArgs(); len(address) > 0 {
+		args = []string{"--cluster-addr", address[len(address)-1]}
+	}
+	return args, nil
+}
+
+// mayFormat needs both the device and the monitors to say that this OSD has never held anything.
+func (p *Plan) mayFormat(label *blockdev.Label) (bool, error) {
+	switch {
+	case label == nil || label.DeviceID != p.OSD.UUID:
+		return false, fmt.Errorf("the device does not carry the label of osd.%s (%s); it is left as it is", p.ID, p.OSD.UUID)
+	case label.ClusterID != "" && label.ClusterID != p.FSID:
+		return false, fmt.Errorf("the device belongs to cluster %s; it is left as it is", label.ClusterID)
+	case label.Formatted:
+		return false, nil
+	case !p.OSD.New:
+		return false, fmt.Errorf("osd.%s has held data, but its device's label says that it was never finished; it is left as it is", p.ID)
+	}
+	return true, nil
+}
+
+func (l *launcher) linkBlock(path string) error {
+	link := filepath.Join(l.dataDir(), "block")
+	if err := os.Remove(link); err != nil && !os.IsNotExist(err) {
+		return err
+	}
+	return os.Symlink(path, link)
+}
+
+func (l *launcher) format(path string) error {
+	key := filepath.Join(runDir, KeyFile)
+	if err := errors.Join(l.resetToClaim(path), l.linkBlock(path), l.install(KeyFile, key)); err != nil {
+		return err
+	}
+	_, err := run("ceph-osd", append(l.commonArgs(), "--mkfs", "--no-mon-config", "--osd-objectstore", "bluestore",
+		"--osd-uuid", l.OSD.UUID, "--keyfile", key, "--osdspec-affinity", bluestore.Affinity(l.Cluster))...)
+	return errors.Join(err, os.Remove(key))
+}
+
+// resetToClaim removes the traces of a format that was cut short. The claim goes back first, so that
+// the device is never without an owner.
+func (l *launcher) resetToClaim(path string) (err error) {
+	// On a block device, O_EXCL fails if anybody else has it; on a file it does nothing.
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_EXCL|os.O_SYNC, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	device, err := blockdev.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, device.Close()) }()
+	if started, err := bluestore.Read(device, device.Size()); started == nil || err != nil {
+		return err
+	}
+	claim, err := blockdev.EncodeClaim(blockdev.Label{Cluster: l.Cluster, ClusterID: l.FSID, DeviceID: l.OSD.UUID})
+	if err != nil {
+		return err
+	}
+	if _, err := f.WriteAt(claim, 0); err != nil {
+		return err
+	}
+	for _, region := range blockdev.Regions(device.Size()) {
+		start := max(region.Offset, blockdev.ClaimSize)
+		if _, err := f.WriteAt(make([]byte, region.Offset+region.Size-start), start); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readLabel(path string) (*blockdev.Label, error) {
+	device, err := blockdev.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	label, err := blockdev.Identify(device, device.Size(), bluestore.Identify)
+	return label, errors.Join(err, device.Close())
+}
+
+func (l *launcher) findFile() (string, error) {
+	return filepath.Join(DirectoryDir, BlockFile), os.Chown(DirectoryDir, l.uid, l.gid)
+}
+
+// findDisk finds the OSD's disk by its label, whatever the kernel calls it today. It waits here for a
+// disk that is missing, because a container that keeps exiting is restarted ever more slowly.
+func (l *launcher) findDisk() (string, error) {
+	for attempt := 0; ; attempt++ {
+		devices, err := blockdev.List(DevDir, "/sys")
+		if err != nil {
+			return "", err
+		}
+		device, err := chooseDevice(labelled(devices, l.OSD.UUID))
+		if err != nil {
+			return "", err
+		}
+		if device != nil {
+			return blockNode, unix.Mknod(blockNode, unix.S_IFBLK|0o600, int(device.Number))
+		}
+		if attempt%30 == 0 {
+			log.Printf("Waiting for the disk with the label %s", l.OSD.UUID)
+		}
+		time.Sleep(2 * time.Second)
+	}
+}
+
+// labelled reads the devices side by side, and gives up on any that hangs.
+func labelled(devices []blockdev.Device, uuid string) []blockdev.Device {
+	results := make(chan *blockdev.Device, len(devices))
+	for _, device := range devices {
+		go func() {
+			if label, err := readLabel(device.Path); err == nil && label != nil && label.DeviceID == uuid {
+				results <- &device
+			} else {
+				results <- nil
+			}
+		}()
+	}
+	var found []blockdev.Device
+	timeout := time.After(10 * time.Second)
+	for range devices {
+		select {
+		case device := <-results:
+			if device != nil {
+				found = append(found, *device)
+			}
+		case <-timeout:
+			return found
+		}
+	}
+	return found
+}
+
+// chooseDevice picks among devices with one label: the top of a stack, and any path to one disk. Two
+// disks with one label mean that one is a copy, and only a person can say which is current.
+func chooseDevice(found []blockdev.Device) (*blockdev.Device, error) {
+	found = slices.DeleteFunc(found, func(d blockdev.Device) bool { return len(d.Holders) > 0 })
+	if len(found) == 0 {
+		return nil, nil
+	}
+	for _, other := range found[1:] {
+		if other.WWID == "" || other.WWID != found[0].WWID || other.Start != found[0].Start {
+			return nil, fmt.Errorf("%s and %s carry the same label; detach the one that is a copy", found[0].Name, other.Name)
+		}
+	}
+	return &found[0], nil
+}

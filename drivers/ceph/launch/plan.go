@@ -1,0 +1,95 @@
+// Package launch runs inside a daemon's container: it prepares what the daemon needs and then becomes
+// the daemon. It assumes nothing of the image but that Ceph's programs are on PATH.
+package launch
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Paths in a daemon's container. The first two are the driver contract's, which this package does not
+// import, to stay small.
+const (
+	FilesDir = "/keelson/files"
+	StateDir = "/keelson/state"
+	// DevDir is the node's /dev, for an OSD on a disk.
+	DevDir = "/keelson/dev"
+	// DirectoryDir is the folder of an OSD on a directory.
+	DirectoryDir = "/keelson/directory"
+)
+
+// Names of files.
+const (
+	PlanFile     = "launch.json"
+	ConfFile     = "ceph.conf"
+	KeyringFile  = "keyring"
+	IdentityFile = "identity.json"
+	// OldKeyringFile stands in for KeyringFile at a cluster's first start, if its image knows only AES keys.
+	OldKeyringFile = "keyring.aes"
+	// KeyFile holds an OSD's bare key, for its label.
+	KeyFile = "key"
+	// BlockFile is an OSD's data in its folder.
+	BlockFile = "block"
+)
+
+// EnvAddress is the variable that holds the pod's address.
+const EnvAddress = "POD_IP"
+
+// Format is the version of Plan. A helper must read every earlier one: it is replaced before the files are.
+const Format = 1
+
+// Plan says what to start.
+type Plan struct {
+	Format  int    `json:"format"`
+	Cluster string `json:"cluster"`
+	FSID    string `json:"fsid"`
+	Type    string `json:"type"`
+	ID      string `json:"id"`
+	// Args are given to the daemon after those that every daemon gets.
+	Args []string `json:"args,omitempty"`
+
+	Monitor *Monitor `json:"monitor,omitempty"`
+	OSD     *OSD     `json:"osd,omitempty"`
+}
+
+// Monitor is the part of a Plan for a monitor.
+type Monitor struct {
+	Address string `json:"address"`
+	// Founders make up the first monitor map. Once the cluster has had a quorum there are none, and a
+	// monitor without a store can only join that quorum: two such could otherwise form an empty one.
+	Founders []Founder `json:"founders,omitempty"`
+}
+
+// Founder is one monitor of the first map.
+type Founder struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+// OSD is the part of a Plan for an OSD.
+type OSD struct {
+	UUID      string `json:"uuid"`
+	Directory bool   `json:"directory,omitempty"`
+	// New is true until the OSD has been up once. Only then may its device be formatted.
+	New bool `json:"new,omitempty"`
+}
+
+func readPlan() (*Plan, error) {
+	text, err := os.ReadFile(filepath.Join(FilesDir, PlanFile))
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{}
+	if err := json.Unmarshal(text, plan); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", PlanFile, err)
+	}
+	if plan.Format > Format {
+		return nil, fmt.Errorf("%s has format %d and this node's helper reads up to %d: the agent has yet to be upgraded", PlanFile, plan.Format, Format)
+	}
+	return plan, nil
+}
+
+// FolderIn is the folder that a cluster's OSD has in one of a node's directories.
+func FolderIn(directory, cluster string) string { return filepath.Join(directory, "keelson-"+cluster) }

@@ -1,0 +1,172 @@
+package launch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log"
+	"net/netip"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+const (
+	confDir = "/etc/ceph"
+	runDir  = "/run/ceph"
+	socket  = runDir + "/daemon.asok"
+	// startedFile tells the liveness probe that the daemon, and no longer this program, is running.
+	startedFile = runDir + "/started"
+)
+
+// launcher holds what the preparation of every daemon needs.
+type launcher struct {
+	*Plan
+	// The ceph user's numbers differ between distributions.
+	uid, gid int
+}
+
+// Start prepares the daemon that the plan describes and replaces this process with it.
+func Start() error {
+	plan, err := readPlan()
+	if err != nil {
+		return err
+	}
+	l := &launcher{Plan: plan}
+	program, err := exec.LookPath("ceph-" + l.Type)
+	if err != nil {
+		return fmt.Errorf("the image has no ceph-%s: spec.image must be a Ceph image", l.Type)
+	}
+	if err := l.prepareContainer(); err != nil {
+		return err
+	}
+	var args []string
+	switch {
+	case l.Monitor != nil:
+		args, err = l.prepareMonitor()
+	case l.OSD != nil:
+		args, err = l.prepareOSD()
+	default:
+		err = l.prepareDataDir()
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(startedFile, nil, 0o644); err != nil {
+		return err
+	}
+	args = slices.Concat([]string{program, "--foreground", "--admin-socket", socket}, l.commonArgs(), l.addressArgs(), args, l.Args)
+	return syscall.Exec(program, args, os.Environ())
+}
+
+func (l *launcher) prepareContainer() error {
+	account, err := user.Lookup("ceph")
+	if err != nil {
+		return fmt.Errorf("the image has no user ceph: %w", err)
+	}
+	if l.uid, err = strconv.Atoi(account.Uid); err != nil {
+		return err
+	}
+	if l.gid, err = strconv.Atoi(account.Gid); err != nil {
+		return err
+	}
+	// Debian's build looks for its object classes relative to the working directory.
+	if err := errors.Join(os.Chdir("/"), os.MkdirAll(confDir, 0o755), l.mkdir(runDir)); err != nil {
+		return err
+	}
+	return l.install(ConfFile, filepath.Join(confDir, ConfFile))
+}
+
+// commonArgs change defaults, which an administrator's own settings still override.
+func (l *launcher) commonArgs() []string {
+	return []string{
+		"--id", l.ID, "--setuser", "ceph", "--setgroup", "ceph",
+		"--default-log-to-file=false", "--default-log-to-stderr=true", "--default-mon-cluster-log-to-file=false",
+		"--default-ms-bind-msgr1=false",
+	}
+}
+
+func (l *launcher) addressArgs() []string {
+	address, err := netip.ParseAddr(os.Getenv(EnvAddress))
+	if err != nil {
+		return nil
+	}
+	var args []string
+	if address.Is6() {
+		args = []string{"--ms-bind-ipv6=true", "--ms-bind-ipv4=false"}
+	}
+	if l.Monitor == nil {
+		args = append(args, "--public-addr", netip.AddrPortFrom(address, 0).String())
+	}
+	return args
+}
+
+// dataDir is where Ceph looks by default. It lies in the container and starts empty each time.
+func (l *launcher) dataDir() string { return filepath.Join("/var/lib/ceph", l.Type, "ceph-"+l.ID) }
+
+func (l *launcher) prepareDataDir() error {
+	if err := l.mkdir(l.dataDir()); err != nil {
+		return err
+	}
+	return l.install(KeyringFile, filepath.Join(l.dataDir(), KeyringFile))
+}
+
+func (l *launcher) mkdir(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Chown(dir, l.uid, l.gid)
+}
+
+// install copies one of the daemon's files to where the ceph user can read it.
+func (l *launcher) install(name, path string) error {
+	data, err := os.ReadFile(filepath.Join(FilesDir, name))
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		return err
+	}
+	return os.Chown(path, l.uid, l.gid)
+}
+
+// own gives a tree to the ceph user. The top goes last, so a tree whose top is right is right throughout.
+func (l *launcher) own(dir string) error {
+	info, err := os.Stat(dir)
+	if err != nil || int(info.Sys().(*syscall.Stat_t).Uid) == l.uid {
+		return err
+	}
+	if err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || path == dir {
+			return err
+		}
+		return os.Lchown(path, l.uid, l.gid)
+	}); err != nil {
+		return err
+	}
+	return os.Chown(dir, l.uid, l.gid)
+}
+
+// run runs one of Ceph's programs. Its output goes to the log and never into the error, which reaches status.
+func run(program string, args ...string) (string, error) {
+	out, err := exec.Command(program, args...).CombinedOutput()
+	if err != nil {
+		log.Printf("%s %s:\n%s", program, strings.Join(args, " "), bytes.TrimSpace(out))
+		return string(out), fmt.Errorf("%s failed: %w", program, err)
+	}
+	return string(out), nil
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

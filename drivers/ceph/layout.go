@@ -1,0 +1,150 @@
+package ceph
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/kit"
+)
+
+// poolPlan is one of Ceph's pools as it should be.
+type poolPlan struct {
+	name, application string
+	// Either replicas or erasure is set.
+	replicas    int
+	erasure     *v1alpha1.ErasureCoding
+	domain      v1alpha1.FailureDomain
+	class       string
+	quota       int64
+	compression string
+	// pgs is the first number of placement groups, and the least that the autoscaler may leave.
+	pgs, maxPGs int
+}
+
+// dataPlan turns a layout into the plan of the pool that holds the data.
+func dataPlan(name, application string, layout v1alpha1.Layout) poolPlan {
+	plan := poolPlan{name: name, application: application, erasure: layout.ErasureCoded, domain: layout.FailureDomain, class: string(layout.DeviceClass)}
+	if plan.erasure == nil {
+		plan.replicas = int(cmp.Or(layout.Replicas, v1alpha1.DefaultReplicas))
+	}
+	if layout.Quota != nil {
+		plan.quota = layout.Quota.Value()
+	}
+	if layout.Compression != "none" {
+		plan.compression = layout.Compression
+	}
+	return plan
+}
+
+// companion plans a replicated pool for the metadata of this one, which survives as many losses.
+func (p poolPlan) companion(name string) poolPlan {
+	replicas := p.replicas
+	if p.erasure != nil {
+		replicas = max(int(p.erasure.CodingChunks)+1, v1alpha1.DefaultReplicas)
+	}
+	return poolPlan{name: name, application: p.application, replicas: replicas, domain: p.domain, class: p.class, pgs: fewestPGs}
+}
+
+// width is the number of failure domains that the pool needs.
+func (p poolPlan) width() int {
+	if p.erasure != nil {
+		return int(p.erasure.DataChunks + p.erasure.CodingChunks)
+	}
+	return p.replicas
+}
+
+// minSize is Ceph's own default: the fewest copies or chunks with which the pool still takes writes.
+func (p poolPlan) minSize() int {
+	if p.erasure != nil {
+		return int(p.erasure.DataChunks + min(1, p.erasure.CodingChunks-1))
+	}
+	return p.replicas - p.replicas/2
+}
+
+// ruleName names the CRUSH rule, and the erasure-code profile, that pools of one shape share.
+func (p poolPlan) ruleName() string {
+	parts := []string{"keelson", crushType(p.domain)}
+	if p.erasure != nil {
+		parts[0] += fmt.Sprintf("_k%dm%d", p.erasure.DataChunks, p.erasure.CodingChunks)
+	}
+	if p.class != "" {
+		parts = append(parts, p.class)
+	}
+	return strings.Join(parts, "_")
+}
+
+const fewestPGs = 8
+
+// firstPGs gives each OSD about twelve placement groups: enough to spread a new pool over all of them,
+// and few enough that twenty pools stay under Ceph's limit of 250. The autoscaler adds more with the data.
+func firstPGs(osds, width int) int {
+	return 1 << (bits.Len(uint(max(osds*12/width, fewestPGs))) - 1)
+}
+
+// checkTopology refuses a pool that could never be whole, with the numbers and what would work.
+func (p poolPlan) checkTopology(crush *crushMap) error {
+	if p.quota < 0 {
+		return kit.Stalled("InvalidSpec", "spec.quota cannot be negative")
+	}
+	counts := crush.domains(p.class)
+	domain := crushType(p.domain)
+	need, have := p.width(), counts[domain]
+	if have >= need {
+		return nil
+	}
+	what := fmt.Sprintf("%d replicas need", need)
+	if p.erasure != nil {
+		what = fmt.Sprintf("%d+%d chunks need", p.erasure.DataChunks, p.erasure.CodingChunks)
+	} else if need == 1 {
+		what = "1 replica needs"
+	}
+	problem := fmt.Sprintf("%s %s, and the cluster has %d", what, plural(need, domainOf(domain)), have)
+	if p.class != "" {
+		problem += " with disks of class " + p.class
+	}
+	return kit.Stalled(driver.ReasonTopology, "%s. %s", problem, strings.Join(p.alternatives(crush, counts), ", or "))
+}
+
+func (p poolPlan) alternatives(crush *crushMap, counts map[string]int) []string {
+	domain := crushType(p.domain)
+	need, have := p.width(), counts[domain]
+	ways := []string{"Add " + plural(need-have, domainOf(domain))}
+	switch p.domain {
+	case v1alpha1.DomainZone:
+		ways[0] += " (the node label topology.kubernetes.io/zone)"
+	case v1alpha1.DomainRack:
+		ways[0] += " (the node label " + v1alpha1.LabelRack + ")"
+	}
+	if classes := crush.classes(); p.class != "" && counts["osd"] == 0 && len(classes) > 0 {
+		return append(ways, "use a deviceClass that exists: "+strings.Join(classes, ", "))
+	}
+	for _, smaller := range []string{"rack", "host", "osd"} {
+		if counts[smaller] >= need {
+			ways = append(ways, "set failureDomain: "+domainOf(smaller))
+			break
+		}
+	}
+	switch {
+	case p.erasure != nil && have >= 3:
+		coding := min(int(p.erasure.CodingChunks), have-2)
+		ways = append(ways, fmt.Sprintf("make it anew with dataChunks: %d and codingChunks: %d", have-coding, coding))
+	case p.erasure != nil && have == 2:
+		ways = append(ways, "make it anew with replicas: 2")
+	case have >= 2:
+		ways = append(ways, fmt.Sprintf("set replicas: %d", have))
+	case have == 1 && p.erasure == nil:
+		ways = append(ways, "set replicas: 1 with allowNoRedundancy: true")
+	}
+	return ways
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

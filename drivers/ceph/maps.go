@@ -1,0 +1,159 @@
+package ceph
+
+import (
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+// The parts of Ceph's answers that the driver reads.
+
+type monMap struct {
+	Mons   []monMapEntry `json:"mons"`
+	Quorum []int         `json:"quorum"`
+	// AllowedCiphers is absent before Ceph had a second type of key.
+	AllowedCiphers []struct {
+		Name string `json:"name"`
+	} `json:"auth_allowed_ciphers"`
+}
+
+type monMapEntry struct {
+	Rank      int    `json:"rank"`
+	Name      string `json:"name"`
+	Addresses struct {
+		Vector []struct {
+			Address string `json:"addr"`
+		} `json:"addrvec"`
+	} `json:"public_addrs"`
+}
+
+func (m monMapEntry) address() string {
+	if len(m.Addresses.Vector) == 0 {
+		return ""
+	}
+	return m.Addresses.Vector[0].Address
+}
+
+func (m *monMap) inQuorum(name string) bool {
+	return slices.ContainsFunc(m.Mons, func(e monMapEntry) bool { return e.Name == name && slices.Contains(m.Quorum, e.Rank) })
+}
+
+func (s *system) monMap() (*monMap, error) {
+	return read[monMap](s, s.link.Mon, link.Command{Prefix: "mon dump"})
+}
+
+type mgrStat struct {
+	Available bool   `json:"available"`
+	Active    string `json:"active_name"`
+	Standbys  int    `json:"num_standby"`
+}
+
+// serves can be exact because there are at most two managers.
+func (m *mgrStat) serves(name string) bool {
+	if m.Active == name {
+		return m.Available
+	}
+	return m.Standbys > 0
+}
+
+func (s *system) mgrStat() (*mgrStat, error) {
+	return read[mgrStat](s, s.link.Mon, link.Command{Prefix: "mgr stat"})
+}
+
+// mgr sends a command to the manager. Without one, the command would wait out its whole time limit.
+func (s *system) mgr(command link.Command) ([]byte, error) {
+	if stat, err := s.mgrStat(); err != nil {
+		return nil, err
+	} else if !stat.Available {
+		return nil, kit.Waiting(reasonNoManager, "Waiting for one of Ceph's managers to become active")
+	}
+	return s.link.Mgr(command)
+}
+
+const reasonNoManager = "NoManager"
+
+type osdMap struct {
+	OSDs  []osdInfo  `json:"osds"`
+	Pools []poolInfo `json:"pools"`
+}
+
+type osdInfo struct {
+	ID     int    `json:"osd"`
+	UUID   string `json:"uuid"`
+	Up     int    `json:"up"`
+	UpFrom int    `json:"up_from"`
+}
+
+type poolInfo struct {
+	ID        int64  `json:"pool"`
+	Name      string `json:"pool_name"`
+	Type      int    `json:"type"`
+	Flags     string `json:"flags_names"`
+	Size      int    `json:"size"`
+	MinSize   int    `json:"min_size"`
+	Rule      int    `json:"crush_rule"`
+	PGs       int    `json:"pg_num"`
+	Quota     int64  `json:"quota_max_bytes"`
+	ECProfile string `json:"erasure_code_profile"`
+	Options   struct {
+		CompressionMode      string `json:"compression_mode"`
+		CompressionAlgorithm string `json:"compression_algorithm"`
+	} `json:"options"`
+	Applications map[string]struct{} `json:"application_metadata"`
+}
+
+func (p *poolInfo) erasureCoded() bool { return p.Type == 3 }
+
+func (p *poolInfo) hasFlag(flag string) bool {
+	return slices.Contains(strings.Split(p.Flags, ","), flag)
+}
+
+func (m *osdMap) osd(uuid string) *osdInfo {
+	return find(m.OSDs, func(o *osdInfo) bool { return o.UUID == uuid })
+}
+
+func (m *osdMap) pool(name string) *poolInfo {
+	return find(m.Pools, func(p *poolInfo) bool { return p.Name == name })
+}
+
+func (s *system) osdMap() (*osdMap, error) {
+	return read[osdMap](s, s.link.Mon, link.Command{Prefix: "osd dump"})
+}
+
+type usage struct {
+	Pools []poolUsage `json:"pools"`
+}
+
+type poolUsage struct {
+	Name  string `json:"name"`
+	Stats struct {
+		Stored    int64 `json:"stored"`
+		Available int64 `json:"max_avail"`
+	} `json:"stats"`
+}
+
+func (s *system) usage() (*usage, error) {
+	return read[usage](s, s.link.Mon, link.Command{Prefix: "df"})
+}
+
+type pgStates struct {
+	PGs []struct {
+		ID    string `json:"pgid"`
+		State string `json:"state"`
+	} `json:"pg_stats"`
+}
+
+func (s *system) pgStates() (*pgStates, error) {
+	return read[pgStates](s, s.mgr, link.Command{Prefix: "pg dump", Dump: []string{"pgs_brief"}})
+}
+
+func find[T any](items []T, match func(*T) bool) *T {
+	for i := range items {
+		if match(&items[i]) {
+			return &items[i]
+		}
+	}
+	return nil
+}

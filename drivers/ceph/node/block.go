@@ -1,0 +1,81 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/access"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/drivers/ceph/internal/writer"
+)
+
+// devDir holds an entry for each mapped volume, which a node without udev would otherwise lack. The
+// entry exists only while its device belongs to that volume.
+const devDir = "/dev/keelson"
+
+func devicePath(m driver.Mount) string { return filepath.Join(devDir, m.Name) }
+
+func makeDevice(path string, number uint64) error {
+	if err := os.MkdirAll(devDir, 0o755); err != nil {
+		return err
+	}
+	if err := removeIfThere(path); err != nil {
+		return err
+	}
+	return unix.Mknod(path, unix.S_IFBLK|0o600, int(number))
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func attachmentOf(m driver.Mount) writer.Attachment {
+	return writer.Attachment{ID: m.Attachment, Node: m.Node}
+}
+
+func targetOf(a access.Access) link.Target {
+	return link.Target{Monitors: a.Monitors, User: a.User, Key: a.Key}
+}
+
+// Map implements driver.BlockClient.
+func (d Driver) Map(ctx context.Context, m driver.Mount) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, mountTimeout)
+	defer cancel()
+	if isKernel(m) {
+		return devicePath(m), mapKernel(ctx, m)
+	}
+	return devicePath(m), d.mapUserspace(ctx, m)
+}
+
+// Refresh implements driver.BlockClient.
+func (Driver) Refresh(_ context.Context, m driver.Mount) error {
+	if isKernel(m) {
+		return refreshKernel(m)
+	}
+	return refreshUserspace(m)
+}
+
+// CheckMap implements driver.BlockClient.
+func (Driver) CheckMap(m driver.Mount) error {
+	if isKernel(m) {
+		return checkKernel(m)
+	}
+	return checkProcess(m)
+}
+
+// Unmap implements driver.BlockClient.
+func (Driver) Unmap(ctx context.Context, m driver.Mount, force bool) error {
+	if isKernel(m) {
+		return unmapKernel(ctx, m, force)
+	}
+	return unmapUserspace(ctx, m, force)
+}

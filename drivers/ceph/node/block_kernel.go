@@ -1,0 +1,157 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ceph/go-ceph/rados"
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/access"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/drivers/ceph/internal/writer"
+)
+
+// rbdBus is the rbd module's interface; see the kernel's Documentation/ABI/testing/sysfs-bus-rbd.
+const rbdBus = "/sys/bus/rbd"
+
+// withLock connects for as long as it takes to work on the volume's writer lock.
+func withLock(ctx context.Context, m driver.Mount, a access.Access, work func(*rados.Conn, writer.Image) error) error {
+	conn, err := link.Dial(ctx, targetOf(a), link.Timeouts...)
+	if err != nil {
+		return err
+	}
+	defer conn.Shutdown()
+	io, err := conn.OpenIOContext(m.Context[access.ContextPool])
+	if err != nil {
+		return err
+	}
+	defer io.Destroy()
+	lock, err := writer.Of(io, m.Name)
+	if err != nil {
+		return err
+	}
+	return work(conn, lock)
+}
+
+// mapKernel maps first and locks second, because the lock must name the kernel's client. Nobody knows of
+// the device until both are done.
+func mapKernel(ctx context.Context, m driver.Mount) error {
+	a, err := access.Decode(m.Access)
+	if err != nil {
+		return err
+	}
+	user, key, err := kernelLogin(a)
+	if err != nil {
+		return err
+	}
+	err = withLock(ctx, m, a, func(conn *rados.Conn, lock writer.Image) error {
+		// noshare gives the volume a client of its own, so that fencing it fences nothing else.
+		request := fmt.Sprintf("%s name=%s,secret=%s,ms_mode=prefer-crc,noshare,mount_timeout=15 %s %s -",
+			strings.Join(a.Monitors, ","), user, key, m.Context[access.ContextPool], m.Name)
+		if err := writeBus("add", request); err != nil {
+			return fmt.Errorf("the kernel refuses (its log says more): %w", err)
+		}
+		dir := findMapping(m)
+		if dir == "" {
+			return errors.New("the kernel has mapped the image, but does not list it")
+		}
+		if err := lock.Acquire(conn, attachmentOf(m), readAttribute(dir, "client_addr")); err != nil {
+			return fmt.Errorf("becoming the volume's writer: %w", err)
+		}
+		number, err := readDeviceNumber("/sys/block/rbd" + filepath.Base(dir) + "/dev")
+		if err != nil {
+			return err
+		}
+		if err := makeDevice(devicePath(m), number); err != nil {
+			return err
+		}
+		return dropCache(devicePath(m))
+	})
+	if err != nil {
+		return fmt.Errorf("mapping %s on node %s: %w", m.Name, m.Node, err)
+	}
+	return nil
+}
+
+// dropCache forgets what udev may have read while an earlier writer was still unfenced.
+func dropCache(path string) error {
+	device, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.IoctlSetInt(int(device.Fd()), unix.BLKFLSBUF, 0), device.Close())
+}
+
+// writeBus gives a request to the module. Its errors never quote the request, which may hold a key.
+func writeBus(verb, request string) error {
+	path := filepath.Join(rbdBus, verb+"_single_major")
+	if _, err := os.Stat(path); err != nil {
+		path = filepath.Join(rbdBus, verb)
+	}
+	return os.WriteFile(path, []byte(request), 0o200)
+}
+
+func readAttribute(dir, name string) string {
+	text, _ := os.ReadFile(filepath.Join(dir, name))
+	return strings.TrimSpace(string(text))
+}
+
+// findMapping returns the sysfs folder of the volume's mapping, or nothing. One that an administrator has
+// made with another key is not it.
+func findMapping(m driver.Mount) string {
+	// The pattern is valid.
+	dirs, _ := filepath.Glob(rbdBus + "/devices/*")
+	for _, dir := range dirs {
+		if readAttribute(dir, "name") == m.Name && readAttribute(dir, "pool") == m.Context[access.ContextPool] &&
+			strings.Contains(readAttribute(dir, "config_info"), " name=keelson.") {
+			return dir
+		}
+	}
+	return ""
+}
+
+func checkKernel(m driver.Mount) error {
+	if findMapping(m) == "" {
+		return errors.New("the kernel no longer has it mapped")
+	}
+	return nil
+}
+
+func refreshKernel(m driver.Mount) error {
+	if err := checkKernel(m); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(findMapping(m), "refresh"), []byte("1"), 0o200)
+}
+
+func unmapKernel(ctx context.Context, m driver.Mount, force bool) error {
+	dir := findMapping(m)
+	if dir == "" {
+		return removeIfThere(devicePath(m))
+	}
+	request := filepath.Base(dir)
+	if force {
+		request += " force"
+	}
+	err := writeBus("remove", request)
+	// udev opens a device for a moment after each change.
+	for attempt := 0; errors.Is(err, unix.EBUSY) && attempt < 20; attempt++ {
+		time.Sleep(100 * time.Millisecond)
+		err = writeBus("remove", request)
+	}
+	if err != nil {
+		return fmt.Errorf("the kernel does not unmap the volume: %w", err)
+	}
+	if a, err := access.Decode(m.Access); err == nil && !force {
+		// If this fails, the lock stays and detaching fences a client that is already gone, which does no harm.
+		_ = withLock(ctx, m, a, func(_ *rados.Conn, lock writer.Image) error { return lock.Release(attachmentOf(m)) })
+	}
+	return removeIfThere(devicePath(m))
+}

@@ -1,0 +1,128 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/detached"
+	"keelson.dev/keelson/drivers/ceph/internal/access"
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+)
+
+// MountFiles implements driver.FileClient.
+func (Driver) MountFiles(ctx context.Context, m driver.Mount, target string, options []string) error {
+	a, err := access.Decode(m.Access)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, mountTimeout)
+	defer cancel()
+	// Either client would take its whole time limit to fail, and not say why.
+	if err = link.Reach(ctx, a.Monitors); err == nil && isKernel(m) {
+		err = mountKernel(m, a, target, options)
+	} else if err == nil {
+		err = mountFUSE(ctx, m, a, target, options)
+	}
+	if err != nil {
+		return fmt.Errorf("mounting %s on node %s: %w", m.Name, m.Node, err)
+	}
+	return nil
+}
+
+// mountFlags are the options that mount(2) takes as flags, for any filesystem.
+var mountFlags = map[string]uintptr{
+	"defaults": 0, "rw": 0, "ro": unix.MS_RDONLY, "nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC,
+	"sync": unix.MS_SYNCHRONOUS, "dirsync": unix.MS_DIRSYNC, "noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME,
+	"relatime": unix.MS_RELATIME, "strictatime": unix.MS_STRICTATIME, "lazytime": unix.MS_LAZYTIME,
+}
+
+func splitOptions(options []string) (flags uintptr, rest []string) {
+	for option := range strings.SplitSeq(strings.Join(options, ","), ",") {
+		if flag, ok := mountFlags[option]; ok || option == "" {
+			flags |= flag
+		} else {
+			rest = append(rest, option)
+		}
+	}
+	return flags, rest
+}
+
+// mountKernel makes the system call itself, so that the key is in no program's arguments.
+func mountKernel(m driver.Mount, a access.Access, target string, options []string) error {
+	user, key, err := kernelLogin(a)
+	if err != nil {
+		return err
+	}
+	flags, rest := splitOptions(options)
+	data := append([]string{
+		"name=" + user, "secret=" + key, "mds_namespace=" + m.Parent, "ms_mode=prefer-crc", "mount_timeout=20",
+		// A client that was evicted while cut off comes back by itself, without the writes that it had cached.
+		"recover_session=clean",
+	}, rest...)
+	source := strings.Join(a.Monitors, ",") + ":" + m.Context[access.ContextPath]
+	if err := unix.Mount(source, target, "ceph", flags, strings.Join(data, ",")); err != nil {
+		return fmt.Errorf("the kernel refuses (its log says more): %w", err)
+	}
+	return nil
+}
+
+// fuseSettings keep ceph-fuse serving where it would give up: after an eviction, and when it cannot
+// run mount(8), whose image may be gone once the agent has been upgraded.
+const fuseSettings = `admin_socket = ""
+log_file = ""
+client_mount_timeout = 20
+client_reconnect_stale = true
+client_die_on_failed_dentry_invalidate = false
+client_die_on_failed_remount = false
+`
+
+func mountFUSE(ctx context.Context, m driver.Mount, a access.Access, target string, options []string) error {
+	conf, keyring := filepath.Join(m.Dir, "ceph.conf"), filepath.Join(m.Dir, "keyring")
+	if err := errors.Join(
+		os.WriteFile(conf, append(cephx.Conf(a.FSID, a.Monitors), fuseSettings...), 0o600),
+		os.WriteFile(keyring, cephx.Keyring(cephx.Entry{Entity: "client." + a.User, Key: a.Key}), 0o600),
+	); err != nil {
+		return err
+	}
+	flags, rest := splitOptions(options)
+	args := []string{"-f", "--id", a.User, "--conf", conf, "--keyring", keyring, "--client_fs", m.Parent, "-r", m.Context[access.ContextPath], target}
+	if len(rest) > 0 {
+		args = append(args, "-o", strings.Join(rest, ","))
+	}
+	if err := detached.Start(m.Dir, exec.Command("ceph-fuse", args...)); err != nil {
+		return err
+	}
+	if err := detached.Await(ctx, m.Dir, isMounted(target)); err != nil {
+		return errors.Join(err, detached.Stop(context.WithoutCancel(ctx), m.Dir, 0))
+	}
+	if flags == 0 {
+		return nil
+	}
+	// FUSE does not take every flag as an option.
+	return unix.Mount("", target, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_NOSUID|unix.MS_NODEV|flags, "")
+}
+
+// CheckFiles implements driver.FileClient. The kernel's client cannot die.
+func (Driver) CheckFiles(m driver.Mount) error {
+	if isKernel(m) {
+		return nil
+	}
+	return checkProcess(m)
+}
+
+// ReleaseFiles implements driver.FileClient. ceph-fuse writes out its cache and ends when it is unmounted,
+// and is not killed while it may still be doing so.
+func (Driver) ReleaseFiles(ctx context.Context, m driver.Mount) error {
+	ctx, cancel := context.WithTimeout(ctx, mountTimeout)
+	defer cancel()
+	return detached.Stop(ctx, m.Dir, 2*mountTimeout)
+}

@@ -1,0 +1,121 @@
+// Package node is the agent's driver for Ceph.
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/drivers/ceph/bluestore"
+	"keelson.dev/keelson/drivers/ceph/launch"
+)
+
+// Driver finds OSDs' devices and mounts Ceph's volumes.
+type Driver struct {
+	// BlockClient is the command that calls ServeImage.
+	BlockClient []string
+}
+
+var (
+	_ driver.NodeDriver  = Driver{}
+	_ driver.BlockClient = Driver{}
+	_ driver.FileClient  = Driver{}
+)
+
+// Name implements driver.NodeDriver.
+func (Driver) Name() string { return "ceph" }
+
+// Identify implements driver.NodeDriver.
+func (Driver) Identify(device io.ReaderAt, size int64) (*blockdev.Label, error) {
+	return bluestore.Identify(device, size)
+}
+
+// FindDirectory implements driver.NodeDriver.
+func (d Driver) FindDirectory(dir, cluster string) (*blockdev.Label, int64, error) {
+	file, err := blockdev.Open(filepath.Join(launch.FolderIn(dir, cluster), launch.BlockFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, nil
+	} else if err != nil {
+		return nil, 0, err
+	}
+	label, err := blockdev.Identify(file, file.Size(), d.Identify)
+	if err == nil && label == nil {
+		err = fmt.Errorf("%s exists and has no label; it is left as it is", filepath.Join(launch.FolderIn("", cluster), launch.BlockFile))
+	}
+	return label, file.Size(), errors.Join(err, file.Close())
+}
+
+const smallestOSD = 2 << 30
+
+// ClaimDirectory implements driver.NodeDriver. The space is reserved at once: an OSD in a sparse file
+// crashes when the filesystem under it fills up.
+func (Driver) ClaimDirectory(dir string, size int64, label blockdev.Label) (err error) {
+	if size < smallestOSD {
+		return errors.New("an OSD needs a size of at least 2Gi")
+	}
+	claim, err := blockdev.EncodeClaim(label)
+	if err != nil {
+		return err
+	}
+	folder := launch.FolderIn(dir, label.Cluster)
+	path, unfinished := filepath.Join(folder, launch.BlockFile), filepath.Join(folder, launch.BlockFile+".new")
+	if err := os.MkdirAll(folder, 0o750); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(unfinished, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, file.Close()); err != nil {
+			_ = os.Remove(unfinished)
+		}
+	}()
+	if err := reserve(file, size); err != nil {
+		return err
+	}
+	if _, err := file.WriteAt(claim, 0); err != nil {
+		return err
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	if err := unix.Renameat2(unix.AT_FDCWD, unfinished, unix.AT_FDCWD, path, unix.RENAME_NOREPLACE); err != nil {
+		return err
+	}
+	return errors.Join(syncDir(folder), syncDir(dir))
+}
+
+func reserve(file *os.File, size int64) error {
+	var stat unix.Statfs_t
+	if err := unix.Fstatfs(int(file.Fd()), &stat); err != nil {
+		return err
+	}
+	if stat.Type == unix.TMPFS_MAGIC || stat.Type == unix.RAMFS_MAGIC {
+		return errors.New("it lies in memory, and would be empty after a reboot")
+	}
+	if free := int64(stat.Bavail) * stat.Frsize; free < size {
+		return fmt.Errorf("its filesystem has %s free, and %s are asked for",
+			resource.NewQuantity(free>>20<<20, resource.BinarySI), resource.NewQuantity(size, resource.BinarySI))
+	}
+	if err := unix.Fallocate(int(file.Fd()), 0, 0, size); !errors.Is(err, unix.EOPNOTSUPP) {
+		return err
+	}
+	return file.Truncate(size)
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

@@ -1,0 +1,73 @@
+package ceph
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+)
+
+type amounts struct{ cpu, memory string }
+
+var profiles = map[v1alpha1.Profile]map[string]amounts{
+	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}},
+	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}},
+}
+
+func resourcesOf(c *driver.Cluster, daemonType string) corev1.ResourceRequirements {
+	profile, ok := profiles[c.Spec.Profile]
+	if !ok {
+		profile = profiles[v1alpha1.ProfileStandard]
+	}
+	return c.Resources(daemonType, corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse(profile[daemonType].cpu),
+		corev1.ResourceMemory: resource.MustParse(profile[daemonType].memory),
+	})
+}
+
+// memoryTarget is what a daemon should aim to use: its request, but with room below its limit, since
+// Ceph keeps to a target only roughly.
+func memoryTarget(resources corev1.ResourceRequirements) int64 {
+	target := resources.Requests.Memory().Value()
+	if limit := resources.Limits.Memory().Value(); limit > 0 {
+		target = min(target, limit/5*4)
+	}
+	return target
+}
+
+// defaultsOf returns the arguments that change a daemon's defaults. Settings in Ceph's own database
+// still override them.
+func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []string {
+	target := memoryTarget(resources)
+	var settings []string
+	switch daemonType {
+	case typeMon:
+		settings = []string{
+			"auth-allow-insecure-global-id-reclaim=false",
+			fmt.Sprint("mon-memory-target=", max(target, 256<<20)),
+			// The store shares the node's root filesystem, which is commonly fuller than Ceph's 70%.
+			"mon-data-avail-warn=10",
+			// One replica needs allowNoRedundancy, and the Pool's status then says what that means.
+			"mon-allow-pool-size-one=true", "mon-warn-on-pool-no-redundancy=false",
+			// The others each cost seconds of a manager's start and serve nothing that Keelson runs.
+			"mgr-initial-modules=iostat",
+		}
+	case typeMgr:
+		// Every pool has its own size, so the default size says nothing about how many OSDs there should be.
+		settings = []string{"mon-warn-on-too-few-osds=false"}
+	case typeOSD:
+		settings = []string{
+			// Ceph refuses a lower target.
+			fmt.Sprint("osd-memory-target=", max(target, 896<<20)),
+			// The operator places an OSD once. Doing so at each start would undo an administrator's edits.
+			"osd-crush-update-on-start=false", "osd-class-update-on-start=false",
+		}
+	}
+	for i, setting := range settings {
+		settings[i] = "--default-" + setting
+	}
+	return settings
+}

@@ -1,0 +1,117 @@
+package ceph
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/kit"
+)
+
+// observePools reports on the pools of one object. The first holds the data and the last the metadata.
+func (s *system) observePools(plans ...poolPlan) (driver.DataState, error) {
+	pools := make([]*poolInfo, len(plans))
+	for i, plan := range plans {
+		var err error
+		if pools[i], err = s.ownPool(plan); err != nil {
+			return driver.DataState{}, err
+		}
+	}
+	crush, err := s.crushMap()
+	if err != nil {
+		return driver.DataState{}, err
+	}
+	usage, err := s.usage()
+	if err != nil {
+		return driver.DataState{}, err
+	}
+	data := pools[0]
+	state := driver.DataState{
+		Replicas: int32(pools[len(pools)-1].Size), Protection: describeProtection(plans[0], data, crush),
+		NoRedundancy: data.Size == 1, Space: spaceOf(data, usage),
+	}
+	state.Unusable = s.inactive(pools)
+	var blocked *kit.Blocked
+	if state.Unusable != nil && !errors.As(state.Unusable, &blocked) {
+		return state, state.Unusable
+	}
+	state.Serving = state.Unusable == nil
+	for _, pool := range pools {
+		if pool.hasFlag("full_quota") {
+			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: it has reached its quota, and writes wait. Raise spec.quota or delete volumes", pool.Name)
+		} else if pool.hasFlag("full") {
+			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: a disk has no space left, and writes wait. Add disks or delete volumes", pool.Name)
+		}
+	}
+	return state, nil
+}
+
+func describeProtection(plan poolPlan, pool *poolInfo, crush *crushMap) string {
+	text := fmt.Sprintf("%d copies", pool.Size)
+	if plan.erasure != nil {
+		text = fmt.Sprintf("%d+%d chunks", plan.erasure.DataChunks, plan.erasure.CodingChunks)
+	} else if pool.Size == 1 {
+		return "1 copy"
+	}
+	if rule := find(crush.Rules, func(r *crushRule) bool { return r.ID == pool.Rule }); rule != nil {
+		for _, step := range rule.Steps {
+			if step.Type != "" {
+				return text + " by " + domainOf(step.Type)
+			}
+		}
+	}
+	return text
+}
+
+func spaceOf(pool *poolInfo, usage *usage) driver.Space {
+	used := find(usage.Pools, func(p *poolUsage) bool { return p.Name == pool.Name })
+	if used == nil {
+		return driver.Space{}
+	}
+	space := driver.Space{Used: used.Stats.Stored, Available: used.Stats.Available}
+	if pool.Quota > 0 {
+		space.Available = min(space.Available, max(pool.Quota-space.Used, 0))
+	}
+	space.Total = space.Used + space.Available
+	return space
+}
+
+// inactive says which pool cannot serve all of its data.
+func (s *system) inactive(pools []*poolInfo) error {
+	states, err := s.pgStates()
+	var blocked *kit.Blocked
+	if errors.As(err, &blocked) && blocked.Reason == reasonNoManager {
+		// I/O needs no manager. While one takes over, what the monitors last heard from it will do.
+		if status, err := s.status(); err == nil && status.allActive() && s.wasActive(pools) {
+			return nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, pool := range pools {
+		prefix, active := strconv.FormatInt(pool.ID, 10)+".", 0
+		for _, pg := range states.PGs {
+			if strings.HasPrefix(pg.ID, prefix) && isActive(pg.State) {
+				active++
+			}
+		}
+		if active < pool.PGs {
+			return kit.Waiting("Inactive", "The pool %s is inactive: %d of its %d placement groups cannot serve I/O until enough of their OSDs are up",
+				pool.Name, pool.PGs-active, pool.PGs)
+		}
+		s.activePools.Store(pool.ID, true)
+	}
+	return nil
+}
+
+func (s *system) wasActive(pools []*poolInfo) bool {
+	for _, pool := range pools {
+		if _, ok := s.activePools.Load(pool.ID); !ok {
+			return false
+		}
+	}
+	return true
+}

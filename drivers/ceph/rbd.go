@@ -1,0 +1,236 @@
+package ceph
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/ceph/go-ceph/rados"
+	"github.com/ceph/go-ceph/rbd"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/access"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+)
+
+// images are the volumes of one Pool.
+type images struct {
+	*system
+	cluster *driver.Cluster
+	// name is the Pool's; pool holds the images' headers, and dataPool their data if that is elsewhere.
+	name, pool, dataPool string
+}
+
+// BlockVolumes implements driver.Block.
+func (s *system) BlockVolumes(c *driver.Cluster, pool *v1alpha1.Pool) driver.BlockVolumes {
+	v := &images{system: s, cluster: c, name: pool.Name, pool: pool.Name}
+	if pool.Spec.ErasureCoded != nil {
+		v.pool, v.dataPool = headerPool(pool.Name), pool.Name
+	}
+	return v
+}
+
+func (v *images) with(work func(*rados.Conn, *rados.IOContext) error) error {
+	if _, err := v.aim(v.cluster); err != nil {
+		return err
+	}
+	return v.withPool(v.pool, work)
+}
+
+func withImage(io *rados.IOContext, name string, work func(*rbd.Image) error) error {
+	image, err := rbd.OpenImage(io, name, rbd.NoSnapshot)
+	if err != nil {
+		return fmt.Errorf("image %s: %w", name, err)
+	}
+	return errors.Join(work(image), image.Close())
+}
+
+// originKey is the image metadata that holds an origin. It carries the version of its JSON.
+const originKey = "keelson.v1.origin"
+
+// origin says what an image was made for and from.
+type origin struct {
+	// Name is the image's own. A clone starts with its parent's metadata, which this tells apart.
+	Name   string       `json:"name"`
+	Source string       `json:"source,omitempty"`
+	Claim  driver.Claim `json:"claim,omitzero"`
+}
+
+// originOf returns nil for an image whose making has not been finished.
+func originOf(image *rbd.Image, name string) (*origin, error) {
+	text, err := image.GetMetadata(originKey)
+	if link.Errno(err) == syscall.ENOENT {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	o := &origin{}
+	if err := json.Unmarshal([]byte(text), o); err != nil || o.Name != name {
+		return nil, err
+	}
+	return o, nil
+}
+
+func (o origin) store(image *rbd.Image) error {
+	text, err := json.Marshal(o)
+	if err != nil {
+		return err
+	}
+	return image.SetMetadata(originKey, string(text))
+}
+
+// withOptions gives the options of a new image. Without the exclusive lock, the operator can snapshot
+// and grow an image whoever has it mapped; package writer keeps it to one writer.
+func (v *images) withOptions(work func(*rbd.ImageOptions) error) error {
+	options := rbd.NewRbdImageOptions()
+	defer options.Destroy()
+	err := errors.Join(
+		options.SetUint64(rbd.ImageOptionFeatures, rbd.FeatureLayering|rbd.FeatureDeepFlatten),
+		// This format lets a parent go to the trash while it has clones.
+		options.SetUint64(rbd.ImageOptionCloneFormat, 2),
+	)
+	if v.dataPool != "" {
+		err = errors.Join(err, options.SetString(rbd.ImageOptionDataPool, v.dataPool))
+	}
+	if err != nil {
+		return err
+	}
+	return work(options)
+}
+
+func (v *images) volume(size uint64) driver.Volume {
+	return driver.Volume{Size: int64(size), Context: map[string]string{access.ContextPool: v.pool}}
+}
+
+// Create implements driver.Volumes. Storing the origin is the last step, and marks the image as finished.
+func (v *images) Create(_ context.Context, request driver.VolumeRequest) (volume driver.Volume, err error) {
+	want := origin{Name: request.Name, Claim: request.Claim}
+	if request.Source != nil {
+		want.Source = request.Source.Name
+	}
+	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
+		if err := v.makeImage(io, request); err != nil {
+			return err
+		}
+		return withImage(io, request.Name, func(image *rbd.Image) error {
+			have, err := originOf(image, request.Name)
+			if err != nil {
+				return err
+			}
+			size, err := image.GetSize()
+			if err != nil {
+				return err
+			}
+			if have != nil {
+				volume = v.volume(size)
+				if have.Source != want.Source {
+					return driver.ErrDiffers
+				}
+				return nil
+			}
+			if size < uint64(request.Size) {
+				size = uint64(request.Size)
+				if err := image.Resize(size); err != nil {
+					return err
+				}
+			}
+			volume = v.volume(size)
+			return want.store(image)
+		})
+	})
+	return volume, err
+}
+
+func (v *images) makeImage(io *rados.IOContext, request driver.VolumeRequest) error {
+	if request.Source != nil {
+		return v.makeClone(io, request.Name, *request.Source)
+	}
+	return v.withOptions(func(options *rbd.ImageOptions) error {
+		return completely(io, request.Name, func() error { return rbd.CreateImage(io, request.Name, uint64(request.Size), options) })
+	})
+}
+
+// completely makes an image unless it exists. Making one takes several writes, and a crash between them
+// leaves a name that can be neither opened nor made again until it is removed.
+func completely(io *rados.IOContext, name string, create func() error) error {
+	if err := create(); link.Errno(err) != syscall.EEXIST {
+		return err
+	}
+	image, err := rbd.OpenImageReadOnly(io, name, rbd.NoSnapshot)
+	if err == nil {
+		return image.Close()
+	} else if link.Errno(err) != syscall.ENOENT {
+		return err
+	}
+	if err := removeRemains(io, name); err != nil {
+		return err
+	}
+	return create()
+}
+
+// removeRemains removes what is left of an image whose making was cut short. An image that holds any
+// data, which no such image can, is never removed.
+func removeRemains(io *rados.IOContext, name string) error {
+	written := false
+	err := withImage(io, name, func(image *rbd.Image) error {
+		size, err := image.GetSize()
+		if err != nil {
+			return err
+		}
+		return image.DiffIterate(rbd.DiffIterateConfig{
+			Length: size, WholeObject: rbd.EnableWholeObject, IncludeParent: rbd.ExcludeParent,
+			Callback: func(_, _ uint64, exists int, _ any) int {
+				written = written || exists != 0
+				return 0
+			},
+		})
+	})
+	if written {
+		return fmt.Errorf("image %s holds data: %w", name, driver.ErrDiffers)
+	} else if ignoreMissing(err) != nil {
+		return err
+	}
+	if err := rbd.RemoveImage(io, name); err != nil && link.Errno(err) != syscall.ENOENT {
+		return err
+	}
+	return ignoreMissing(io.Delete("rbd_id." + name))
+}
+
+func ignoreMissing(err error) error {
+	if link.Errno(err) == syscall.ENOENT || errors.Is(err, driver.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// Get implements driver.Volumes.
+func (v *images) Get(ctx context.Context, name string) (driver.Volume, error) {
+	return v.Expand(ctx, name, 0)
+}
+
+// Expand implements driver.Volumes.
+func (v *images) Expand(_ context.Context, name string, size int64) (volume driver.Volume, err error) {
+	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
+		return withImage(io, name, func(image *rbd.Image) error {
+			have, err := image.GetSize()
+			volume = v.volume(max(have, uint64(size)))
+			if err != nil || have >= uint64(size) {
+				return err
+			}
+			return image.Resize(uint64(size))
+		})
+	})
+	return volume, err
+}
+
+// List implements driver.Volumes.
+func (v *images) List(context.Context) (names []string, err error) {
+	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
+		names, err = rbd.GetImageNames(io)
+		return err
+	})
+	return names, err
+}
