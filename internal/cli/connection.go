@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
-	"keelson.dev/keelson/internal/install"
+	"keelson.dev/keelson/internal/version"
 )
 
 const requestTimeout = 15 * time.Second
@@ -39,7 +39,7 @@ func (c *connection) config() (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	cfg.UserAgent = "keelson/" + install.Version
+	cfg.UserAgent = "keelson/" + version.Version
 	cfg.QPS, cfg.Burst = 50, 100
 	c.host = cfg.Host
 	return cfg, nil

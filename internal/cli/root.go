@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/internal/install"
+	"keelson.dev/keelson/internal/version"
 )
 
 // Streams are a command's standard input, output and error.
@@ -90,7 +90,7 @@ func newVersion() *cobra.Command {
 		Short: "Print this program's version",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "keelson", install.Version)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "keelson", version.Version)
 			return err
 		},
 	}

@@ -12,7 +12,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"keelson.dev/keelson/internal/cli"
-	"keelson.dev/keelson/internal/install"
+	"keelson.dev/keelson/internal/version"
 )
 
 type result struct {
@@ -72,7 +72,7 @@ func withoutCluster(t *testing.T) {
 }
 
 func TestVersion(t *testing.T) {
-	run(t, nil, "version").prints("keelson " + install.Version)
+	run(t, nil, "version").prints("keelson " + version.Version)
 }
 
 func TestBadCommandLines(t *testing.T) {

@@ -1,0 +1,121 @@
+// Package agent runs Keelson's part on one node, with whichever storage drivers it is given: it publishes
+// the node's disks, reports what the node holds, and is the node side of the CSI driver.
+//
+// It must run privileged, in the node's process and network namespaces, with the node's /dev, the
+// kubelet's folder and /run/keelson mounted at their own paths.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	csinode "keelson.dev/keelson/internal/csi/node"
+	"keelson.dev/keelson/internal/disks"
+	"keelson.dev/keelson/internal/holdings"
+	"keelson.dev/keelson/internal/program"
+	"keelson.dev/keelson/kit"
+)
+
+// Config says how to run.
+type Config struct {
+	Kubernetes *rest.Config
+	// Node is the name of this node.
+	Node string
+	// HealthAddress is where /healthz and /readyz are served. They are not if it is empty.
+	HealthAddress string
+	// KubeletDir is the kubelet's folder. The default is /var/lib/kubelet.
+	KubeletDir string
+}
+
+// nodeRoot reaches the node's files without mounting all of them, and without a shell there.
+const nodeRoot = "/proc/1/root"
+
+// Run works until the context ends. Volumes stay mounted and keep working when it returns.
+func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error {
+	kubeletDir := cmp.Or(config.KubeletDir, v1alpha1.DefaultKubeletDir)
+	if err := installHelpers(program.HelperDir(kubeletDir)); err != nil {
+		return fmt.Errorf("putting the daemons' helper on the node: %w", err)
+	}
+	mgr, err := newManager(config)
+	if err != nil {
+		return err
+	}
+	node := &corev1.Node{}
+	if err := mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: config.Node}, node); err != nil {
+		return fmt.Errorf("reading node %q: %w", config.Node, err)
+	}
+	events := mgr.GetEventRecorder(v1alpha1.AgentName)
+	publisher := &disks.Publisher{
+		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Events: events, Node: node, DevDir: "/dev", SysDir: "/sys", MountInfo: "/proc/1/mountinfo",
+	}
+	volumes := &csinode.Server{Node: node.Name, Drivers: map[string]driver.NodeDriver{}, Events: events, Dir: csinode.RunDir}
+	for _, d := range drivers {
+		volumes.Drivers[d.Name()] = d
+	}
+	for _, name := range slices.Sorted(maps.Keys(volumes.Drivers)) {
+		publisher.Identifiers = append(publisher.Identifiers, volumes.Drivers[name].Identify)
+		volumes.Clients = append(volumes.Clients, volumes.Drivers[name].Clients(ctx)...)
+	}
+	reporter := &holdings.Reporter{
+		Client: mgr.GetClient(), Events: events, Watchdog: &kit.Watchdog{}, Node: node, Root: nodeRoot,
+		Drivers: volumes.Drivers, Clients: volumes.Clients, Labels: publisher.Labels, Release: volumes.Release,
+	}
+	if err := errors.Join(
+		wakeOn(ctx, mgr, publisher.Wake, &v1alpha1.Disk{}, &v1alpha1.StorageNode{}),
+		mgr.Add(publisher),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return volumes.Run(ctx, kubeletDir) })),
+		reporter.Setup(mgr),
+		mgr.AddHealthzCheck("workers", reporter.Watchdog.Check),
+		mgr.AddHealthzCheck("disks", publisher.Check),
+		mgr.AddReadyzCheck("ping", healthz.Ping),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(config Config) (manager.Manager, error) {
+	scheme, err := program.Scheme()
+	if err != nil {
+		return nil, err
+	}
+	here := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelNode: v1alpha1.NodeLabel(config.Node)})}
+	return manager.New(config.Kubernetes, manager.Options{
+		Scheme: scheme, Metrics: metrics.Options{BindAddress: "0"}, HealthProbeBindAddress: config.HealthAddress,
+		Cache: cache.Options{
+			DefaultTransform: cache.TransformStripManagedFields(),
+			ByObject:         map[client.Object]cache.ByObject{&v1alpha1.Disk{}: here, &v1alpha1.StorageNode{}: here, &v1alpha1.NodeAgent{}: here},
+		},
+	})
+}
+
+func wakeOn(ctx context.Context, mgr manager.Manager, wake func(), kinds ...client.Object) error {
+	for _, kind := range kinds {
+		informer, err := mgr.GetCache().GetInformer(ctx, kind)
+		if err != nil {
+			return err
+		}
+		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+			AddFunc: func(any) { wake() }, UpdateFunc: func(_, _ any) { wake() }, DeleteFunc: func(any) { wake() },
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// installHelpers copies the programs named keelson-helper* from beside this one to the node. Daemons'
+// pods mount them from there, so they name no image of Keelson's: they need no init container, and a
+// new version of Keelson does not change them.
+func installHelpers(dir string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	helpers, err := filepath.Glob(filepath.Join(filepath.Dir(self), "keelson-helper*"))
+	if err != nil {
+		return err
+	}
+	errs := []error{os.MkdirAll(dir, 0o755)}
+	for _, helper := range helpers {
+		errs = append(errs, replaceProgram(helper, filepath.Join(dir, filepath.Base(helper))))
+	}
+	return errors.Join(errs...)
+}
+
+// replaceProgram leaves either the old program or the whole new one, whenever the power fails.
+func replaceProgram(source, target string) error {
+	program, err := os.ReadFile(source)
+	if err != nil {
+		return err
+	}
+	if installed, err := os.ReadFile(target); err == nil && bytes.Equal(installed, program) {
+		return nil
+	}
+	file, err := os.OpenFile(target+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(program)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(target+".new", target)
+}

@@ -1,0 +1,61 @@
+package controller
+
+import (
+	"context"
+	"errors"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/csi/handle"
+)
+
+// Indexes of the caches.
+const (
+	indexCluster = "cluster"
+	// indexNode holds v1alpha1.NodeLabel of a node's name.
+	indexNode = "node"
+	// indexParent holds the owner label of the Pool or Filesystem that a PersistentVolume lies in.
+	indexParent = "parent"
+	// indexDaemon holds the name of a pod's Deployment.
+	indexDaemon = "daemon"
+)
+
+func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+	return errors.Join(
+		index(ctx, indexer, &v1alpha1.StorageNode{}, indexCluster, func(n *v1alpha1.StorageNode) string { return n.Spec.Cluster }),
+		index(ctx, indexer, &v1alpha1.StorageNode{}, indexNode, func(n *v1alpha1.StorageNode) string { return v1alpha1.NodeLabel(n.Spec.Node) }),
+		index(ctx, indexer, &v1alpha1.Disk{}, indexNode, func(d *v1alpha1.Disk) string { return v1alpha1.NodeLabel(d.Status.Node) }),
+		index(ctx, indexer, &v1alpha1.Pool{}, indexCluster, func(p *v1alpha1.Pool) string { return p.Spec.Cluster }),
+		index(ctx, indexer, &appsv1.Deployment{}, indexNode, func(d *appsv1.Deployment) string { return d.Labels[v1alpha1.LabelNode] }),
+		index(ctx, indexer, &corev1.Pod{}, indexDaemon, func(p *corev1.Pod) string {
+			return daemonName(p.Labels[v1alpha1.LabelCluster], p.Labels[v1alpha1.LabelDaemon], p.Labels[v1alpha1.LabelDaemonID])
+		}),
+		index(ctx, indexer, &corev1.PersistentVolume{}, indexParent, func(pv *corev1.PersistentVolume) string { return parentOf(pv).String() }),
+	)
+}
+
+func index[T client.Object](ctx context.Context, indexer client.FieldIndexer, empty T, name string, value func(T) string) error {
+	return indexer.IndexField(ctx, empty, name, func(obj client.Object) []string { return []string{value(obj.(T))} })
+}
+
+// parentOf returns the Pool or Filesystem of one of Keelson's PersistentVolumes.
+func parentOf(pv *corev1.PersistentVolume) owner {
+	if pv.Spec.CSI == nil || pv.Spec.CSI.Driver != v1alpha1.CSIDriver {
+		return owner{}
+	}
+	h, err := handle.Parse(pv.Spec.CSI.VolumeHandle)
+	if err != nil {
+		return owner{}
+	}
+	return parentOfHandle(h)
+}
+
+func parentOfHandle(h handle.Handle) owner {
+	if h.Kind == v1alpha1.FileVolume {
+		return owner{kind: handle.ParamFilesystem, name: h.Parent, cluster: h.Cluster}
+	}
+	return owner{kind: handle.ParamPool, name: h.Parent, cluster: h.Cluster}
+}

@@ -1,0 +1,185 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/csi/handle"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+// parentPass holds the steps shared by the kinds that are parents of volumes.
+type parentPass struct {
+	*Env
+	owner  owner
+	object kit.Object
+	status *v1alpha1.DataStatus
+	policy v1alpha1.DeletionPolicy
+	class  v1alpha1.ClassOptions
+	fsType string
+
+	handle *systems.Handle
+	// notApplied is why the spec is not in force, if it is not.
+	notApplied error
+	state      driver.DataState
+}
+
+var onlyDeletions = predicate.Funcs{
+	CreateFunc: func(event.CreateEvent) bool { return false },
+	UpdateFunc: func(event.UpdateEvent) bool { return false },
+}
+
+// clusterMoved passes the changes of a cluster that can matter to what lives in it.
+var clusterMoved = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	was, now := e.ObjectOld.(*v1alpha1.StorageCluster), e.ObjectNew.(*v1alpha1.StorageCluster)
+	return was.Generation != now.Generation || was.Status.Health != now.Status.Health || !slices.Equal(was.Status.Daemons, now.Status.Daemons) ||
+		slices.ContainsFunc(now.Status.Conditions, func(c metav1.Condition) bool { return kit.Condition(was, c.Type).Status != c.Status })
+}}
+
+func (e *Env) watchParent(mgr manager.Manager, empty client.Object, list client.ObjectList, kind string) *builder.Builder {
+	return builder.ControllerManagedBy(mgr).For(empty).WithOptions(workers).
+		Watches(&v1alpha1.StorageCluster{}, e.enqueueListed(list, ofCluster), builder.WithPredicates(clusterMoved)).
+		Watches(&storagev1.StorageClass{}, enqueueOwner(kind)).
+		Watches(&snapshotv1.VolumeSnapshotClass{}, enqueueOwner(kind)).
+		Watches(&corev1.Secret{}, enqueueOwner(kind)).
+		Watches(&corev1.PersistentVolume{}, enqueueNamed(func(obj client.Object) string {
+			if parent := parentOf(obj.(*corev1.PersistentVolume)); parent.kind == kind {
+				return parent.name
+			}
+			return ""
+		}), builder.WithPredicates(onlyDeletions))
+}
+
+func (p *parentPass) applied(err error) error {
+	p.notApplied = patient(p.handle.Object, err)
+	return p.notApplied
+}
+
+// patient turns a lack of disks into a wait for as long as the cluster is still taking disks in.
+func patient(cluster *v1alpha1.StorageCluster, err error) error {
+	var blocked *kit.Blocked
+	if !errors.As(err, &blocked) || blocked.Reason != driver.ReasonTopology {
+		return err
+	}
+	if cluster.Status.ObservedGeneration != cluster.Generation || kit.IsTrue(cluster, v1alpha1.ConditionReconciling) {
+		return kit.Waiting("WaitingForDisks", "StorageCluster %s is still changing. So far: %s", cluster.Name, blocked.Message)
+	}
+	return err
+}
+
+func (p *parentPass) observed(state driver.DataState, err error) error {
+	if errors.Is(err, driver.ErrNotFound) {
+		if p.notApplied != nil {
+			return p.notApplied
+		}
+		return kit.Waiting("Creating", "The %s is being made", p.owner.kind)
+	} else if err != nil {
+		return err
+	}
+	p.state = state
+	p.status.Replicas, p.status.Protection = state.Replicas, state.Protection
+	p.status.Capacity = capacityOf(state.Space, p.status.Capacity)
+	if state.NoRedundancy {
+		kit.SetCondition(p.object, v1alpha1.ConditionRedundant, false, "NoRedundancy", "There is one copy, so no redundancy: losing one disk loses data")
+	} else {
+		kit.SetCondition(p.object, v1alpha1.ConditionRedundant, true, "Redundant", "")
+	}
+	return nil
+}
+
+func (p *parentPass) usable(context.Context) error { return p.state.Unusable }
+
+func (p *parentPass) summary() string {
+	return fmt.Sprintf("Claims can use the class %s", p.status.StorageClass)
+}
+
+// holdsVolumes names the volumes and snapshots that hold up a deletion. Those that Kubernetes no longer
+// knows of count too, if the deletion would erase them.
+func (p *parentPass) holdsVolumes(ctx context.Context, open func() (driver.Volumes, error)) error {
+	names, err := p.knownVolumes(ctx)
+	if err != nil {
+		return err
+	}
+	if len(names) > 0 {
+		return kit.Stalled("DeletionBlocked", "The %s keeps serving until these are deleted: %s", p.owner.kind, kit.Names(names))
+	}
+	if p.policy != v1alpha1.Delete {
+		return nil
+	}
+	volumes, err := open()
+	if err == nil {
+		names, err = volumes.List(ctx)
+	}
+	if len(names) > 0 {
+		return kit.Stalled("DeletionBlocked", "The %s still holds volumes that have no PersistentVolume: %s. Remove them, or set deletionPolicy to Retain",
+			p.owner.kind, kit.Names(names))
+	}
+	if errors.Is(err, driver.ErrNotFound) || nothingToRelease(err) {
+		return nil
+	}
+	return err
+}
+
+func (p *parentPass) knownVolumes(ctx context.Context) ([]string, error) {
+	var volumes corev1.PersistentVolumeList
+	if err := p.Client.List(ctx, &volumes, client.MatchingFields{indexParent: p.owner.String()}); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, pv := range volumes.Items {
+		name := "volume " + pv.Name
+		if claim := pv.Spec.ClaimRef; claim != nil {
+			name += fmt.Sprintf(" (claim %s/%s)", claim.Namespace, claim.Name)
+		}
+		names = append(names, name)
+	}
+	var contents snapshotv1.VolumeSnapshotContentList
+	if err := p.Reader.List(ctx, &contents); err != nil {
+		return nil, err
+	}
+	for _, content := range contents.Items {
+		if content.Spec.Driver != v1alpha1.CSIDriver || content.Status == nil || content.Status.SnapshotHandle == nil {
+			continue
+		}
+		if h, err := handle.Parse(*content.Status.SnapshotHandle); err == nil && parentOfHandle(h) == p.owner {
+			names = append(names, fmt.Sprintf("snapshot %s/%s", content.Spec.VolumeSnapshotRef.Namespace, content.Spec.VolumeSnapshotRef.Name))
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+// nothingToRelease reports whether err says that the cluster cannot hold anything of the object's.
+func nothingToRelease(err error) bool {
+	var blocked *kit.Blocked
+	return errors.As(err, &blocked) && slices.Contains(systems.ReasonsAbsent, blocked.Reason)
+}
+
+// released runs the driver's release. Keeping the data needs nothing of a cluster that is down.
+func (p *parentPass) released(notFound error, release func() error) error {
+	if nothingToRelease(notFound) {
+		return nil
+	} else if notFound != nil {
+		return notFound
+	}
+	err := release()
+	if kit.IsWaiting(err) && (p.policy != v1alpha1.Delete || p.status.Protection == "" && p.handle.Object.Status.Health == "") {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package controller
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+// clusterPass is one pass over a StorageCluster.
+type clusterPass struct {
+	*Env
+	cluster *v1alpha1.StorageCluster
+
+	driver driver.Driver
+	// storageInvalid is why spec.storage cannot be acted on, if it cannot.
+	storageInvalid error
+	sites          []site
+	handle         *systems.Handle
+	nodes          []driver.Node
+	planned        []string
+	members        []v1alpha1.StorageNode
+	// joining names the nodes that are about to serve, or to serve with more devices.
+	joining []string
+	health  driver.Health
+}
+
+func setupStorageCluster(mgr manager.Manager, env *Env) error {
+	loop := &kit.Loop[*v1alpha1.StorageCluster, *clusterPass]{
+		Client: env.Client, Events: env.Events, Watchdog: env.Watchdog, Resync: 10 * time.Second,
+		New:   func() *v1alpha1.StorageCluster { return &v1alpha1.StorageCluster{} },
+		Begin: func(c *v1alpha1.StorageCluster) *clusterPass { return &clusterPass{Env: env, cluster: c} },
+		Steps: []kit.Step[*clusterPass]{
+			{Name: "survey the nodes", Run: (*clusterPass).surveyNodes},
+			{Name: "check the spec", Run: (*clusterPass).checkSpec, Advisory: true},
+			{Name: "settle the identity", Run: (*clusterPass).settleIdentity},
+			{Name: "plan", Run: (*clusterPass).plan, Advisory: true},
+			{Name: "make StorageNodes", Run: (*clusterPass).fanOut, Advisory: true},
+			{Name: "claim disks", Run: (*clusterPass).claimDisks, Advisory: true},
+			{Name: "follow the nodes", Run: (*clusterPass).followMembers, Advisory: true},
+			{Name: "configure", Run: (*clusterPass).configure, Advisory: true},
+			{Name: "lift fences", Run: (*clusterPass).liftFences, Advisory: true},
+			{Name: "observe", Run: (*clusterPass).observe},
+		},
+		Summary:   (*clusterPass).summary,
+		Finalizer: v1alpha1.Finalizer,
+		InUse:     (*clusterPass).inUse,
+		Cleanup: []kit.Step[*clusterPass]{
+			{Name: "stop the daemons", Run: (*clusterPass).stopDaemons},
+			{Name: "release", Run: (*clusterPass).release},
+		},
+	}
+	all := env.enqueueListed(&v1alpha1.StorageClusterList{}, everything)
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.StorageCluster{}).WithOptions(workers).
+		Watches(&corev1.Node{}, all, builder.WithPredicates(nodeChanged)).
+		Watches(&v1alpha1.NodeAgent{}, all).
+		Watches(&v1alpha1.Disk{}, all).
+		Watches(&v1alpha1.StorageNode{}, enqueueOwner(ownerCluster)).
+		Watches(&corev1.Secret{}, enqueueOwner(ownerCluster)).
+		Complete(loop)
+}
+
+var nodeChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	was, now := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
+	same := equality.Semantic.DeepEqual
+	return !same(was.Labels, now.Labels) || !same(was.Spec, now.Spec) || !same(was.Status, now.Status)
+}}
+
+func (p *clusterPass) surveyNodes(ctx context.Context) (err error) {
+	if p.driver, err = p.Systems.Driver(p.cluster.Spec.Driver); err != nil {
+		return err
+	}
+	var entries []storageEntry
+	entries, p.storageInvalid = compileStorage(&p.cluster.Spec)
+	var nodes corev1.NodeList
+	if err := p.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	slices.SortFunc(nodes.Items, func(a, b corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	for i := range nodes.Items {
+		// No agent runs on Windows.
+		if nodes.Items[i].Labels[corev1.LabelOSStable] == string(corev1.Windows) {
+			continue
+		}
+		s, err := p.survey(ctx, p.cluster, entries, &nodes.Items[i])
+		if err != nil {
+			return err
+		}
+		p.sites = append(p.sites, s)
+	}
+	return nil
+}
+
+func (p *clusterPass) checkSpec(context.Context) error {
+	problems := []error{p.storageInvalid}
+	types := p.driver.DaemonTypes()
+	if unknown := unknownDaemonKeys(&p.cluster.Spec, types); len(unknown) > 0 {
+		problems = append(problems, kit.Stalled("InvalidSpec", "%s names no daemon; the keys are all, %s", kit.Names(unknown), strings.Join(types, ", ")))
+	}
+	if p.storageInvalid == nil {
+		problems = append(problems, namedButUnusable(p.cluster, p.driver.StorageDaemon(), p.sites)...)
+	}
+	return errors.Join(problems...)
+}
+
+func (p *clusterPass) describeNodes(clusterID string) []driver.Node {
+	nodes := make([]driver.Node, len(p.sites))
+	for i, s := range p.sites {
+		nodes[i] = s.forDriver(&p.cluster.Spec, p.driver.DaemonTypes(), s.devices(clusterID, nil))
+	}
+	return nodes
+}
+
+func (p *clusterPass) plan(ctx context.Context) error {
+	p.nodes = p.describeNodes(p.cluster.Status.ID)
+	if p.storageInvalid != nil {
+		// Every node looks unselected, which is no ground for a decision.
+		return nil
+	}
+	plan, leftOut := p.handle.System.Plan(ctx, p.handle.Cluster, p.nodes)
+	p.planned = plan.Nodes
+	if plan.State == nil || bytes.Equal(plan.State, p.handle.Cluster.Identity.State) {
+		return leftOut
+	}
+	return errors.Join(leftOut, p.storeState(ctx, plan.State))
+}
+
+func (p *clusterPass) configure(ctx context.Context) error {
+	return p.handle.System.Configure(ctx, p.handle.Cluster, p.nodes)
+}

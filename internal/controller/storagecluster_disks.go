@@ -1,0 +1,155 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/disks/selector"
+	"keelson.dev/keelson/kit"
+)
+
+// nextClaim returns what a disk's spec.claim should be. A claim lasts only while its disk is blank and
+// wanted, so that one left behind cannot take a disk that is wiped later. Another cluster's is left alone.
+func nextClaim(disk *v1alpha1.Disk, ours v1alpha1.DiskClaim, selected bool) *v1alpha1.DiskClaim {
+	if have := disk.Spec.Claim; have != nil && have.Cluster != ours.Cluster {
+		return have
+	}
+	if selected && disk.Status.State == v1alpha1.DiskAvailable && disk.Annotations[v1alpha1.AnnotationPaused] != "true" {
+		return &ours
+	}
+	return nil
+}
+
+// claimDisks records the intent to use each selected, blank disk. The write is conditional, so two
+// clusters cannot both succeed; the agent checks the disk once more before it writes the label.
+func (p *clusterPass) claimDisks(ctx context.Context) error {
+	ours := v1alpha1.DiskClaim{Cluster: p.cluster.Name, ClusterID: p.cluster.Status.ID}
+	var errs []error
+	for i, s := range p.sites {
+		for j := range s.disks {
+			disk := &s.disks[j]
+			selected := p.cluster.DeletionTimestamp == nil && p.offersStorage(i) && s.entry.disks.Matches(&disk.Status)
+			claim := nextClaim(disk, ours, selected)
+			if claim != nil && *claim == ours {
+				p.joining = append(p.joining, s.node.Name)
+			}
+			errs = append(errs, p.setClaim(ctx, disk, claim))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p *clusterPass) setClaim(ctx context.Context, cached *v1alpha1.Disk, claim *v1alpha1.DiskClaim) error {
+	if have := cached.Spec.Claim; have == claim || (have != nil && claim != nil && *have == *claim) {
+		return nil
+	}
+	disk := cached.DeepCopy()
+	return update(ctx, p.Env, disk, func() { disk.Spec.Claim = claim })
+}
+
+// namedButUnusable reports the nodes and disks that the spec names one by one and cannot have.
+func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, sites []site) []error {
+	exists := map[v1alpha1.NodeName]bool{}
+	var nodes, disks []string
+	fits := placementOf(&cluster.Spec, storageDaemon)
+	for _, s := range sites {
+		exists[v1alpha1.NodeName(s.node.Name)] = true
+		if s.entry == nil {
+			continue
+		}
+		if _, err := fits.fit(s.node); err != nil {
+			if len(s.entry.Nodes) > 0 {
+				nodes = append(nodes, fmt.Sprintf("node %s cannot be used: %v", s.node.Name, err))
+			}
+		} else if s.report != nil && s.entry.Disks != nil {
+			for _, path := range s.entry.Disks.Paths {
+				if why := whyUnusable(cluster, s, sites, string(path)); why != "" {
+					disks = append(disks, fmt.Sprintf("%s on %s %s", path, s.node.Name, why))
+				}
+			}
+		}
+	}
+	for _, entry := range cluster.Spec.Storage {
+		for _, name := range entry.Nodes {
+			if !exists[name] {
+				nodes = append(nodes, fmt.Sprintf("node %s does not exist: add it, or correct spec.storage", name))
+			}
+		}
+	}
+	var errs []error
+	if len(nodes) > 0 {
+		errs = append(errs, kit.Stalled("NodeUnusable", "%s", firstFew(nodes)))
+	}
+	if len(disks) > 0 {
+		errs = append(errs, kit.Stalled("DiskUnusable", "%s", firstFew(disks)))
+	}
+	return errs
+}
+
+func whyUnusable(cluster *v1alpha1.StorageCluster, s site, sites []site, path string) string {
+	disk := s.diskAt(path)
+	if disk == nil {
+		// One entry may list the by-id links of several nodes' disks, each of which is on one node only.
+		if strings.HasPrefix(path, "/dev/disk/by-id/") && slices.ContainsFunc(sites, func(other site) bool { return other.entry == s.entry && other.diskAt(path) != nil }) {
+			return ""
+		}
+		return "is missing: attach it, or correct spec.storage"
+	}
+	status := &disk.Status
+	switch {
+	case status.Owner != nil && status.State == v1alpha1.DiskInUse:
+		if name := status.Owner.Cluster; name != "" && name != cluster.Name {
+			return "is in use by cluster " + name
+		}
+	case status.Owner != nil && status.Owner.Cluster == cluster.Name && (cluster.Status.ID == "" || status.Owner.ClusterID == cluster.Status.ID):
+		// It comes into use once the node has its StorageNode.
+	case status.State == v1alpha1.DiskUnavailable:
+		return fmt.Sprintf("is unavailable (%s): %s", status.Reason, status.Message)
+	case !s.entry.disks.Matches(status):
+		return "is left out by the selector's minSize, maxSize, rotational or modelRegex"
+	}
+	return ""
+}
+
+func (s site) diskAt(path string) *v1alpha1.Disk {
+	for i := range s.disks {
+		if selector.HasPath(&s.disks[i].Status, path) {
+			return &s.disks[i]
+		}
+	}
+	return nil
+}
+
+// whyNoStorage explains a cluster that has no device and is not about to get one.
+func whyNoStorage(sites []site) error {
+	var refused []string
+	selectedNodes, selectors := 0, 0
+	for _, s := range sites {
+		if s.entry == nil {
+			continue
+		}
+		selectedNodes++
+		if s.entry.Disks != nil {
+			selectors++
+		}
+		for _, disk := range s.disks {
+			if s.entry.disks.Matches(&disk.Status) {
+				refused = append(refused, fmt.Sprintf("%s on %s (%s)", disk.Status.Path, s.node.Name, disk.Status.Reason))
+			}
+		}
+	}
+	why := "no disk matches spec.storage[].disks"
+	switch {
+	case selectedNodes == 0:
+		why = "spec.storage selects no node"
+	case len(refused) > 0:
+		why = "none of the selected disks can be taken: " + kit.Names(refused)
+	case selectors == 0:
+		why = "spec.storage gives no disk and no usable directory"
+	}
+	return kit.Stalled("NoStorage", "The cluster has nowhere to keep data: %s. `keelson disks` lists every disk and its state", why)
+}

@@ -1,0 +1,51 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/kit"
+)
+
+// liftFences tells each node which of its attachments are fenced, and lifts a fence once that node's
+// agent has said that the attachment's client is gone. A node that never answers stays fenced.
+func (p *clusterPass) liftFences(ctx context.Context) error {
+	fencer, ok := p.handle.System.(driver.Fencer)
+	if !ok {
+		return nil
+	}
+	fences, err := fencer.Fences(ctx, p.handle.Cluster)
+	if kit.IsWaiting(err) {
+		// Observing the cluster reports why it cannot be reached.
+		return nil
+	} else if err != nil {
+		return err
+	}
+	byNode := map[string][]driver.Fence{}
+	for _, fence := range fences {
+		byNode[fence.Node] = append(byNode[fence.Node], fence)
+	}
+	var errs []error
+	for _, s := range p.sites {
+		if s.agent == nil {
+			continue
+		}
+		standing := slices.DeleteFunc(slices.Clone(s.agent.Spec.Fences), func(f v1alpha1.Fence) bool { return f.Cluster == p.cluster.Name })
+		for _, fence := range byNode[s.node.Name] {
+			if slices.Contains(s.agent.Status.Released, fence.Attachment) {
+				err := fencer.Lift(ctx, p.handle.Cluster, fence)
+				if errs = append(errs, err); err == nil {
+					continue
+				}
+			}
+			standing = append(standing, v1alpha1.Fence{Cluster: p.cluster.Name, Attachment: fence.Attachment})
+		}
+		slices.SortFunc(standing, func(a, b v1alpha1.Fence) int { return cmp.Compare(a.Attachment, b.Attachment) })
+		errs = append(errs, update(ctx, p.Env, s.agent, func() { s.agent.Spec.Fences = standing }))
+	}
+	return errors.Join(errs...)
+}

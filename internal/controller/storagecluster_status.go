@@ -1,0 +1,116 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/kit"
+)
+
+// startingTime bounds how long a new cluster that could serve holds back Ready for nodes still joining.
+const startingTime = 2 * time.Minute
+
+func (p *clusterPass) observe(ctx context.Context) error {
+	health, err := p.handle.System.Observe(ctx, p.handle.Cluster)
+	if err == nil {
+		p.health = health
+		p.recordHealth()
+		err = health.Unusable
+	} else if p.cluster.Status.Health != "" {
+		p.cluster.Status.Health, p.cluster.Status.Daemons = "Unknown", nil
+		kit.SetCondition(p.cluster, v1alpha1.ConditionDegraded, true, "Unreachable", err.Error())
+	}
+	hasDevice := slices.ContainsFunc(p.nodes, func(n driver.Node) bool { return len(n.Devices) > 0 }) ||
+		slices.ContainsFunc(p.members, func(m v1alpha1.StorageNode) bool { return len(m.Status.Devices) > 0 })
+	switch {
+	case err != nil && !hasDevice && len(p.joining) == 0 && p.storageInvalid == nil:
+		return whyNoStorage(p.sites)
+	case err != nil:
+		return err
+	case len(p.joining) > 0 && !kit.IsTrue(p.cluster, v1alpha1.ConditionReady) && time.Since(p.cluster.CreationTimestamp.Time) < startingTime:
+		return kit.Waiting("Starting", "Waiting for %s to join", kit.Names(p.joining))
+	}
+	return nil
+}
+
+func (p *clusterPass) recordHealth() {
+	status, health := &p.cluster.Status, p.health
+	status.Health, status.Daemons = health.Word, health.Daemons
+	if health.Version != "" {
+		status.Version = health.Version
+	}
+	status.Capacity = capacityOf(health.Space, status.Capacity)
+
+	var faults, expected []string
+	for _, problem := range health.Problems {
+		if problem.Expected {
+			expected = append(expected, problem.Message)
+		} else {
+			faults = append(faults, problem.Code+": "+problem.Message)
+		}
+	}
+	if len(faults) > 0 {
+		kit.SetCondition(p.cluster, v1alpha1.ConditionDegraded, true, "Unhealthy", strings.Join(faults, " | "))
+	} else {
+		kit.SetCondition(p.cluster, v1alpha1.ConditionDegraded, false, "Healthy", "")
+	}
+	if len(expected) > 0 {
+		kit.SetCondition(p.cluster, v1alpha1.ConditionNotice, true, "ExpectedWarning", strings.Join(slices.Compact(expected), " | "))
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionNotice)
+	}
+	if health.NoRedundancy != "" {
+		kit.SetCondition(p.cluster, v1alpha1.ConditionRedundant, false, "NoRedundancy", health.NoRedundancy)
+	} else {
+		kit.SetCondition(p.cluster, v1alpha1.ConditionRedundant, true, "Redundant", "")
+	}
+}
+
+func (p *clusterPass) summary() string {
+	var parts []string
+	for _, count := range p.health.Daemons {
+		parts = append(parts, fmt.Sprintf("%d/%d %s", count.Up, count.Total, count.Type))
+	}
+	summary := strings.Join(parts, ", ") + " up"
+	if p.health.NoRedundancy != "" {
+		summary += "; no redundancy"
+	}
+	return summary
+}
+
+// capacityOf keeps the figures last shown until they are off by a thousandth of the total, so that a
+// cluster at rest causes no writes.
+func capacityOf(space driver.Space, shown *v1alpha1.Capacity) *v1alpha1.Capacity {
+	if space.Total == 0 {
+		return shown
+	}
+	near := func(q resource.Quantity, bytes int64) bool {
+		return max(q.Value()-bytes, bytes-q.Value()) <= max(space.Total/1000, roundingUnit(bytes))
+	}
+	if shown != nil && near(shown.Total, space.Total) && near(shown.Used, space.Used) && near(shown.Available, space.Available) {
+		return shown
+	}
+	return &v1alpha1.Capacity{Total: rounded(space.Total), Used: rounded(space.Used), Available: rounded(space.Available)}
+}
+
+// roundingUnit is the largest binary unit, from MiB up, of which bytes holds at least ten.
+func roundingUnit(bytes int64) int64 {
+	unit := int64(1 << 20)
+	for bytes/unit >= 10<<10 {
+		unit <<= 10
+	}
+	return unit
+}
+
+func rounded(bytes int64) resource.Quantity {
+	unit := roundingUnit(bytes)
+	return *resource.NewQuantity((bytes+unit/2)/unit*unit, resource.BinarySI)
+}

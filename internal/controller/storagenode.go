@@ -1,0 +1,186 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+// nodePass is one pass over a StorageNode.
+type nodePass struct {
+	*Env
+	member *v1alpha1.StorageNode
+
+	handle *systems.Handle
+	site   site
+	node   driver.Node
+}
+
+func setupStorageNode(mgr manager.Manager, env *Env) error {
+	loop := &kit.Loop[*v1alpha1.StorageNode, *nodePass]{
+		Client: env.Client, Events: env.Events, Watchdog: env.Watchdog,
+		New:   func() *v1alpha1.StorageNode { return &v1alpha1.StorageNode{} },
+		Begin: func(n *v1alpha1.StorageNode) *nodePass { return &nodePass{Env: env, member: n} },
+		Steps: []kit.Step[*nodePass]{
+			{Name: "survey the node", Run: (*nodePass).surveyNode},
+			{Name: "check the devices", Run: (*nodePass).checkDevices, Advisory: true},
+			{Name: "apply the daemons", Run: (*nodePass).applyDaemons, Advisory: true},
+			{Name: "join", Run: (*nodePass).join},
+		},
+		Summary: (*nodePass).summary,
+		// The finalizer has no work of its own: it tells the cluster when the last pass has ended.
+		Finalizer: v1alpha1.Finalizer,
+	}
+	list := &v1alpha1.StorageNodeList{}
+	onNode := func(label func(client.Object) string) func(client.Object) []client.ListOption {
+		return func(obj client.Object) []client.ListOption {
+			return []client.ListOption{client.MatchingFields{indexNode: label(obj)}}
+		}
+	}
+	byName := env.enqueueListed(list, onNode(func(obj client.Object) string { return v1alpha1.NodeLabel(obj.GetName()) }))
+	byLabel := env.enqueueListed(list, onNode(func(obj client.Object) string { return obj.GetLabels()[v1alpha1.LabelNode] }))
+	isIdentity := predicate.NewPredicateFuncs(func(obj client.Object) bool {
+		return obj.GetName() == systems.IdentitySecret(obj.GetLabels()[v1alpha1.LabelCluster]).Name
+	})
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.StorageNode{}).WithOptions(workers).
+		Watches(&v1alpha1.StorageCluster{}, env.enqueueListed(list, ofCluster),
+			builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+		Watches(&corev1.Secret{}, env.enqueueListed(list, labelCluster), builder.WithPredicates(isIdentity)).
+		Watches(&corev1.Node{}, byName, builder.WithPredicates(nodeChanged)).
+		Watches(&v1alpha1.NodeAgent{}, byName).
+		Watches(&v1alpha1.Disk{}, byLabel).
+		Watches(&appsv1.Deployment{}, byLabel).
+		Watches(&corev1.Pod{}, byLabel).
+		Watches(&corev1.Secret{}, byLabel).
+		Complete(loop)
+}
+
+func (p *nodePass) surveyNode(ctx context.Context) (err error) {
+	spec := p.member.Spec
+	if p.handle, err = p.Systems.Get(ctx, spec.Cluster); err != nil {
+		return err
+	}
+	if id := p.handle.Cluster.Identity.ID; id != spec.ClusterID {
+		return kit.Stalled("IdentityMismatch", "This StorageNode was made for cluster %s, but %s is now %s", spec.ClusterID, spec.Cluster, id)
+	}
+	node := &corev1.Node{}
+	if err := p.Client.Get(ctx, client.ObjectKey{Name: spec.Node}, node); apierrors.IsNotFound(err) {
+		return kit.Stalled("NodeMissing", "Node %s has left Kubernetes. Its daemons and devices are kept for its return", spec.Node)
+	} else if err != nil {
+		return err
+	}
+	d, err := p.Systems.Driver(p.handle.Object.Spec.Driver)
+	if err != nil {
+		return err
+	}
+	// The cluster reports an invalid spec.storage; here it only means that no device class is given.
+	entries, _ := compileStorage(&p.handle.Object.Spec)
+	if p.site, err = p.survey(ctx, p.handle.Object, entries, node); err != nil {
+		return err
+	}
+	if p.site.report == nil {
+		return kit.Waiting("WaitingForAgent", "Waiting for the %s pod on %s to report", v1alpha1.AgentName, spec.Node)
+	}
+	known := p.member.Status.Devices
+	p.member.Status.Devices = mergeDevices(known, p.site.devices(spec.ClusterID, known))
+	p.node = p.site.forDriver(&p.handle.Object.Spec, d.DaemonTypes(), p.member.Status.Devices)
+	return nil
+}
+
+// mergeDevices keeps a device that has vanished, marked as missing.
+func mergeDevices(known, present []v1alpha1.Device) []v1alpha1.Device {
+	merged := slices.Clone(present)
+	for _, device := range known {
+		if !slices.ContainsFunc(present, func(d v1alpha1.Device) bool { return d.ID == device.ID }) {
+			device.Missing = true
+			merged = append(merged, device)
+		}
+	}
+	slices.SortFunc(merged, func(a, b v1alpha1.Device) int { return cmp.Compare(a.ID, b.ID) })
+	return merged
+}
+
+func (p *nodePass) checkDevices(context.Context) error {
+	var errs []error
+	for _, problem := range p.site.report.Problems {
+		errs = append(errs, kit.Stalled("DirectoryUnusable", "%s", problem))
+	}
+	for _, device := range p.member.Status.Devices {
+		if device.Missing {
+			errs = append(errs, kit.Stalled("DeviceMissing", "%s (%s) is missing or has lost its label. Attach it again and it rejoins",
+				cmp.Or(device.Disk, device.Path), device.ID))
+		}
+	}
+	for _, dir := range p.member.Spec.Directories {
+		found := slices.ContainsFunc(p.member.Status.Devices, func(d v1alpha1.Device) bool { return d.Path == dir.Path })
+		if !found && len(p.site.report.Problems) == 0 {
+			errs = append(errs, kit.Waiting("PreparingDirectory", "The agent is reserving space in %s", dir.Path))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p *nodePass) applyDaemons(ctx context.Context) error {
+	if p.handle.Object.Annotations[v1alpha1.AnnotationPaused] == "true" {
+		return kit.Waiting(kit.ReasonPaused, "StorageCluster %s is paused, so its daemons are left as they are", p.member.Spec.Cluster)
+	}
+	daemons, err := p.handle.System.Daemons(ctx, p.handle.Cluster, p.node)
+	errs := []error{err}
+	for _, daemon := range daemons {
+		errs = append(errs, p.applyDaemon(ctx, p.handle, workload{Daemon: daemon, owner: clusterOwner(p.member.Spec.Cluster), node: p.node.Name}))
+	}
+	return errors.Join(errs...)
+}
+
+// join prefers a pod's own trouble to the driver's word that a daemon is not there: it is the cause.
+func (p *nodePass) join(ctx context.Context) error {
+	var deployments appsv1.DeploymentList
+	if err := p.Client.List(ctx, &deployments, client.MatchingFields{indexNode: v1alpha1.NodeLabel(p.node.Name)},
+		madeFor(clusterOwner(p.member.Spec.Cluster))); err != nil {
+		return err
+	}
+	slices.SortFunc(deployments.Items, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
+	status := &p.member.Status
+	status.Daemons = nil
+	for _, d := range deployments.Items {
+		status.Daemons = append(status.Daemons, v1alpha1.DaemonStatus{
+			Type: d.Labels[v1alpha1.LabelDaemon], ID: d.Labels[v1alpha1.LabelDaemonID], Running: d.Status.ReadyReplicas > 0,
+		})
+	}
+	err := p.handle.System.Join(ctx, p.handle.Cluster, p.node)
+	status.Joined = err == nil
+	if !nodeIsUp(p.site.node) {
+		return kit.Waiting("NodeDown", "Node %s is not ready. Its daemons start by themselves when it returns", p.node.Name)
+	}
+	if trouble := p.podTrouble(ctx, deployments.Items); trouble != nil {
+		return trouble
+	}
+	return err
+}
+
+func (p *nodePass) summary() string {
+	var names []string
+	for _, daemon := range p.member.Status.Daemons {
+		names = append(names, daemon.Type+"."+daemon.ID)
+	}
+	if len(names) == 0 {
+		return "No daemon runs here"
+	}
+	return fmt.Sprintf("Serving with %s", strings.Join(names, ", "))
+}

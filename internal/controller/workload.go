@@ -1,0 +1,123 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+)
+
+const (
+	annotationRevision = "keelson.dev/revision"
+	// annotationRestartedAt is the one that `kubectl rollout restart` sets.
+	annotationRestartedAt = "kubectl.kubernetes.io/restartedAt"
+	defaultPriority       = "system-node-critical"
+	// settleSeconds is how long a restarted daemon must have run before the next may stop. It covers the
+	// time for which a storage system may still list the process that came before.
+	settleSeconds = 5
+)
+
+// workload is a daemon and its place in Kubernetes.
+type workload struct {
+	driver.Daemon
+	owner owner
+	node  string
+}
+
+func daemonName(cluster, daemonType, id string) string { return cluster + "-" + daemonType + "-" + id }
+
+func (w workload) name() string { return daemonName(w.owner.cluster, w.Type, w.ID) }
+
+func (w workload) selector() map[string]string {
+	return map[string]string{v1alpha1.LabelCluster: w.owner.cluster, v1alpha1.LabelDaemon: w.Type, v1alpha1.LabelDaemonID: w.ID}
+}
+
+func (w workload) meta() metav1.ObjectMeta {
+	meta := w.owner.meta(w.name())
+	maps.Copy(meta.Labels, w.selector())
+	meta.Labels[v1alpha1.LabelNode] = v1alpha1.NodeLabel(w.node)
+	return meta
+}
+
+// deployment builds the Deployment of a daemon.
+func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string) *appsv1.Deployment {
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: overlay(spec.Labels, w.Type), Annotations: overlay(spec.Annotations, w.Type)},
+		Spec:       *w.Pod.DeepCopy(),
+	}
+	maps.Copy(template.Labels, w.meta().Labels)
+	if w.Revision != "" {
+		template.Annotations[annotationRevision] = w.Revision
+	}
+	pod := &template.Spec
+	pod.AutomountServiceAccountToken, pod.EnableServiceLinks = new(false), new(false)
+	pod.ImagePullSecrets = spec.ImagePullSecrets
+	pod.PriorityClassName = cmp.Or(spec.PriorityClassNames[w.Type], spec.PriorityClassNames[v1alpha1.AllDaemons], defaultPriority)
+	w.place(pod, placementOf(spec, w.Type))
+	w.mount(pod, spec, helperDir)
+	return &appsv1.Deployment{
+		ObjectMeta: w.meta(),
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(1)), RevisionHistoryLimit: new(int32(1)), MinReadySeconds: settleSeconds,
+			Selector: &metav1.LabelSelector{MatchLabels: w.selector()},
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+			Template: template,
+		},
+	}
+}
+
+// place pins the pod through the scheduler, not by nodeName, so that a cordon holds. The spec's
+// selectors stay out of the pod: taking a label off a node must not strand the data on it.
+func (w workload) place(pod *corev1.PodSpec, p placement) {
+	pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{w.node}}},
+		}}},
+	}}
+	pod.Tolerations = p.tolerations()
+	// There is nowhere else to go, and a pod that stays bound starts with its node, operator or not.
+	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute})
+	}
+}
+
+func (w workload) mount(pod *corev1.PodSpec, spec *v1alpha1.StorageClusterSpec, helperDir string) {
+	add := func(name, path string, readOnly bool, source corev1.VolumeSource) {
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+		main := &pod.Containers[0]
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: readOnly})
+	}
+	hostPath := func(path string, kind corev1.HostPathType) corev1.VolumeSource {
+		return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: &kind}}
+	}
+	add("keelson-bin", driver.HelperDir, true, hostPath(helperDir, corev1.HostPathDirectory))
+	add("keelson-files", driver.FilesDir, true, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: w.name(), DefaultMode: new(int32(0o400))}})
+	if w.State {
+		add("keelson-state", driver.StateDir, false, hostPath(spec.DataDir+"/"+w.owner.cluster, corev1.HostPathDirectoryOrCreate))
+	}
+}
+
+// settings returns the part of a pod template that a user's edit decides. Only a difference here
+// restarts a daemon, so a new version of the operator, which may build the rest differently, restarts none.
+func settings(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	annotations := maps.Clone(template.Annotations)
+	delete(annotations, annotationRestartedAt)
+	pod := template.Spec
+	var containers []corev1.Container
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		containers = append(containers, corev1.Container{Image: c.Image, Resources: c.Resources})
+	}
+	return corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: template.Labels, Annotations: annotations},
+		Spec: corev1.PodSpec{
+			Containers: containers, Affinity: pod.Affinity, NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations,
+			PriorityClassName: pod.PriorityClassName, ImagePullSecrets: pod.ImagePullSecrets,
+		},
+	}
+}

@@ -1,0 +1,84 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+// labelRestarting is on a Deployment from the edit that restarts its daemon until the daemon serves
+// again. While one has it, no other of the cluster is edited, so a bad edit costs one daemon at most.
+const labelRestarting = "keelson.dev/restarting"
+
+// applyDaemon creates a daemon at once, and changes one only when it is safe to restart it.
+func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) error {
+	if err := ensureSecret(ctx, e, w.meta(), w.Files); err != nil {
+		return err
+	}
+	want := w.deployment(&h.Object.Spec, e.HelperDir)
+	live, created, err := findOrCreate(ctx, e, want)
+	if err != nil || created {
+		return err
+	}
+	_, restarting := live.Labels[labelRestarting]
+	if equality.Semantic.DeepEqual(settings(&want.Spec.Template), settings(&live.Spec.Template)) {
+		back := w.Serving && rolledOut(live)
+		err := update(ctx, e, live, func() {
+			live.Spec.Replicas = want.Spec.Replicas
+			if back {
+				delete(live.Labels, labelRestarting)
+			}
+		})
+		if err == nil && restarting && !back {
+			return kit.Waiting("Restarting", "Waiting for %s.%s to serve again", w.Type, w.ID)
+		}
+		return err
+	}
+
+	// A daemon that is down cannot be disturbed, and the edit may be what it needs.
+	if !restarting && (w.Serving || live.Status.AvailableReplicas > 0) {
+		lock, _ := e.restarts.LoadOrStore(h.Object.Name, &sync.Mutex{})
+		if !lock.(*sync.Mutex).TryLock() {
+			return kit.Waiting("Restarting", "%s.%s is waiting its turn to restart", w.Type, w.ID)
+		}
+		defer lock.(*sync.Mutex).Unlock()
+		if err := e.mayRestart(ctx, h, w); err != nil {
+			return fmt.Errorf("%s.%s is waiting to restart: %w", w.Type, w.ID, err)
+		}
+		restarting = true
+	}
+	if restarting {
+		want.Labels[labelRestarting] = "true"
+	}
+	return update(ctx, e, live, func() {
+		live.Labels, live.Spec.Replicas, live.Spec.Template = want.Labels, want.Spec.Replicas, want.Spec.Template
+	})
+}
+
+func (e *Env) mayRestart(ctx context.Context, h *systems.Handle, w workload) error {
+	// The cache answers most often; only the API server can say for certain that the way is clear.
+	for _, reader := range []client.Reader{e.Client, e.Reader} {
+		var others appsv1.DeploymentList
+		if err := reader.List(ctx, &others, client.InNamespace(v1alpha1.Namespace),
+			client.MatchingLabels{v1alpha1.LabelCluster: h.Object.Name, labelRestarting: "true"}); err != nil {
+			return err
+		}
+		if len(others.Items) > 0 {
+			return kit.Waiting("Restarting", "%s has to serve again first", others.Items[0].Name)
+		}
+	}
+	return h.System.MayRestart(ctx, h.Cluster, w.Daemon)
+}
+
+func rolledOut(d *appsv1.Deployment) bool {
+	s := d.Status
+	return s.ObservedGeneration == d.Generation && s.Replicas == *d.Spec.Replicas && s.UpdatedReplicas == s.Replicas && s.AvailableReplicas == s.Replicas
+}

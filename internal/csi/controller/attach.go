@@ -1,0 +1,95 @@
+package controller
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/csi"
+	"keelson.dev/keelson/internal/csi/handle"
+	"keelson.dev/keelson/internal/systems"
+)
+
+// ControllerPublishVolume implements the CSI call.
+func (s *Server) ControllerPublishVolume(ctx context.Context, req *spec.ControllerPublishVolumeRequest) (*spec.ControllerPublishVolumeResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("node ID", req.NodeId), csi.Has("capability", req.VolumeCapability)); err != nil {
+		return nil, err
+	}
+	response := &spec.ControllerPublishVolumeResponse{}
+	return response, s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {
+		if err := unsupported(h.Kind, req.VolumeCapability); err != nil {
+			return status.Error(codes.InvalidArgument, err.Error())
+		}
+		if err := s.Client.Get(ctx, client.ObjectKey{Name: req.NodeId}, &v1alpha1.NodeAgent{}); apierrors.IsNotFound(err) {
+			return status.Errorf(codes.NotFound, "node %s has no %s", req.NodeId, v1alpha1.AgentName)
+		} else if err != nil {
+			return err
+		}
+		if _, err := serving(ctx, parent); err != nil {
+			return err
+		}
+		// From here on the volume may hold data, and must never be taken for an orphan.
+		if err := s.dropPending(ctx, h); err != nil {
+			return err
+		}
+		if parent.Block == nil {
+			_, err := parent.Volumes.Get(ctx, h.Name)
+			return err
+		}
+		attachment, err := s.attach(ctx, h, parent.Block, req.NodeId)
+		response.PublishContext = map[string]string{csi.PublishAttachment: attachment}
+		return err
+	})
+}
+
+// attach takes the volume from another node only if Kubernetes has no attachment there any more, as
+// when one was deleted by force.
+func (s *Server) attach(ctx context.Context, h handle.Handle, volumes driver.BlockVolumes, node string) (string, error) {
+	attachment, err := volumes.Attach(ctx, h.Name, node)
+	var other *driver.AttachedError
+	if !errors.As(err, &other) {
+		return attachment, err
+	}
+	if exists, err := s.hasAttachment(ctx, h, other.Node); err != nil {
+		return "", err
+	} else if wanted, err := s.hasAttachment(ctx, h, node); err != nil {
+		return "", err
+	} else if exists || !wanted {
+		return "", status.Error(codes.FailedPrecondition, other.Error())
+	}
+	if err := volumes.Detach(ctx, h.Name, other.Node); err != nil {
+		return "", err
+	}
+	return volumes.Attach(ctx, h.Name, node)
+}
+
+// hasAttachment looks for a VolumeAttachment under the name by which the kubelet, too, finds it.
+func (s *Server) hasAttachment(ctx context.Context, h handle.Handle, node string) (bool, error) {
+	name := fmt.Sprintf("csi-%x", sha256.Sum256([]byte(h.String()+v1alpha1.CSIDriver+node)))
+	err := s.Reader.Get(ctx, client.ObjectKey{Name: name}, &storagev1.VolumeAttachment{})
+	return err == nil, client.IgnoreNotFound(err)
+}
+
+// ControllerUnpublishVolume implements the CSI call.
+func (s *Server) ControllerUnpublishVolume(ctx context.Context, req *spec.ControllerUnpublishVolumeRequest) (*spec.ControllerUnpublishVolumeResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId)); err != nil {
+		return nil, err
+	}
+	response := &spec.ControllerUnpublishVolumeResponse{}
+	if h, err := handle.Parse(req.VolumeId); err == nil && h.Kind == v1alpha1.FileVolume {
+		return response, nil
+	}
+	return response, unlessUnknown(s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {
+		return parent.Block.Detach(ctx, h.Name, req.NodeId)
+	}))
+}

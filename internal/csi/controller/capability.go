@@ -1,0 +1,92 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/csi"
+	"keelson.dev/keelson/internal/csi/handle"
+	"keelson.dev/keelson/internal/systems"
+)
+
+// accessModes gives Kubernetes' name for each of CSI's modes.
+var accessModes = map[spec.VolumeCapability_AccessMode_Mode]corev1.PersistentVolumeAccessMode{
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_WRITER:        corev1.ReadWriteOnce,
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY:   corev1.ReadWriteOnce,
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_MULTI_WRITER:  corev1.ReadWriteOnce,
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER: corev1.ReadWriteOncePod,
+	spec.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY:    corev1.ReadOnlyMany,
+	spec.VolumeCapability_AccessMode_MULTI_NODE_SINGLE_WRITER:  corev1.ReadWriteMany,
+	spec.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER:   corev1.ReadWriteMany,
+}
+
+// unsupported says what this kind of volume cannot do.
+func unsupported(kind v1alpha1.VolumeKind, capabilities ...*spec.VolumeCapability) error {
+	for _, capability := range capabilities {
+		mode, known := accessModes[capability.GetAccessMode().GetMode()]
+		fsType := capability.GetMount().GetFsType()
+		switch {
+		case !known || capability.GetAccessType() == nil:
+			return errors.New("a capability needs an access mode and an access type")
+		case kind == v1alpha1.FileVolume && capability.GetBlock() != nil:
+			return errors.New("the class of a Filesystem has no volumeMode Block; use the class of a Pool")
+		case kind == v1alpha1.FileVolume:
+		case mode != corev1.ReadWriteOnce && mode != corev1.ReadWriteOncePod:
+			return fmt.Errorf("the class of a Pool lacks the access mode %s: it has ReadWriteOnce and ReadWriteOncePod. Use the class of a Filesystem to share a volume between nodes", mode)
+		case fsType != "" && fsType != "ext4" && fsType != "xfs":
+			return fmt.Errorf("the filesystem must be ext4 or xfs, not %q", fsType)
+		}
+	}
+	return nil
+}
+
+const (
+	mebibyte    = 1 << 20
+	defaultSize = 1 << 30
+	largestSize = 1 << 50
+	// smallestXFS is the least that mkfs.xfs accepts.
+	smallestXFS = 300 * mebibyte
+)
+
+// sizeFor rounds a request up to whole MiB, and to least.
+func sizeFor(capacity *spec.CapacityRange, least int64) (int64, error) {
+	size, limit := capacity.GetRequiredBytes(), capacity.GetLimitBytes()
+	if size < 0 || limit < 0 || size > largestSize {
+		return 0, status.Errorf(codes.OutOfRange, "a volume has at most 1Pi, and %d bytes are asked for", size)
+	}
+	if size == 0 {
+		size = defaultSize
+		if limit > 0 {
+			size = min(size, limit/mebibyte*mebibyte)
+		}
+	}
+	size = (max(size, least, mebibyte) + mebibyte - 1) / mebibyte * mebibyte
+	if limit > 0 && size > limit {
+		return 0, status.Errorf(codes.OutOfRange, "the smallest volume that fits has %d bytes, and the limit is %d", size, limit)
+	}
+	return size, nil
+}
+
+// ValidateVolumeCapabilities implements the CSI call.
+func (s *Server) ValidateVolumeCapabilities(ctx context.Context, req *spec.ValidateVolumeCapabilitiesRequest) (*spec.ValidateVolumeCapabilitiesResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("capability", len(req.VolumeCapabilities))); err != nil {
+		return nil, err
+	}
+	response := &spec.ValidateVolumeCapabilitiesResponse{}
+	return response, s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {
+		if err := unsupported(h.Kind, req.VolumeCapabilities...); err != nil {
+			response.Message = err.Error()
+		} else {
+			response.Confirmed = &spec.ValidateVolumeCapabilitiesResponse_Confirmed{VolumeCapabilities: req.VolumeCapabilities}
+		}
+		_, err := parent.Volumes.Get(ctx, h.Name)
+		return err
+	})
+}

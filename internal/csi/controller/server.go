@@ -1,0 +1,117 @@
+// Package controller is the controller side of the CSI driver.
+package controller
+
+import (
+	"context"
+	"errors"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/csi"
+	"keelson.dev/keelson/internal/csi/handle"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+// Server hands each call to the storage system that holds the volume.
+type Server struct {
+	spec.UnimplementedControllerServer
+
+	// Client reads from the caches, and Reader from the API server.
+	Client  client.Client
+	Reader  client.Reader
+	Systems *systems.Registry
+
+	locks csi.Locks
+}
+
+// ControllerGetCapabilities implements the CSI call.
+func (s *Server) ControllerGetCapabilities(context.Context, *spec.ControllerGetCapabilitiesRequest) (*spec.ControllerGetCapabilitiesResponse, error) {
+	response := &spec.ControllerGetCapabilitiesResponse{}
+	for _, rpc := range []spec.ControllerServiceCapability_RPC_Type{
+		spec.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME,
+		spec.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME,
+		spec.ControllerServiceCapability_RPC_EXPAND_VOLUME,
+		spec.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
+		spec.ControllerServiceCapability_RPC_CLONE_VOLUME,
+		spec.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER,
+	} {
+		response.Capabilities = append(response.Capabilities, &spec.ControllerServiceCapability{
+			Type: &spec.ControllerServiceCapability_Rpc{Rpc: &spec.ControllerServiceCapability_RPC{Type: rpc}},
+		})
+	}
+	return response, nil
+}
+
+// errUnknown is a handle that was never given out, so that nothing exists under it.
+var errUnknown = status.Error(codes.NotFound, "Keelson has never given out this ID")
+
+// with locks an existing volume or snapshot and calls work with its parent.
+func (s *Server) with(ctx context.Context, id string, snapshot bool, work func(handle.Handle, *systems.Parent) error) error {
+	h, err := handle.Parse(id)
+	if err != nil || h.Snapshot != snapshot {
+		return errUnknown
+	}
+	release, err := s.locks.Acquire(h.Name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	parent, err := s.Systems.Parent(ctx, h.Kind, h.Parent)
+	if err != nil {
+		return toStatus(err)
+	}
+	if cluster := parent.Handle.Cluster.Name; cluster != h.Cluster {
+		return status.Errorf(codes.FailedPrecondition, "%s lies in cluster %s, but %s %s now belongs to cluster %s", h.Name, h.Cluster, parent.Kind, h.Parent, cluster)
+	}
+	return toStatus(work(h, parent))
+}
+
+// unlessUnknown makes a call that removes something succeed when there is nothing to remove.
+func unlessUnknown(err error) error {
+	if errors.Is(err, errUnknown) {
+		return nil
+	}
+	return err
+}
+
+// serving says why a parent would not answer, which a call would otherwise find out by a time-out.
+func serving(ctx context.Context, parent *systems.Parent) (driver.DataState, error) {
+	state, err := parent.Observe(ctx)
+	if errors.Is(err, driver.ErrNotFound) {
+		return state, status.Errorf(codes.FailedPrecondition, "%s %s is gone from the storage system, or not yet made: %s",
+			parent.Kind, parent.Object.GetName(), kit.Condition(parent.Object, "Ready").Message)
+	}
+	if err == nil && !state.Serving {
+		err = state.Unusable
+	}
+	return state, err
+}
+
+func toStatus(err error) error {
+	if _, ok := status.FromError(err); ok {
+		return err
+	}
+	var blocked *kit.Blocked
+	code := codes.Internal
+	switch {
+	case errors.Is(err, driver.ErrNotFound):
+		code = codes.NotFound
+	case errors.Is(err, driver.ErrDiffers):
+		code = codes.AlreadyExists
+	case errors.Is(err, driver.ErrInUse):
+		code = codes.FailedPrecondition
+	case !errors.As(err, &blocked):
+	case blocked.Reason == driver.ReasonFull:
+		code = codes.ResourceExhausted
+	case blocked.Stalled:
+		code = codes.FailedPrecondition
+	default:
+		code = codes.Unavailable
+	}
+	return status.Error(code, err.Error())
+}

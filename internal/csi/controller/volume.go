@@ -1,0 +1,153 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/csi"
+	"keelson.dev/keelson/internal/csi/handle"
+	"keelson.dev/keelson/internal/systems"
+)
+
+// The provisioner adds these to a class's parameters.
+const (
+	paramClaimName      = "csi.storage.k8s.io/pvc/name"
+	paramClaimNamespace = "csi.storage.k8s.io/pvc/namespace"
+)
+
+// CreateVolume implements the CSI call.
+func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest) (*spec.CreateVolumeResponse, error) {
+	h, request, err := parseCreate(req)
+	if err != nil {
+		return nil, err
+	}
+	release, err := s.locks.Acquire(h.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	parent, err := s.usableParent(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	h.Cluster = parent.Handle.Cluster.Name
+	if request.Source, err = parseSource(req.VolumeContentSource, h); err != nil {
+		return nil, err
+	}
+	if err := s.notePending(ctx, h, req.Name, request.Claim); err != nil {
+		return nil, toStatus(err)
+	}
+	volume, err := parent.Volumes.Create(ctx, request)
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	if limit := req.CapacityRange.GetLimitBytes(); volume.Size < req.CapacityRange.GetRequiredBytes() || (limit > 0 && volume.Size > limit) {
+		return nil, status.Errorf(codes.AlreadyExists, "%s exists with %d bytes", h.Name, volume.Size)
+	}
+	attributes := map[string]string{handle.ContextDriver: parent.Handle.Object.Spec.Driver}
+	maps.Copy(attributes, volume.Context)
+	return &spec.CreateVolumeResponse{Volume: &spec.Volume{
+		VolumeId: h.String(), CapacityBytes: volume.Size, VolumeContext: attributes, ContentSource: req.VolumeContentSource,
+	}}, nil
+}
+
+// usableParent refuses with a final code, which tells the provisioner that nothing has been made.
+func (s *Server) usableParent(ctx context.Context, h handle.Handle) (*systems.Parent, error) {
+	parent, err := s.Systems.Parent(ctx, h.Kind, h.Parent)
+	if err == nil && parent.Object.GetDeletionTimestamp() != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s %s is being deleted", parent.Kind, h.Parent)
+	}
+	if err == nil {
+		var state driver.DataState
+		if state, err = serving(ctx, parent); err == nil {
+			err = state.Unusable
+		}
+	}
+	if refusal := status.Convert(toStatus(err)); refusal.Code() == codes.Unavailable {
+		return nil, status.Error(codes.FailedPrecondition, refusal.Message())
+	}
+	return parent, toStatus(err)
+}
+
+func parseCreate(req *spec.CreateVolumeRequest) (h handle.Handle, request driver.VolumeRequest, err error) {
+	if err := csi.Require(csi.Has("name", req.Name), csi.Has("capability", len(req.VolumeCapabilities))); err != nil {
+		return h, request, err
+	}
+	h = handle.Handle{Kind: v1alpha1.BlockVolume, Parent: req.Parameters[handle.ParamPool], Name: handle.Name(req.Name, false)}
+	if fs := req.Parameters[handle.ParamFilesystem]; (fs == "") == (h.Parent == "") {
+		return h, request, status.Errorf(codes.InvalidArgument, "the StorageClass needs exactly one of the parameters %s and %s", handle.ParamPool, handle.ParamFilesystem)
+	} else if fs != "" {
+		h.Kind, h.Parent = v1alpha1.FileVolume, fs
+	}
+	if len(req.MutableParameters) > 0 {
+		return h, request, status.Error(codes.InvalidArgument, "Keelson has no VolumeAttributesClass parameters")
+	}
+	if err := unsupported(h.Kind, req.VolumeCapabilities...); err != nil {
+		return h, request, status.Error(codes.InvalidArgument, err.Error())
+	}
+	claim := driver.Claim{Namespace: req.Parameters[paramClaimNamespace], Name: req.Parameters[paramClaimName]}
+	for _, capability := range req.VolumeCapabilities {
+		claim.Raw, claim.FSType = capability.GetBlock() != nil, capability.GetMount().GetFsType()
+		if mode := string(accessModes[capability.AccessMode.Mode]); !slices.Contains(claim.AccessModes, mode) {
+			claim.AccessModes = append(claim.AccessModes, mode)
+		}
+	}
+	var least int64
+	if claim.FSType == "xfs" {
+		least = smallestXFS
+	}
+	size, err := sizeFor(req.CapacityRange, least)
+	return h, driver.VolumeRequest{Name: h.Name, Size: size, Claim: claim}, err
+}
+
+func parseSource(source *spec.VolumeContentSource, target handle.Handle) (*driver.Source, error) {
+	if source == nil {
+		return nil, nil
+	}
+	isSnapshot := source.GetSnapshot() != nil
+	h, err := handle.Parse(source.GetSnapshot().GetSnapshotId() + source.GetVolume().GetVolumeId())
+	if err != nil || h.Snapshot != isSnapshot {
+		return nil, errUnknown
+	}
+	if h.Kind != target.Kind || h.Cluster != target.Cluster || h.Parent != target.Parent {
+		return nil, status.Errorf(codes.InvalidArgument, "the source lies in %s; a copy must use a class of the same Pool or Filesystem", h.Parent)
+	}
+	return &driver.Source{Name: h.Name, Snapshot: isSnapshot}, nil
+}
+
+// DeleteVolume implements the CSI call.
+func (s *Server) DeleteVolume(ctx context.Context, req *spec.DeleteVolumeRequest) (*spec.DeleteVolumeResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId)); err != nil {
+		return nil, err
+	}
+	return &spec.DeleteVolumeResponse{}, unlessUnknown(s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {
+		return parent.Volumes.Delete(ctx, h.Name)
+	}))
+}
+
+// ControllerExpandVolume implements the CSI call.
+func (s *Server) ControllerExpandVolume(ctx context.Context, req *spec.ControllerExpandVolumeRequest) (*spec.ControllerExpandVolumeResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("capacity", req.CapacityRange.GetRequiredBytes())); err != nil {
+		return nil, err
+	}
+	size, err := sizeFor(req.CapacityRange, 0)
+	if err != nil {
+		return nil, err
+	}
+	response := &spec.ControllerExpandVolumeResponse{}
+	return response, s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {
+		if _, err := serving(ctx, parent); err != nil {
+			return err
+		}
+		volume, err := parent.Volumes.Expand(ctx, h.Name, size)
+		response.CapacityBytes, response.NodeExpansionRequired = volume.Size, h.Kind == v1alpha1.BlockVolume
+		return err
+	})
+}

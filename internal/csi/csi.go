@@ -1,0 +1,104 @@
+// Package csi holds what the two sides of the CSI driver share. One driver serves every storage system:
+// its controller side runs in the operator and its node side in the agent.
+package csi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"sync"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/version"
+)
+
+// PublishAttachment is the key, in a publish context, of the attachment's ID.
+const PublishAttachment = "attachment"
+
+// Identity is the identity service of both sides.
+type Identity struct {
+	spec.UnimplementedIdentityServer
+}
+
+// GetPluginInfo implements the CSI call.
+func (Identity) GetPluginInfo(context.Context, *spec.GetPluginInfoRequest) (*spec.GetPluginInfoResponse, error) {
+	return &spec.GetPluginInfoResponse{Name: v1alpha1.CSIDriver, VendorVersion: version.Version}, nil
+}
+
+// GetPluginCapabilities implements the CSI call.
+func (Identity) GetPluginCapabilities(context.Context, *spec.GetPluginCapabilitiesRequest) (*spec.GetPluginCapabilitiesResponse, error) {
+	return &spec.GetPluginCapabilitiesResponse{Capabilities: []*spec.PluginCapability{
+		{Type: &spec.PluginCapability_Service_{Service: &spec.PluginCapability_Service{Type: spec.PluginCapability_Service_CONTROLLER_SERVICE}}},
+		{Type: &spec.PluginCapability_VolumeExpansion_{VolumeExpansion: &spec.PluginCapability_VolumeExpansion{Type: spec.PluginCapability_VolumeExpansion_ONLINE}}},
+	}}, nil
+}
+
+// Probe implements the CSI call.
+func (Identity) Probe(context.Context, *spec.ProbeRequest) (*spec.ProbeResponse, error) {
+	return &spec.ProbeResponse{Ready: wrapperspb.Bool(true)}, nil
+}
+
+// Serve listens on a socket, in place of any that is left over, and serves in the background until the
+// context ends. Requests are never logged: some hold keys.
+func Serve(ctx context.Context, socket string, register func(*grpc.Server)) (stopped <-chan error, err error) {
+	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	server := grpc.NewServer()
+	register(server)
+	context.AfterFunc(ctx, server.Stop)
+	result := make(chan error, 1)
+	go func() {
+		if err := server.Serve(listener); ctx.Err() == nil {
+			result <- fmt.Errorf("serving %s: %w", socket, err)
+		}
+		close(result)
+	}()
+	return result, nil
+}
+
+// Locks lets one call at a time work on a volume.
+type Locks struct{ held sync.Map }
+
+// Acquire does not wait: CSI's callers try again.
+func (l *Locks) Acquire(name string) (release func(), err error) {
+	if _, busy := l.held.LoadOrStore(name, true); busy {
+		return nil, status.Errorf(codes.Aborted, "an earlier call for %s is still running", name)
+	}
+	return func() { l.held.Delete(name) }, nil
+}
+
+// Field is a required part of a request.
+type Field struct {
+	Name  string
+	Given bool
+}
+
+// Require names the first field that is missing.
+func Require(fields ...Field) error {
+	for _, field := range fields {
+		if !field.Given {
+			return status.Errorf(codes.InvalidArgument, "the request has no %s", field.Name)
+		}
+	}
+	return nil
+}
+
+// Has describes a required field that must not be its type's zero value.
+func Has[T comparable](name string, value T) Field {
+	var zero T
+	return Field{Name: name, Given: value != zero}
+}

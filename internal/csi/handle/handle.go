@@ -1,0 +1,75 @@
+// Package handle names volumes and snapshots, and fixes the keys of a StorageClass's parameters.
+package handle
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// Keys in a StorageClass's parameters. A class has exactly one of them.
+const (
+	ParamPool       = "pool"
+	ParamFilesystem = "filesystem"
+)
+
+// ContextDriver is the key, in a volume's context, of the name of its storage driver.
+const ContextDriver = "keelson.dev/driver"
+
+// Handle locates a volume or a snapshot. Its text is "1:<b|f|B|F>:<cluster>:<parent>:<name>", in at
+// most 128 bytes: the format's version, block or file (a capital for a snapshot), and three names.
+type Handle struct {
+	Kind     v1alpha1.VolumeKind
+	Snapshot bool
+	Cluster  string
+	// Parent is the Pool or Filesystem.
+	Parent string
+	Name   string
+}
+
+var (
+	validName = regexp.MustCompile(`^[a-z][-a-z0-9]{0,41}$`)
+	format    = regexp.MustCompile(`^1:([bfBF]):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,41})$`)
+)
+
+// Name turns the name that Kubernetes asks for into one that fits a handle and is safe in any storage
+// system. Kubernetes' own names stay recognisable.
+func Name(requested string, snapshot bool) string {
+	name, prefix := requested, "pvc-"
+	if snapshot {
+		prefix = "snap-"
+		if uid, ok := strings.CutPrefix(requested, "snapshot-"); ok {
+			name = prefix + uid
+		}
+	}
+	if strings.HasPrefix(name, prefix) && validName.MatchString(name) {
+		return name
+	}
+	sum := sha256.Sum256([]byte(requested))
+	return prefix + hex.EncodeToString(sum[:16])
+}
+
+// Parse reads the text of a handle.
+func Parse(text string) (Handle, error) {
+	parts := format.FindStringSubmatch(text)
+	if parts == nil {
+		return Handle{}, fmt.Errorf("%q is not a handle that Keelson has given out", text)
+	}
+	h := Handle{Kind: v1alpha1.BlockVolume, Snapshot: parts[1] == "B" || parts[1] == "F", Cluster: parts[2], Parent: parts[3], Name: parts[4]}
+	if strings.EqualFold(parts[1], "f") {
+		h.Kind = v1alpha1.FileVolume
+	}
+	return h, nil
+}
+
+func (h Handle) String() string {
+	letter := string(h.Kind[:1])
+	if h.Snapshot {
+		letter = strings.ToUpper(letter)
+	}
+	return strings.Join([]string{"1", letter, h.Cluster, h.Parent, h.Name}, ":")
+}

@@ -1,0 +1,172 @@
+package node
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	mount "k8s.io/mount-utils"
+	utilexec "k8s.io/utils/exec"
+
+	"keelson.dev/keelson/driver/blockdev"
+)
+
+// xfsBaseline keeps mkfs.xfs to the features of Linux 5.15, so that every node can mount what any has made.
+const xfsBaseline = "/usr/share/xfsprogs/mkfs/lts_5.15.conf"
+
+// mountFilesystem formats the device if it is new, checks it, mounts it, and grows it to the device's size.
+func (v *volume) mountFilesystem() error {
+	fsType := cmp.Or(v.FSType, "ext4")
+	mounter := mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), utilexec.New())
+	found, err := mounter.GetDiskFormat(v.Device)
+	if err != nil {
+		return err
+	}
+	if found == "" || v.Formatting {
+		if err := v.format(fsType); err != nil {
+			return err
+		}
+	} else if found != fsType {
+		return fmt.Errorf("the volume holds %s, not %s; it is left as it is", found, fsType)
+	}
+	growNow := !slices.Contains(v.Options, "ro")
+	if growNow && fsType == "ext4" && !canGrowMountedExt4() {
+		if err := growUnmountedExt4(v.Device); err != nil {
+			return err
+		}
+		growNow = false
+	}
+	if err := mounter.FormatAndMount(v.Device, v.Staging, fsType, mountOptions(fsType, v.Options)); err != nil || !growNow {
+		return err
+	}
+	return v.growFilesystem()
+}
+
+// mountOptions gives freed space back to the pool, unless the class says otherwise, and lets XFS mount
+// a clone beside its source.
+func mountOptions(fsType string, asked []string) []string {
+	options := slices.Clone(asked)
+	if !slices.Contains(options, "discard") && !slices.Contains(options, "nodiscard") {
+		options = append(options, "discard")
+	}
+	if fsType == "xfs" {
+		options = append(options, "nouuid")
+	}
+	return options
+}
+
+// format refuses a device that holds anything. A filesystem that has lost its superblock looks just like
+// none to blkid, and can still be repaired.
+func (v *volume) format(fsType string) error {
+	fresh := !v.Formatting
+	if fresh {
+		if blank, err := isBlank(v.Device); err != nil {
+			return err
+		} else if !blank {
+			return errors.New("the volume holds data but no filesystem that can be recognised, so it is not formatted. Repair it through a claim with volumeMode Block; if it is new, delete its claim")
+		}
+		v.Formatting = true
+		if err := v.save(); err != nil {
+			return err
+		}
+	}
+	// A new volume reads as zeros, so neither discarding it nor zeroing tables and journal does anything.
+	args := []string{"-F", "-m0"}
+	if fsType == "xfs" {
+		args = []string{"-f", "-K"}
+		if _, err := os.Stat(xfsBaseline); err == nil {
+			args = append(args, "-c", "options="+xfsBaseline)
+		}
+	} else if fresh {
+		args = append(args, "-E", "nodiscard,assume_storage_prezeroed=1")
+	}
+	if err := run("mkfs."+fsType, append(args, v.Device)...); err != nil {
+		return err
+	}
+	v.Formatting = false
+	return v.save()
+}
+
+// isBlank reads the start of the device, and the places of the first spare superblocks of ext4 and XFS.
+func isBlank(path string) (blank bool, err error) {
+	device, err := blockdev.Open(path)
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, device.Close()) }()
+	size := device.Size()
+	for _, region := range []blockdev.Region{{Offset: 0, Size: 4 << 20}, {Offset: 8 << 20, Size: 4096}, {Offset: 128 << 20, Size: 4096}, {Offset: size / 4, Size: 1 << 20}} {
+		data := make([]byte, max(min(region.Size, size-region.Offset), 0))
+		if len(data) == 0 {
+			continue
+		}
+		if _, err := device.ReadAt(data, region.Offset); err != nil {
+			return false, err
+		}
+		if slices.ContainsFunc(data, func(b byte) bool { return b != 0 }) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func (v *volume) growFilesystem() error {
+	resizer := mount.NewResizeFs(utilexec.New())
+	if needed, err := resizer.NeedResize(v.Device, v.Staging); err != nil || !needed {
+		return err
+	}
+	if v.FSType != "xfs" && !canGrowMountedExt4() {
+		return errors.New("this node withholds CAP_SYS_RESOURCE, without which ext4 cannot grow while mounted; it grows when its pod next starts")
+	}
+	_, err := resizer.Resize(v.Device, v.Staging)
+	return err
+}
+
+func canGrowMountedExt4() bool {
+	var capabilities [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0])
+	return err != nil || capabilities[0].Effective&(1<<unix.CAP_SYS_RESOURCE) != 0
+}
+
+// growUnmountedExt4 checks the filesystem first, as resize2fs demands. ext4 leaves out a last group that
+// would be too small, so a filesystem that is only a little smaller than its device counts as grown.
+func growUnmountedExt4(path string) error {
+	const slack = 4 << 20
+	device, err := blockdev.Open(path)
+	if err != nil {
+		return err
+	}
+	size, err := ext4Size(device)
+	if err = errors.Join(err, device.Close()); err != nil || device.Size()-size < slack {
+		return err
+	}
+	// e2fsck exits with 1 when it has corrected something.
+	var exit *exec.ExitError
+	if err := run("e2fsck", "-f", "-p", path); err != nil && (!errors.As(err, &exit) || exit.ExitCode() != 1) {
+		return err
+	}
+	return run("resize2fs", path)
+}
+
+func run(program string, args ...string) error {
+	if out, err := exec.Command(program, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(string(out)))
+	}
+	return nil
+}
+
+// ext4Size reads s_blocks_count_lo, s_blocks_count_hi and s_log_block_size from the superblock.
+func ext4Size(device io.ReaderAt) (int64, error) {
+	super := make([]byte, 1024)
+	_, err := device.ReadAt(super, 1024)
+	le := binary.LittleEndian
+	blocks := int64(le.Uint32(super[0x4:])) | int64(le.Uint32(super[0x150:]))<<32
+	return blocks << (10 + le.Uint32(super[0x18:])), err
+}

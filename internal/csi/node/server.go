@@ -1,0 +1,127 @@
+// Package node is the node side of the CSI driver.
+package node
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/client-go/tools/events"
+	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/csi"
+)
+
+// RunDir holds a folder for each staged volume. It is in memory, so the keys in it never reach a disk
+// and a reboot clears it together with the mounts that it describes.
+const RunDir = "/run/keelson"
+
+// Server mounts the volumes of every storage system.
+type Server struct {
+	spec.UnimplementedNodeServer
+
+	Node    string
+	Drivers map[string]driver.NodeDriver
+	// Clients are those that the drivers have chosen for this node.
+	Clients []v1alpha1.VolumeClient
+	Events  events.EventRecorder
+	// Dir is RunDir, outside tests.
+	Dir string
+
+	locks csi.Locks
+}
+
+// PluginDir is the driver's folder within the kubelet's.
+func PluginDir(kubeletDir string) string {
+	return filepath.Join(kubeletDir, "plugins", v1alpha1.CSIDriver)
+}
+
+// Run serves the kubelet until the context ends.
+func (s *Server) Run(ctx context.Context, kubeletDir string) error {
+	socket := filepath.Join(PluginDir(kubeletDir), "csi.sock")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(socket), 0o755), os.MkdirAll(s.volumesDir(), 0o700)); err != nil {
+		return err
+	}
+	serving, err := csi.Serve(ctx, socket, func(server *grpc.Server) {
+		spec.RegisterIdentityServer(server, csi.Identity{})
+		spec.RegisterNodeServer(server, s)
+	})
+	if err != nil {
+		return err
+	}
+	registering, err := csi.Serve(ctx, filepath.Join(kubeletDir, "plugins_registry", v1alpha1.CSIDriver+"-reg.sock"), func(server *grpc.Server) {
+		registration.RegisterRegistrationServer(server, registrar{socket: socket})
+	})
+	if err != nil {
+		return err
+	}
+	go s.watchClients(ctx)
+	select {
+	case err = <-serving:
+	case err = <-registering:
+	}
+	return err
+}
+
+// registrar answers the kubelet, which looks at every socket in its plugins_registry folder.
+type registrar struct {
+	registration.UnimplementedRegistrationServer
+	socket string
+}
+
+func (r registrar) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
+	return &registration.PluginInfo{Type: registration.CSIPlugin, Name: v1alpha1.CSIDriver, Endpoint: r.socket, SupportedVersions: []string{"1.0.0"}}, nil
+}
+
+func (registrar) NotifyRegistrationStatus(ctx context.Context, result *registration.RegistrationStatus) (*registration.RegistrationStatusResponse, error) {
+	if !result.PluginRegistered {
+		log.FromContext(ctx).Error(errors.New(result.Error), "The kubelet has not registered the CSI driver, and will try again")
+	}
+	return &registration.RegistrationStatusResponse{}, nil
+}
+
+// NodeGetInfo implements the CSI call.
+func (s *Server) NodeGetInfo(context.Context, *spec.NodeGetInfoRequest) (*spec.NodeGetInfoResponse, error) {
+	return &spec.NodeGetInfoResponse{NodeId: s.Node}, nil
+}
+
+// NodeGetCapabilities implements the CSI call.
+func (s *Server) NodeGetCapabilities(context.Context, *spec.NodeGetCapabilitiesRequest) (*spec.NodeGetCapabilitiesResponse, error) {
+	response := &spec.NodeGetCapabilitiesResponse{}
+	for _, rpc := range []spec.NodeServiceCapability_RPC_Type{
+		spec.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME,
+		spec.NodeServiceCapability_RPC_GET_VOLUME_STATS,
+		spec.NodeServiceCapability_RPC_EXPAND_VOLUME,
+		spec.NodeServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER,
+	} {
+		response.Capabilities = append(response.Capabilities, &spec.NodeServiceCapability{
+			Type: &spec.NodeServiceCapability_Rpc{Rpc: &spec.NodeServiceCapability_RPC{Type: rpc}},
+		})
+	}
+	return response, nil
+}
+
+// with locks a volume and calls work with its record, which is nil if it is not staged.
+func (s *Server) with(id string, work func(*volume) error) error {
+	release, err := s.locks.Acquire(id)
+	if err != nil {
+		return err
+	}
+	defer release()
+	v, err := s.load(s.dirOf(id))
+	if err == nil {
+		err = work(v)
+	}
+	if _, ok := status.FromError(err); !ok {
+		return status.Error(codes.Internal, err.Error())
+	}
+	return err
+}

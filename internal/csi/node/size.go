@@ -1,0 +1,96 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/internal/csi"
+)
+
+func (v *volume) checkAt(path string) error {
+	if v != nil {
+		if _, published := v.Pods[path]; published || path == v.Staging || v.Raw {
+			return nil
+		}
+	}
+	return status.Errorf(codes.NotFound, "the volume is not mounted on %s", path)
+}
+
+// NodeExpandVolume implements the CSI call.
+func (s *Server) NodeExpandVolume(ctx context.Context, req *spec.NodeExpandVolumeRequest) (*spec.NodeExpandVolumeResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("path", req.VolumePath)); err != nil {
+		return nil, err
+	}
+	response := &spec.NodeExpandVolumeResponse{}
+	return response, s.with(req.VolumeId, func(v *volume) (err error) {
+		if err := v.checkAt(req.VolumePath); err != nil || v.block == nil {
+			return err
+		}
+		if err := v.block.Refresh(ctx, v.Mount); err != nil {
+			return err
+		}
+		if response.CapacityBytes, err = deviceSize(v.Device); err != nil {
+			return err
+		}
+		if want := req.CapacityRange.GetRequiredBytes(); response.CapacityBytes < want {
+			return status.Errorf(codes.Unavailable, "the device has %d bytes so far, not %d", response.CapacityBytes, want)
+		}
+		if v.Raw {
+			return nil
+		}
+		return v.growFilesystem()
+	})
+}
+
+func deviceSize(path string) (int64, error) {
+	device, err := blockdev.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	return device.Size(), device.Close()
+}
+
+// NodeGetVolumeStats implements the CSI call. It takes no lock, since it may hang on a cluster that is down.
+func (s *Server) NodeGetVolumeStats(_ context.Context, req *spec.NodeGetVolumeStatsRequest) (*spec.NodeGetVolumeStatsResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("path", req.VolumePath)); err != nil {
+		return nil, err
+	}
+	v, err := s.load(s.dirOf(req.VolumeId))
+	if err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	if err := v.checkAt(req.VolumePath); err != nil {
+		return nil, err
+	}
+	usage, err := v.usage(req.VolumePath)
+	if err = errors.Join(v.broken(), err); err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	return &spec.NodeGetVolumeStatsResponse{Usage: usage}, nil
+}
+
+func (v *volume) usage(path string) ([]*spec.VolumeUsage, error) {
+	if v.Raw {
+		size, err := deviceSize(v.Device)
+		return []*spec.VolumeUsage{{Unit: spec.VolumeUsage_BYTES, Total: size}}, err
+	}
+	var stat unix.Statfs_t
+	if err := unix.Statfs(path, &stat); err != nil {
+		return nil, err
+	}
+	unit := stat.Frsize
+	usage := []*spec.VolumeUsage{{
+		Unit: spec.VolumeUsage_BYTES, Total: int64(stat.Blocks) * unit, Used: int64(stat.Blocks-stat.Bfree) * unit, Available: int64(stat.Bavail) * unit,
+	}}
+	// A shared filesystem has no number of inodes to run out of.
+	if v.block != nil {
+		usage = append(usage, &spec.VolumeUsage{Unit: spec.VolumeUsage_INODES, Total: int64(stat.Files), Used: int64(stat.Files - stat.Ffree), Available: int64(stat.Ffree)})
+	}
+	return usage, nil
+}

@@ -1,0 +1,160 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/mounts"
+	"keelson.dev/keelson/internal/csi"
+	"keelson.dev/keelson/internal/csi/handle"
+)
+
+// NodeStageVolume implements the CSI call.
+func (s *Server) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeRequest) (*spec.NodeStageVolumeResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("staging path", req.StagingTargetPath), csi.Has("capability", req.VolumeCapability)); err != nil {
+		return nil, err
+	}
+	want, err := s.describe(req)
+	if err != nil {
+		return nil, err
+	}
+	return &spec.NodeStageVolumeResponse{}, s.with(req.VolumeId, func(v *volume) error {
+		if v != nil && v.Mount.Attachment == want.Mount.Attachment && v.Staging == want.Staging {
+			v.Mount.Access = want.Mount.Access
+			return v.bringUp(ctx)
+		}
+		if v != nil {
+			// What is left belongs to an attachment that has ended, and is fenced.
+			if err := v.takeDown(ctx, true); err != nil {
+				return err
+			}
+			want.Pods = v.Pods
+		}
+		return want.bringUp(ctx)
+	})
+}
+
+func (s *Server) describe(req *spec.NodeStageVolumeRequest) (*volume, error) {
+	h, err := handle.Parse(req.VolumeId)
+	if err != nil {
+		return nil, status.Error(codes.NotFound, err.Error())
+	}
+	v := &volume{
+		Format: recordFormat, ID: req.VolumeId, Driver: req.VolumeContext[handle.ContextDriver], Kind: h.Kind,
+		Staging: req.StagingTargetPath, Raw: req.VolumeCapability.GetBlock() != nil,
+		FSType: req.VolumeCapability.GetMount().GetFsType(), Options: req.VolumeCapability.GetMount().GetMountFlags(),
+		Mount: driver.Mount{
+			Dir: s.dirOf(req.VolumeId), Parent: h.Parent, Name: h.Name, Node: s.Node,
+			Attachment: req.PublishContext[csi.PublishAttachment], Context: req.VolumeContext, Access: req.Secrets,
+		},
+	}
+	if h.Kind == v1alpha1.BlockVolume && v.Mount.Attachment == "" {
+		return nil, status.Error(codes.FailedPrecondition, "the volume has not been attached to this node")
+	}
+	for _, client := range s.Clients {
+		if client.Driver == v.Driver && client.Kind == v.Kind {
+			v.Mount.Client = client.Type
+		}
+	}
+	if err := s.findClient(v); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return v, nil
+}
+
+// bringUp makes the volume usable at its staging path, from whatever state it is in.
+func (v *volume) bringUp(ctx context.Context) error {
+	healthy := v.Ready && v.broken() == nil
+	if healthy && !v.Raw {
+		var err error
+		if healthy, err = mounts.Mounted(v.Staging); err != nil {
+			return err
+		}
+	}
+	if healthy {
+		return v.save()
+	}
+	if err := errors.Join(v.save(), v.takeDown(ctx, v.broken() != nil)); err != nil {
+		return err
+	}
+	if err := v.mount(ctx); err != nil {
+		// The kubelet does not unstage what has failed to stage.
+		if cleanup := v.takeDown(context.WithoutCancel(ctx), false); cleanup != nil {
+			return errors.Join(err, cleanup)
+		}
+		if len(v.Pods) == 0 && !v.Formatting {
+			return errors.Join(err, v.remove())
+		}
+		return err
+	}
+	v.Ready = true
+	return v.save()
+}
+
+func (v *volume) mount(ctx context.Context) (err error) {
+	if !v.Raw {
+		if err := os.MkdirAll(v.Staging, 0o750); err != nil {
+			return err
+		}
+	}
+	if v.files != nil {
+		return v.files.MountFiles(ctx, v.Mount, v.Staging, v.Options)
+	}
+	if v.Device, err = v.block.Map(ctx, v.Mount); err != nil || v.Raw {
+		return err
+	}
+	return v.mountFilesystem()
+}
+
+// takeDown undoes bringUp. With force, pods that still use the volume keep a mount on which all I/O fails.
+func (v *volume) takeDown(ctx context.Context, force bool) error {
+	var err error
+	switch {
+	case v.files != nil:
+		if err = mounts.Unmount(v.Staging, force); err == nil {
+			err = v.files.ReleaseFiles(ctx, v.Mount)
+		}
+	case force:
+		// Unmounting would wait for writes that the client can no longer finish, so the client goes first.
+		if err = v.block.Unmap(ctx, v.Mount, true); err == nil {
+			err = mounts.Unmount(v.Staging, true)
+		}
+	default:
+		if err = mounts.Unmount(v.Staging, false); err == nil {
+			err = v.block.Unmap(ctx, v.Mount, false)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("releasing %s: %w", v.Mount.Name, err)
+	}
+	v.Ready, v.Device = false, ""
+	for path, p := range v.Pods {
+		p.Stale = true
+		v.Pods[path] = p
+	}
+	return v.save()
+}
+
+// NodeUnstageVolume implements the CSI call.
+func (s *Server) NodeUnstageVolume(ctx context.Context, req *spec.NodeUnstageVolumeRequest) (*spec.NodeUnstageVolumeResponse, error) {
+	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("staging path", req.StagingTargetPath)); err != nil {
+		return nil, err
+	}
+	return &spec.NodeUnstageVolumeResponse{}, s.with(req.VolumeId, func(v *volume) error {
+		if v == nil {
+			return mounts.Unmount(req.StagingTargetPath, false)
+		}
+		if err := v.takeDown(ctx, v.broken() != nil); err != nil {
+			return err
+		}
+		return v.remove()
+	})
+}

@@ -1,0 +1,143 @@
+package node
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+)
+
+const (
+	recordFile   = "volume.json"
+	recordFormat = 1
+)
+
+// volume is the record of a staged volume. It is written before anything is mapped and removed after
+// everything is undone, and holds all that a later agent needs to mend or remove the mount.
+type volume struct {
+	Format int                 `json:"format"`
+	ID     string              `json:"id"`
+	Driver string              `json:"driver"`
+	Kind   v1alpha1.VolumeKind `json:"kind"`
+	Mount  driver.Mount        `json:"mount"`
+
+	Staging string   `json:"staging"`
+	Raw     bool     `json:"raw,omitempty"`
+	FSType  string   `json:"fsType,omitempty"`
+	Options []string `json:"options,omitempty"`
+
+	Device string `json:"device,omitempty"`
+	// Formatting is true from just before mkfs until it has succeeded.
+	Formatting bool `json:"formatting,omitempty"`
+	// Ready is true once staging has finished.
+	Ready bool `json:"ready,omitempty"`
+	// Pods holds the pod of each path that the volume is published on.
+	Pods map[string]pod `json:"pods,omitempty"`
+
+	block driver.BlockClient
+	files driver.FileClient
+}
+
+type pod struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	// Stale is true if the pod's mount belongs to a client that has died.
+	Stale bool `json:"stale,omitempty"`
+}
+
+func (s *Server) volumesDir() string { return filepath.Join(s.Dir, v1alpha1.CSIDriver) }
+
+func (s *Server) dirOf(id string) string {
+	sum := sha256.Sum256([]byte(id))
+	return filepath.Join(s.volumesDir(), fmt.Sprintf("%x", sum[:16]))
+}
+
+// load returns nil if the folder has no record.
+func (s *Server) load(dir string) (*volume, error) {
+	text, err := os.ReadFile(filepath.Join(dir, recordFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	v := &volume{}
+	if json.Unmarshal(text, v) != nil || v.Format != recordFormat {
+		return nil, fmt.Errorf("%s/%s is damaged, or was written by a later version of Keelson", dir, recordFile)
+	}
+	return v, s.findClient(v)
+}
+
+func (s *Server) findClient(v *volume) error {
+	ok := false
+	if v.Kind == v1alpha1.BlockVolume {
+		v.block, ok = s.Drivers[v.Driver].(driver.BlockClient)
+	} else {
+		v.files, ok = s.Drivers[v.Driver].(driver.FileClient)
+	}
+	if !ok {
+		return fmt.Errorf("this node's agent has no driver %q for %s volumes", v.Driver, v.Kind)
+	}
+	return nil
+}
+
+// all returns the staged volumes. A record that cannot be read is an error, and does not hide the others.
+func (s *Server) all() ([]*volume, error) {
+	entries, err := os.ReadDir(s.volumesDir())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var volumes []*volume
+	errs := []error{err}
+	for _, entry := range entries {
+		v, err := s.load(filepath.Join(s.volumesDir(), entry.Name()))
+		if errs = append(errs, err); v != nil && err == nil {
+			volumes = append(volumes, v)
+		}
+	}
+	return volumes, errors.Join(errs...)
+}
+
+func (v *volume) save() error {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(v.Mount.Dir, recordFile)
+	if err := errors.Join(os.MkdirAll(v.Mount.Dir, 0o700), os.WriteFile(path+".new", text, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// remove deletes the folder's entries one by one, so that it can never reach into something still mounted there.
+func (v *volume) remove() error {
+	entries, err := os.ReadDir(v.Mount.Dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.Name() != recordFile {
+			if err := os.Remove(filepath.Join(v.Mount.Dir, entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(os.Remove(filepath.Join(v.Mount.Dir, recordFile)), os.Remove(v.Mount.Dir))
+}
+
+// broken says why the volume's client no longer works.
+func (v *volume) broken() error {
+	if v.block != nil {
+		return v.block.CheckMap(v.Mount)
+	}
+	return v.files.CheckFiles(v.Mount)
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+const (
+	checkEvery = 3 * time.Second
+	// remindAfter keeps the Event on a pod for as long as the fault lasts; Events expire after an hour.
+	remindAfter = 10 * time.Minute
+)
+
+// watchClients tells each pod whose volume has stopped working.
+func (s *Server) watchClients(ctx context.Context) {
+	told := map[string]time.Time{}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(checkEvery):
+		}
+		volumes, err := s.all()
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Reading the records of staged volumes")
+		}
+		still := map[string]time.Time{}
+		for _, v := range volumes {
+			for path, p := range v.Pods {
+				why := v.broken()
+				if why == nil && p.Stale {
+					why = errors.New("its client has ended")
+				}
+				if why == nil || p.Name == "" {
+					continue
+				}
+				if still[path] = told[path]; time.Since(told[path]) > remindAfter {
+					still[path] = time.Now()
+					s.Events.Eventf(&corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID},
+						nil, corev1.EventTypeWarning, "VolumeClientDied", "Mount", "%.1000s",
+						fmt.Sprintf("Volume %s no longer works in this pod. Delete the pod; the next one mounts it anew. Cause: %v", v.Mount.Name, why))
+				}
+			}
+		}
+		told = still
+	}
+}
+
+// Release makes sure that no client on this node holds an attachment that has been fenced.
+func (s *Server) Release(ctx context.Context, attachment string) error {
+	volumes, err := s.all()
+	if err != nil {
+		return err
+	}
+	for _, v := range volumes {
+		if v.Mount.Attachment != attachment {
+			continue
+		}
+		// A call that hangs on the fenced client may hold the lock, and ending the client is what frees it.
+		if err := v.block.Unmap(ctx, v.Mount, true); err != nil {
+			return err
+		}
+		return s.with(v.ID, func(v *volume) error {
+			if v == nil || v.Mount.Attachment != attachment {
+				return nil
+			}
+			return v.takeDown(ctx, true)
+		})
+	}
+	return nil
+}

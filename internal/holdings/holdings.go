@@ -1,0 +1,120 @@
+// Package holdings is the agent's controller: it reports what its node holds of each cluster, reserves
+// directories, hands over an identity when asked, and drops attachments that have been fenced.
+package holdings
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/kit"
+)
+
+// Reporter keeps its node's NodeAgent.
+type Reporter struct {
+	// Client reads from caches of every StorageCluster, and of this node's NodeAgent, StorageNodes and Disks.
+	Client   client.Client
+	Events   events.EventRecorder
+	Watchdog *kit.Watchdog
+
+	Node *corev1.Node
+	// Root is where the node's files are seen.
+	Root    string
+	Drivers map[string]driver.NodeDriver
+	Clients []v1alpha1.VolumeClient
+	// Labels returns the labels on the node's disks, and false until all have been read.
+	Labels func() ([]blockdev.Label, bool)
+	// Release ends the client of an attachment, if there is one.
+	Release func(ctx context.Context, attachment string) error
+}
+
+type pass struct {
+	*Reporter
+	agent    *v1alpha1.NodeAgent
+	clusters []v1alpha1.StorageCluster
+}
+
+// Setup adds the controller to the manager.
+func (r *Reporter) Setup(mgr manager.Manager) error {
+	loop := &kit.Loop[*v1alpha1.NodeAgent, *pass]{
+		Client: r.Client, Events: r.Events, Watchdog: r.Watchdog, Resync: 10 * time.Second,
+		New:   func() *v1alpha1.NodeAgent { return &v1alpha1.NodeAgent{} },
+		Begin: func(agent *v1alpha1.NodeAgent) *pass { return &pass{Reporter: r, agent: agent} },
+		Steps: []kit.Step[*pass]{
+			{Name: "release fenced attachments", Run: (*pass).releaseFenced, Advisory: true},
+			{Name: "report", Run: (*pass).report},
+			{Name: "hand over identities", Run: (*pass).handOver, Advisory: true},
+		},
+		Summary: (*pass).summary,
+	}
+	self := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: r.Node.Name}}}
+	})
+	start := make(chan event.GenericEvent, 1)
+	start <- event.GenericEvent{Object: r.Node}
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.NodeAgent{}).
+		Watches(&v1alpha1.StorageCluster{}, self, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.StorageNode{}, self).
+		Watches(&v1alpha1.Disk{}, self).
+		WatchesRawSource(source.Channel(start, self)).
+		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			if err := r.register(ctx); err != nil {
+				return reconcile.Result{}, err
+			}
+			return loop.Reconcile(ctx, req)
+		}))
+}
+
+func (r *Reporter) register(ctx context.Context) error {
+	err := r.Client.Get(ctx, client.ObjectKey{Name: r.Node.Name}, &v1alpha1.NodeAgent{})
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	return client.IgnoreAlreadyExists(r.Client.Create(ctx, &v1alpha1.NodeAgent{ObjectMeta: metav1.ObjectMeta{
+		Name:            r.Node.Name,
+		Labels:          map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy, v1alpha1.LabelNode: v1alpha1.NodeLabel(r.Node.Name)},
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: r.Node.Name, UID: r.Node.UID}},
+	}}))
+}
+
+func (p *pass) releaseFenced(ctx context.Context) error {
+	var released []string
+	var errs []error
+	for _, fence := range p.agent.Spec.Fences {
+		if !slices.Contains(p.agent.Status.Released, fence.Attachment) {
+			if err := p.Release(ctx, fence.Attachment); err != nil {
+				errs = append(errs, err)
+				continue
+			}
+		}
+		released = append(released, fence.Attachment)
+	}
+	p.agent.Status.Released = released
+	return errors.Join(errs...)
+}
+
+func (p *pass) summary() string {
+	text := "The agent is running"
+	for _, c := range p.Clients {
+		text += fmt.Sprintf("; %s %s volumes use the %s client", c.Driver, c.Kind, c.Type)
+	}
+	return text
+}

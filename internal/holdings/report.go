@@ -1,0 +1,129 @@
+package holdings
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+func (p *pass) report(ctx context.Context) error {
+	var name unix.Utsname
+	if err := unix.Uname(&name); err != nil {
+		return err
+	}
+	status := &p.agent.Status
+	status.Kernel, status.Clients = unix.ByteSliceToString(name.Release[:]), p.Clients
+	labels, complete := p.Labels()
+	if !complete {
+		return kit.Waiting("ReadingDisks", "The agent is reading the node's disks")
+	}
+	var clusters v1alpha1.StorageClusterList
+	var members v1alpha1.StorageNodeList
+	if err := errors.Join(p.Client.List(ctx, &clusters), p.Client.List(ctx, &members)); err != nil {
+		return err
+	}
+	p.clusters = clusters.Items
+	slices.SortFunc(p.clusters, func(a, b v1alpha1.StorageCluster) int { return cmp.Compare(a.Name, b.Name) })
+	status.Clusters = nil
+	for i := range p.clusters {
+		var member *v1alpha1.StorageNode
+		for j := range members.Items {
+			if m := &members.Items[j]; m.Spec.Cluster == p.clusters[i].Name && m.Spec.Node == p.Node.Name {
+				member = m
+			}
+		}
+		status.Clusters = append(status.Clusters, p.reportOn(&p.clusters[i], member, labels))
+	}
+	return nil
+}
+
+func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.StorageNode, labels []blockdev.Label) v1alpha1.ClusterReport {
+	report := v1alpha1.ClusterReport{Name: cluster.Name, UID: cluster.UID}
+	data, err := p.readIdentity(cluster)
+	if data != nil {
+		var identity driver.Identity
+		identity, err = driver.DecodeIdentity(data)
+		report.Identity = identity.ID
+	}
+	if err != nil {
+		report.Error = fmt.Sprintf("%s: %s", identityPath(cluster), p.unrooted(err))
+	}
+	for _, label := range labels {
+		if label.Cluster == cluster.Name && label.ClusterID != "" {
+			report.DeviceOwners = append(report.DeviceOwners, label.ClusterID)
+		}
+	}
+	if d, ok := p.Drivers[cluster.Spec.Driver]; ok {
+		p.reportDirectories(d, cluster, member, &report)
+	} else {
+		report.Error = "its agent has no driver " + cluster.Spec.Driver
+	}
+	slices.Sort(report.DeviceOwners)
+	report.DeviceOwners = slices.Compact(report.DeviceOwners)
+	return report
+}
+
+// resolve follows the node's symbolic links within the node's own root.
+func (r *Reporter) resolve(path string) (string, error) { return securejoin.SecureJoin(r.Root, path) }
+
+// unrooted words an error with the node's own paths.
+func (r *Reporter) unrooted(err error) string { return strings.ReplaceAll(err.Error(), r.Root, "") }
+
+func identityPath(cluster *v1alpha1.StorageCluster) string {
+	return filepath.Join(cluster.Spec.DataDir, cluster.Name, driver.IdentityFile)
+}
+
+// readIdentity returns nil if the node keeps none.
+func (r *Reporter) readIdentity(cluster *v1alpha1.StorageCluster) ([]byte, error) {
+	path, err := r.resolve(identityPath(cluster))
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+// handOver creates a Secret, which is all that an agent may do with Secrets: it can read none.
+func (p *pass) handOver(ctx context.Context) error {
+	var errs []error
+	for i := range p.clusters {
+		cluster := &p.clusters[i]
+		if !slices.Contains(p.agent.Spec.ShareIdentity, cluster.Name) {
+			continue
+		}
+		data, err := p.readIdentity(cluster)
+		if data != nil {
+			key := systems.HandoverSecret(cluster.Name, p.Node.Name)
+			err = client.IgnoreAlreadyExists(p.Client.Create(ctx, &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{
+					v1alpha1.LabelManagedBy: v1alpha1.ManagedBy, v1alpha1.LabelOwner: "cluster." + cluster.Name,
+					v1alpha1.LabelNode: v1alpha1.NodeLabel(p.Node.Name), systems.LabelHandover: cluster.Name,
+				}},
+				Data: map[string][]byte{driver.IdentityFile: data},
+			}))
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}

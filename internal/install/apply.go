@@ -1,0 +1,72 @@
+package install
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/crds"
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/csi/snapshotcrds"
+	"keelson.dev/keelson/kit"
+)
+
+// Prepare makes sure of what the operator cannot start without: Keelson's CRDs at this version, the
+// snapshot CRDs at any, and the namespace.
+func Prepare(ctx context.Context, config *rest.Config) error {
+	own, err := crds.All()
+	if err != nil {
+		return err
+	}
+	if err := kit.RegisterCRDs(ctx, config, own); err != nil {
+		return err
+	}
+	snapshots, err := snapshotcrds.All()
+	if err != nil {
+		return err
+	}
+	if err := kit.EnsureCRDs(ctx, config, snapshots); err != nil {
+		return err
+	}
+	c, err := client.New(config, client.Options{})
+	if err != nil {
+		return err
+	}
+	if err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.Namespace}, &corev1.Namespace{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return client.IgnoreAlreadyExists(c.Create(ctx, namespace()))
+}
+
+// Apply installs or updates Keelson. Applying the same options again changes nothing.
+func Apply(ctx context.Context, config *rest.Config, options Options) error {
+	objects, err := Objects(options)
+	if err != nil {
+		return err
+	}
+	if err := Prepare(ctx, config); err != nil {
+		return err
+	}
+	c, err := client.New(config, client.Options{})
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		if err != nil {
+			return err
+		}
+		delete(fields, "status")
+		applied := client.ApplyConfigurationFromUnstructured(&unstructured.Unstructured{Object: fields})
+		if err := c.Apply(ctx, applied, client.FieldOwner("keelson-install"), client.ForceOwnership); err != nil {
+			return fmt.Errorf("applying %s %s: %w", object.GetObjectKind().GroupVersionKind().Kind, object.GetName(), err)
+		}
+	}
+	return nil
+}

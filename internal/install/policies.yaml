@@ -1,0 +1,63 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-operator}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: operator
+      expression: request.userInfo.username == 'system:serviceaccount:keelson-system:keelson-operator'
+  validations:
+    - expression: >-
+        [object, oldObject].all(s, s == null ||
+        (s.type == 'Opaque' && s.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'keelson'))
+      message: Keelson's operator may write only the Secrets that Keelson made
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-operator}
+spec: {policyName: keelson-operator, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-agent}
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [keelson.dev]
+        apiVersions: ["*"]
+        resources: [disks, disks/status, nodeagents, nodeagents/status]
+        operations: [CREATE, UPDATE, DELETE]
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE]}
+  matchConditions:
+    - name: agent
+      expression: request.userInfo.username == 'system:serviceaccount:keelson-system:keelson-agent'
+  variables:
+    # The API server takes this from the token, which is bound to the agent's pod.
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+    - name: objects
+      expression: "[object, oldObject].filter(o, o != null)"
+  validations:
+    - expression: variables.node != ''
+      message: the agent's token does not name its node
+    - expression: >-
+        request.resource.resource != 'nodeagents' || variables.objects.all(o, o.metadata.name == variables.node)
+      message: an agent may write only its own node's NodeAgent
+    - expression: >-
+        request.resource.resource != 'disks' || variables.objects.all(o,
+        o.metadata.?ownerReferences.orValue([]).map(r, r.name) == [variables.node] &&
+        o.?status.?node.orValue(variables.node) == variables.node &&
+        (size(variables.node) > 63 || o.metadata.?labels[?'keelson.dev/node'].orValue('') == variables.node))
+      message: an agent may write only its own node's Disks
+    - expression: >-
+        request.resource.resource != 'secrets' || (object.type == 'Opaque' &&
+        object.metadata.name.startsWith(object.metadata.?labels[?'keelson.dev/handover'].orValue('') + '.identity.') &&
+        (size(variables.node) > 63 || object.metadata.name.endsWith('.identity.' + variables.node)))
+      message: an agent may create only the Secret in which its own node hands over an identity
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-agent}
+spec: {policyName: keelson-agent, validationActions: [Deny]}

@@ -1,0 +1,172 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: keelson-operator, namespace: keelson-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: keelson-agent, namespace: keelson-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: keelson-operator}
+rules:
+  # What users write: the operator patches only finalizers and status.
+  - apiGroups: [keelson.dev]
+    resources: [storageclusters, pools, filesystems, clientkeys]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [keelson.dev]
+    resources: [storagenodes, deletedvolumes]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [keelson.dev]
+    resources: [disks, nodeagents]
+    verbs: [list, watch, update]
+  - apiGroups: [keelson.dev]
+    resources: [storageclusters/status, storagenodes/status, pools/status, filesystems/status, clientkeys/status, deletedvolumes/status]
+    verbs: [patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - clientkeys.keelson.dev
+      - deletedvolumes.keelson.dev
+      - disks.keelson.dev
+      - filesystems.keelson.dev
+      - nodeagents.keelson.dev
+      - pools.keelson.dev
+      - storageclusters.keelson.dev
+      - storagenodes.keelson.dev
+    verbs: [get, update]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - volumesnapshotclasses.snapshot.storage.k8s.io
+      - volumesnapshotcontents.snapshot.storage.k8s.io
+      - volumesnapshots.snapshot.storage.k8s.io
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [keelson-system]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # A ClientKey's Secret may be in any namespace, and RBAC cannot select by label. The policy
+  # keelson-operator keeps the operator from writing any Secret but its own.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # The CSI controllers.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims/status]
+    verbs: [patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots/status, volumesnapshotcontents/status]
+    verbs: [update, patch]
+  # To see whether the cluster has a snapshot controller of its own.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [snapshot-controller-leader]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: keelson-operator, namespace: keelson-system}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: keelson-agent}
+rules:
+  # The policy keelson-agent keeps each agent to its own node's objects.
+  - apiGroups: [keelson.dev]
+    resources: [disks]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [keelson.dev]
+    resources: [nodeagents]
+    verbs: [list, watch, create]
+  - apiGroups: [keelson.dev]
+    resources: [disks/status, nodeagents/status]
+    verbs: [patch]
+  - apiGroups: [keelson.dev]
+    resources: [storageclusters, storagenodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: keelson-agent, namespace: keelson-system}
+rules:
+  # To hand a cluster's identity to the operator. An agent can read no Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: keelson-operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: keelson-operator}
+subjects: [{kind: ServiceAccount, name: keelson-operator, namespace: keelson-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: keelson-operator, namespace: keelson-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-operator}
+subjects: [{kind: ServiceAccount, name: keelson-operator, namespace: keelson-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: keelson-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: keelson-agent}
+subjects: [{kind: ServiceAccount, name: keelson-agent, namespace: keelson-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: keelson-agent, namespace: keelson-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-agent}
+subjects: [{kind: ServiceAccount, name: keelson-agent, namespace: keelson-system}]

@@ -1,0 +1,71 @@
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata: {name: csi.keelson.dev}
+spec:
+  attachRequired: true
+  podInfoOnMount: true
+  fsGroupPolicy: File
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: keelson-operator, namespace: keelson-system}
+spec:
+  replicas: 1
+  selector: {matchLabels: {app.kubernetes.io/name: keelson-operator}}
+  template:
+    metadata: {labels: {app.kubernetes.io/name: keelson-operator}}
+    spec:
+      serviceAccountName: keelson-operator
+      priorityClassName: system-cluster-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      # No volume can move while the operator is away, so it leaves a dead node sooner than the usual five minutes.
+      tolerations:
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: operator
+          imagePullPolicy: IfNotPresent
+          command: [keelsond, operator, "--health-address=:8081", --csi-socket=/csi/csi.sock]
+          resources: {requests: {cpu: 50m, memory: 128Mi}}
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          livenessProbe: {httpGet: {path: /healthz, port: 8081}, initialDelaySeconds: 30, periodSeconds: 20, timeoutSeconds: 10}
+          readinessProbe: {httpGet: {path: /readyz, port: 8081}, periodSeconds: 10, timeoutSeconds: 5}
+          startupProbe: {httpGet: {path: /readyz, port: 8081}, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 180}
+          volumeMounts: [{name: csi, mountPath: /csi}]
+      volumes: [{name: csi, emptyDir: {medium: Memory}}]
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: keelson-agent, namespace: keelson-system}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/name: keelson-agent}}
+  # Mounted volumes do not depend on the agent.
+  updateStrategy: {rollingUpdate: {maxUnavailable: 34%}}
+  template:
+    metadata: {labels: {app.kubernetes.io/name: keelson-agent}}
+    spec:
+      serviceAccountName: keelson-agent
+      priorityClassName: system-node-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      # Clients of volumes live in these two namespaces, and so outlive the pod.
+      hostNetwork: true
+      hostPID: true
+      containers:
+        - name: agent
+          imagePullPolicy: IfNotPresent
+          command: [keelsond, agent, --node=$(NODE), "--health-address=127.0.0.1:9731"]
+          env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+          resources: {requests: {cpu: 10m, memory: 64Mi}}
+          securityContext: {privileged: true, runAsUser: 0}
+          # The node's /dev takes the place of the container's, where this file would be.
+          terminationMessagePath: /tmp/termination-log
+          livenessProbe: {httpGet: {host: 127.0.0.1, path: /healthz, port: 9731}, initialDelaySeconds: 30, periodSeconds: 20, timeoutSeconds: 10}
+          startupProbe: {httpGet: {host: 127.0.0.1, path: /readyz, port: 9731}, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 180}
+          volumeMounts:
+            - {name: dev, mountPath: /dev}
+            - {name: run, mountPath: /run/keelson, mountPropagation: Bidirectional}
+      volumes:
+        - {name: dev, hostPath: {path: /dev}}
+        - {name: run, hostPath: {path: /run/keelson, type: DirectoryOrCreate}}

@@ -1,0 +1,25 @@
+// Package program holds what the operator and the agent set up alike.
+package program
+
+import (
+	"errors"
+	"path/filepath"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// Scheme knows every kind that Keelson reads or writes.
+func Scheme() (*runtime.Scheme, error) {
+	scheme := runtime.NewScheme()
+	return scheme, errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), snapshotv1.AddToScheme(scheme))
+}
+
+// HelperDir is where the agent keeps the programs that start daemons. The kubelet's folder is the one
+// place on every kind of node that is writable, lasts, and allows programs to run.
+func HelperDir(kubeletDir string) string {
+	return filepath.Join(kubeletDir, "plugins", v1alpha1.CSIDriver, "bin")
+}

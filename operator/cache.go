@@ -1,0 +1,42 @@
+package operator
+
+import (
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/controller"
+)
+
+// Names need to be unique only for metrics, and checking them would keep a process from calling Run twice.
+var controllerOptions = config.Controller{SkipNameValidation: new(true)}
+
+// cacheOptions keep other people's Secrets, pods and the like out of the operator's memory.
+func cacheOptions() cache.Options {
+	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
+	oursAtHome := cache.ByObject{Label: ours.Label, Namespaces: map[string]cache.Config{v1alpha1.Namespace: {}}}
+	return cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&appsv1.Deployment{}: oursAtHome,
+			&corev1.Pod{}:        oursAtHome,
+			&corev1.ConfigMap{}:  oursAtHome,
+			// A ClientKey's Secret may be in any namespace.
+			&corev1.Secret{}:                  ours,
+			&storagev1.StorageClass{}:         ours,
+			&snapshotv1.VolumeSnapshotClass{}: ours,
+			&corev1.Node{}: {Transform: func(obj any) (any, error) {
+				if node, ok := obj.(*corev1.Node); ok {
+					controller.TrimNode(node)
+				}
+				return obj, nil
+			}},
+		},
+	}
+}

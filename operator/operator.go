@@ -1,0 +1,105 @@
+// Package operator runs Keelson's controllers and the controller side of its CSI driver, with whichever
+// storage drivers it is given.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/controller"
+	"keelson.dev/keelson/internal/csi"
+	csicontroller "keelson.dev/keelson/internal/csi/controller"
+	"keelson.dev/keelson/internal/csi/sidecars"
+	"keelson.dev/keelson/internal/install"
+	"keelson.dev/keelson/internal/program"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+// Config says how to run.
+type Config struct {
+	Kubernetes *rest.Config
+	// HealthAddress is where /healthz and /readyz are served. They are not if it is empty.
+	HealthAddress string
+	// KubeletDir is the kubelet's folder on the nodes. The default is /var/lib/kubelet.
+	KubeletDir string
+	// CSISocket is where the CSI controller service listens. The default is in a temporary folder.
+	CSISocket string
+}
+
+// Run waits to be elected and then works until the context ends. The program must exit when it returns,
+// because the lease is given up then.
+func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
+	kubernetes := rest.CopyConfig(config.Kubernetes)
+	// The API server shares itself out fairly; a limit here would only slow a burst of claims.
+	kubernetes.QPS = -1
+	if err := install.Prepare(ctx, kubernetes); err != nil {
+		return err
+	}
+	scheme, err := program.Scheme()
+	if err != nil {
+		return err
+	}
+	mgr, err := manager.New(kubernetes, manager.Options{
+		Scheme: scheme, Cache: cacheOptions(), Metrics: metrics.Options{BindAddress: "0"}, HealthProbeBindAddress: config.HealthAddress,
+		LeaderElection: true, LeaderElectionNamespace: v1alpha1.Namespace, LeaderElectionID: v1alpha1.OperatorName, LeaderElectionReleaseOnCancel: true,
+		Controller: controllerOptions,
+	})
+	if err != nil {
+		return err
+	}
+	env := &controller.Env{
+		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Events: mgr.GetEventRecorder(v1alpha1.OperatorName),
+		Watchdog: &kit.Watchdog{}, Systems: systems.NewRegistry(mgr.GetClient(), drivers...),
+		HelperDir: program.HelperDir(cmp.Or(config.KubeletDir, v1alpha1.DefaultKubeletDir)),
+	}
+	volumes := &csicontroller.Server{Client: env.Client, Reader: env.Reader, Systems: env.Systems}
+	if err := errors.Join(
+		controller.Setup(ctx, mgr, env),
+		volumes.WatchPending(mgr),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serveVolumes(ctx, kubernetes, config.CSISocket, volumes) })),
+		mgr.AddHealthzCheck("workers", env.Watchdog.Check),
+		mgr.AddReadyzCheck("ping", healthz.Ping),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func serveVolumes(ctx context.Context, kubernetes *rest.Config, socket string, volumes *csicontroller.Server) (err error) {
+	if socket == "" {
+		dir, err := os.MkdirTemp("", "keelson-")
+		if err != nil {
+			return fmt.Errorf("making a folder for the CSI socket: %w", err)
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		socket = filepath.Join(dir, "csi.sock")
+	}
+	stopped, err := csi.Serve(ctx, socket, func(server *grpc.Server) {
+		spec.RegisterIdentityServer(server, csi.Identity{})
+		spec.RegisterControllerServer(server, volumes)
+	})
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- sidecars.Run(ctx, kubernetes, socket) }()
+	select {
+	case err = <-stopped:
+	case err = <-ended:
+	}
+	return err
+}
