@@ -1,0 +1,60 @@
+# Every target installs what it needs. The lab needs root, so those that use it call sudo if need be.
+
+# pacific builds go-ceph against any librbd from Ceph 16 on. The other two keep cgo out of the standard
+# library, so that the static programs and keelsond share one build cache.
+TAGS    := pacific,netgo,osusergo
+VERSION ?= dev
+NODES   ?= 3
+
+GO      := $(CURDIR)/hack/go.sh
+LDFLAGS := -s -w -X keelson.dev/keelson/internal/version.Version=$(VERSION)
+BUILD   := $(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/
+ROOT    := $(CURDIR)/hack/as-root.sh
+ON_LAB  := $(GO) test -exec $(ROOT) -count=1 -p 1 -v -tags $(TAGS),lab
+
+TOOLS          := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/tools
+CONTROLLER_GEN := $(TOOLS)/sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0/tool
+GOLANGCI_LINT  := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0/tool
+
+.PHONY: build demo lab test unit e2e generate lint vet packages
+.NOTPARALLEL:
+
+build: packages
+	$(BUILD) ./cmd/keelsond
+	CGO_ENABLED=0 $(BUILD) ./cmd/keelson ./cmd/keelson-lab ./cmd/keelson-helper
+
+lab: build
+	$(ROOT) bin/keelson-lab up --nodes $(NODES)
+	$(ROOT) bin/keelson install --kubeconfig "$$($(ROOT) bin/keelson-lab kubeconfig)"
+
+demo: lab
+	$(ROOT) hack/demo.sh
+
+unit: packages
+	$(GO) test -tags $(TAGS) ./...
+
+# Unit tests, tests against a real API server, and the core scenarios on the lab.
+test: build
+	$(ROOT) bin/keelson-lab images
+	$(GO) test -exec $(ROOT) -tags $(TAGS),apiserver ./...
+	$(ON_LAB) -timeout 20m ./internal/disks/... ./driver/... ./test/lab ./test/core
+
+e2e: build
+	$(ON_LAB) -timeout 80m $(if $(RUN),-run '$(RUN)') ./test/e2e
+
+generate: $(CONTROLLER_GEN)
+	hack/generate.sh $(CONTROLLER_GEN)
+
+vet: packages
+	$(GO) build -tags $(TAGS) ./...
+	$(GO) vet -tags $(TAGS),apiserver,lab ./...
+
+lint: packages $(GOLANGCI_LINT)
+	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(GOLANGCI_LINT) run
+
+packages:
+	@hack/packages.sh
+
+$(TOOLS)/%/tool:
+	GOBIN=$(@D) $(GO) install -tags $(TAGS) $*
+	mv $(@D)/$(notdir $(firstword $(subst @, ,$*))) $@
