@@ -18,6 +18,7 @@ const (
 	typeMon = "mon"
 	typeMgr = "mgr"
 	typeOSD = "osd"
+	typeMDS = "mds"
 )
 
 // Driver runs Ceph 18 and later.
@@ -27,7 +28,7 @@ type Driver struct{}
 func (Driver) Name() string { return "ceph" }
 
 // DaemonTypes implements driver.Driver.
-func (Driver) DaemonTypes() []string { return []string{typeMon, typeMgr, typeOSD} }
+func (Driver) DaemonTypes() []string { return []string{typeMon, typeMgr, typeOSD, typeMDS} }
 
 // StorageDaemon implements driver.Driver.
 func (Driver) StorageDaemon() string { return typeOSD }
@@ -74,7 +75,11 @@ type system struct {
 	activePools sync.Map
 }
 
-var _ driver.Block = (*system)(nil)
+var _ interface {
+	driver.Block
+	driver.File
+	driver.Keys
+} = (*system)(nil)
 
 // aim reads the cluster's state and points the connection at it.
 func (s *system) aim(c *driver.Cluster) (*state, error) {

@@ -2,6 +2,7 @@ package ceph
 
 import (
 	"context"
+	"errors"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -10,10 +11,11 @@ import (
 
 // Configure implements driver.System.
 func (s *system) Configure(_ context.Context, c *driver.Cluster, nodes []driver.Node) error {
-	if _, err := s.aim(c); err != nil {
+	st, err := s.aim(c)
+	if err != nil {
 		return err
 	}
-	err := s.ensureManagerPool(nodes)
+	err = errors.Join(s.ensureManagerPool(nodes), s.configureOldKeys(st))
 	if kit.IsWaiting(err) {
 		// Observe says why Ceph cannot be reached.
 		return nil

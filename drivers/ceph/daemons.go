@@ -153,6 +153,8 @@ func (s *system) MayRestart(_ context.Context, c *driver.Cluster, daemon driver.
 		}
 	case typeOSD:
 		return s.mayStopOSD(daemon.ID)
+	case typeMDS:
+		return s.mayStopServer(daemon.ID)
 	}
 	return nil
 }

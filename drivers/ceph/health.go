@@ -107,7 +107,9 @@ func judge(st *state, status *status, hosts int) driver.Health {
 	}
 	for _, code := range slices.Sorted(maps.Keys(status.Health.Checks)) {
 		if check := status.Health.Checks[code]; !check.Muted {
-			health.Problems = append(health.Problems, driver.Problem{Code: code, Message: check.Summary.Message})
+			problem := driver.Problem{Code: code, Message: check.Summary.Message}
+			explainOldKeys(st, &problem)
+			health.Problems = append(health.Problems, problem)
 		}
 	}
 	switch {

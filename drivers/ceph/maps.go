@@ -14,9 +14,11 @@ type monMap struct {
 	Mons   []monMapEntry `json:"mons"`
 	Quorum []int         `json:"quorum"`
 	// AllowedCiphers is absent before Ceph had a second type of key.
-	AllowedCiphers []struct {
-		Name string `json:"name"`
-	} `json:"auth_allowed_ciphers"`
+	AllowedCiphers []cipher `json:"auth_allowed_ciphers"`
+}
+
+type cipher struct {
+	Name string `json:"name"`
 }
 
 type monMapEntry struct {

@@ -40,6 +40,7 @@ func (s *system) Plan(_ context.Context, c *driver.Cluster, nodes []driver.Node)
 		leftOut = append(leftOut, kit.Stalled("ImageChangeRefused", "The daemons keep running %s: this version of Keelson does not change the image of a running cluster. Set spec.image back", st.Image))
 	}
 	st.placeManagers(nodes)
+	st.OldKernels = needingOldKeys(nodes, st.OldKernels)
 
 	plan := driver.Plan{Nodes: slices.Clone(st.Managers)}
 	for _, m := range st.Monitors {

@@ -12,7 +12,6 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
-	"keelson.dev/keelson/drivers/ceph/internal/access"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/kit"
@@ -69,15 +68,6 @@ func (s *system) ObservePool(_ context.Context, c *driver.Cluster, pool *v1alpha
 	return state, nil
 }
 
-// nodeAccess returns what a node needs to act as a user.
-func (s *system) nodeAccess(c *driver.Cluster, st *state, user string, caps cephx.Caps) (map[string][]byte, error) {
-	key, err := s.ensureKey("client."+user, caps, "")
-	if err != nil {
-		return nil, err
-	}
-	return access.Access{FSID: c.Identity.ID, Monitors: st.addresses(), User: user, Key: key.Key}.Encode(), nil
-}
-
 // initialise makes a pool's first write, which RBD needs and which proves that the pool takes writes.
 func (s *system) initialise(pool string) error {
 	return s.withPool(pool, func(_ *rados.Conn, io *rados.IOContext) error {
@@ -113,7 +103,7 @@ func (s *system) ReleasePool(_ context.Context, c *driver.Cluster, pool *v1alpha
 	if _, err := s.aim(c); err != nil {
 		return err
 	}
-	err := s.revokeKey("client." + blockUser(pool.Name))
+	err := each(nodeEntities(blockUser(pool.Name)), s.revokeKey)
 	if pool.Spec.DeletionPolicy != v1alpha1.Delete {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 type amounts struct{ cpu, memory string }
 
 var profiles = map[v1alpha1.Profile]map[string]amounts{
-	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}},
-	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}},
+	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}, typeMDS: {"50m", "512Mi"}},
+	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}, typeMDS: {"200m", "4Gi"}},
 }
 
 func resourcesOf(c *driver.Cluster, daemonType string) corev1.ResourceRequirements {
@@ -58,6 +58,9 @@ func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []stri
 	case typeMgr:
 		// Every pool has its own size, so the default size says nothing about how many OSDs there should be.
 		settings = []string{"mon-warn-on-too-few-osds=false"}
+	case typeMDS:
+		// A server uses about half as much again as its cache.
+		settings = []string{fmt.Sprint("mds-cache-memory-limit=", target/3*2)}
 	case typeOSD:
 		settings = []string{
 			// Ceph refuses a lower target.

@@ -22,6 +22,8 @@ type state struct {
 	// would cost a pod's start. KeyType is the one that the first quorum accepted.
 	Keys    map[cephx.KeyType]keySet `json:"keys"`
 	KeyType cephx.KeyType            `json:"keyType,omitempty"`
+	// OldKernels are the nodes whose kernels know only AES keys.
+	OldKernels []string `json:"oldKernels,omitempty"`
 
 	Port     int       `json:"port"`
 	Monitors []monitor `json:"monitors"`

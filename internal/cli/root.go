@@ -69,6 +69,7 @@ func newRoot(kube *connection) *cobra.Command {
 	root.AddCommand(
 		newInstall(kube), newStatus(kube), newDisks(kube),
 		group("disk", "Act on disks", newWipe(kube)),
+		group("volume", "Act on deleted block volumes", newVolumeList(kube), newVolumeRestore(kube), newVolumePurge(kube)),
 		newCeph(kube), newVersion(),
 	)
 	return root

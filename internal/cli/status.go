@@ -87,10 +87,16 @@ func showCluster(s *screen, c report.Cluster) {
 		s.line()
 		showNodes(s, c.Nodes)
 	}
-	s.line()
 	if len(c.Pools) > 0 {
+		s.line()
 		showPools(s, "pool", c.Pools)
-	} else {
+	}
+	if len(c.Filesystems) > 0 {
+		s.line()
+		showPools(s, "filesystem", c.Filesystems)
+	}
+	if len(c.Pools)+len(c.Filesystems) == 0 {
+		s.line()
 		s.line(plainf("No Pool yet. Apply one with spec.cluster: %s to get a StorageClass.", c.Name))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -49,6 +50,8 @@ func Setup(ctx context.Context, mgr manager.Manager, env *Env) error {
 		setupStorageNode(mgr, env),
 		setupPool(mgr, env),
 		setupDeletedVolume(mgr, env),
+		setupFilesystem(mgr, env),
+		setupClientKey(mgr, env),
 	)
 }
 
@@ -98,3 +101,8 @@ func ofCluster(cluster client.Object) []client.ListOption {
 func labelCluster(obj client.Object) []client.ListOption {
 	return []client.ListOption{client.MatchingFields{indexCluster: obj.GetLabels()[v1alpha1.LabelCluster]}}
 }
+
+// isIdentity passes the Secret of a cluster's identity, which changes with its monitors.
+var isIdentity = predicate.NewPredicateFuncs(func(obj client.Object) bool {
+	return obj.GetName() == systems.IdentitySecret(obj.GetLabels()[v1alpha1.LabelCluster]).Name
+})

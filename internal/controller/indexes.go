@@ -29,6 +29,8 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		index(ctx, indexer, &v1alpha1.StorageNode{}, indexNode, func(n *v1alpha1.StorageNode) string { return v1alpha1.NodeLabel(n.Spec.Node) }),
 		index(ctx, indexer, &v1alpha1.Disk{}, indexNode, func(d *v1alpha1.Disk) string { return v1alpha1.NodeLabel(d.Status.Node) }),
 		index(ctx, indexer, &v1alpha1.Pool{}, indexCluster, func(p *v1alpha1.Pool) string { return p.Spec.Cluster }),
+		index(ctx, indexer, &v1alpha1.Filesystem{}, indexCluster, func(f *v1alpha1.Filesystem) string { return f.Spec.Cluster }),
+		index(ctx, indexer, &v1alpha1.ClientKey{}, indexCluster, func(k *v1alpha1.ClientKey) string { return k.Spec.Cluster }),
 		index(ctx, indexer, &appsv1.Deployment{}, indexNode, func(d *appsv1.Deployment) string { return d.Labels[v1alpha1.LabelNode] }),
 		index(ctx, indexer, &corev1.Pod{}, indexDaemon, func(p *corev1.Pod) string {
 			return daemonName(p.Labels[v1alpha1.LabelCluster], p.Labels[v1alpha1.LabelDaemon], p.Labels[v1alpha1.LabelDaemonID])

@@ -54,6 +54,7 @@ var clusterMoved = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 func (e *Env) watchParent(mgr manager.Manager, empty client.Object, list client.ObjectList, kind string) *builder.Builder {
 	return builder.ControllerManagedBy(mgr).For(empty).WithOptions(workers).
 		Watches(&v1alpha1.StorageCluster{}, e.enqueueListed(list, ofCluster), builder.WithPredicates(clusterMoved)).
+		Watches(&corev1.Secret{}, e.enqueueListed(list, labelCluster), builder.WithPredicates(isIdentity)).
 		Watches(&storagev1.StorageClass{}, enqueueOwner(kind)).
 		Watches(&snapshotv1.VolumeSnapshotClass{}, enqueueOwner(kind)).
 		Watches(&corev1.Secret{}, enqueueOwner(kind)).

@@ -37,6 +37,43 @@ func (p placement) tolerations() []corev1.Toleration {
 	return all
 }
 
+// nodeAffinity says as one affinity what all the entries ask together, or returns nil if they ask nothing.
+func (p placement) nodeAffinity() *corev1.NodeAffinity {
+	affinity := &corev1.NodeAffinity{}
+	// Terms are alternatives, so those of two entries multiply.
+	terms := []corev1.NodeSelectorTerm{{}}
+	for _, entry := range p.entries {
+		for i := range terms {
+			for _, key := range slices.Sorted(maps.Keys(entry.NodeSelector)) {
+				terms[i].MatchExpressions = append(terms[i].MatchExpressions,
+					corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{entry.NodeSelector[key]}})
+			}
+		}
+		if entry.NodeAffinity == nil {
+			continue
+		}
+		affinity.PreferredDuringSchedulingIgnoredDuringExecution = append(affinity.PreferredDuringSchedulingIgnoredDuringExecution,
+			entry.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution...)
+		if required := entry.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+			var product []corev1.NodeSelectorTerm
+			for _, a := range terms {
+				for _, b := range required.NodeSelectorTerms {
+					product = append(product, corev1.NodeSelectorTerm{
+						MatchExpressions: slices.Concat(a.MatchExpressions, b.MatchExpressions), MatchFields: slices.Concat(a.MatchFields, b.MatchFields),
+					})
+				}
+			}
+			terms = product
+		}
+	}
+	if len(terms) != 1 || len(terms[0].MatchExpressions)+len(terms[0].MatchFields) > 0 {
+		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: terms}
+	} else if affinity.PreferredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	return affinity
+}
+
 // fit returns how much the node is preferred, or why the daemon may not be given it.
 func (p placement) fit(node *corev1.Node) (int64, error) {
 	var score int64

@@ -22,6 +22,8 @@ var dependentKinds = []struct {
 	empty client.ObjectList
 }{
 	{"Pool", &v1alpha1.PoolList{}},
+	{"Filesystem", &v1alpha1.FilesystemList{}},
+	{"ClientKey", &v1alpha1.ClientKeyList{}},
 }
 
 func (p *clusterPass) inUse(ctx context.Context) error {

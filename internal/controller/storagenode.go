@@ -55,9 +55,6 @@ func setupStorageNode(mgr manager.Manager, env *Env) error {
 	}
 	byName := env.enqueueListed(list, onNode(func(obj client.Object) string { return v1alpha1.NodeLabel(obj.GetName()) }))
 	byLabel := env.enqueueListed(list, onNode(func(obj client.Object) string { return obj.GetLabels()[v1alpha1.LabelNode] }))
-	isIdentity := predicate.NewPredicateFuncs(func(obj client.Object) bool {
-		return obj.GetName() == systems.IdentitySecret(obj.GetLabels()[v1alpha1.LabelCluster]).Name
-	})
 	return builder.ControllerManagedBy(mgr).For(&v1alpha1.StorageNode{}).WithOptions(workers).
 		Watches(&v1alpha1.StorageCluster{}, env.enqueueListed(list, ofCluster),
 			builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
@@ -137,8 +134,8 @@ func (p *nodePass) checkDevices(context.Context) error {
 }
 
 func (p *nodePass) applyDaemons(ctx context.Context) error {
-	if p.handle.Object.Annotations[v1alpha1.AnnotationPaused] == "true" {
-		return kit.Waiting(kit.ReasonPaused, "StorageCluster %s is paused, so its daemons are left as they are", p.member.Spec.Cluster)
+	if err := checkPaused(p.handle); err != nil {
+		return err
 	}
 	daemons, err := p.handle.System.Daemons(ctx, p.handle.Cluster, p.node)
 	errs := []error{err}

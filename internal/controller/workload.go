@@ -27,7 +27,8 @@ const (
 type workload struct {
 	driver.Daemon
 	owner owner
-	node  string
+	// node is empty for a daemon that keeps nothing on a node, and may run on any.
+	node string
 }
 
 func daemonName(cluster, daemonType, id string) string { return cluster + "-" + daemonType + "-" + id }
@@ -41,7 +42,9 @@ func (w workload) selector() map[string]string {
 func (w workload) meta() metav1.ObjectMeta {
 	meta := w.owner.meta(w.name())
 	maps.Copy(meta.Labels, w.selector())
-	meta.Labels[v1alpha1.LabelNode] = v1alpha1.NodeLabel(w.node)
+	if w.node != "" {
+		meta.Labels[v1alpha1.LabelNode] = v1alpha1.NodeLabel(w.node)
+	}
 	return meta
 }
 
@@ -59,7 +62,11 @@ func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string
 	pod.AutomountServiceAccountToken, pod.EnableServiceLinks = new(false), new(false)
 	pod.ImagePullSecrets = spec.ImagePullSecrets
 	pod.PriorityClassName = cmp.Or(spec.PriorityClassNames[w.Type], spec.PriorityClassNames[v1alpha1.AllDaemons], defaultPriority)
-	w.place(pod, placementOf(spec, w.Type))
+	if p := placementOf(spec, w.Type); w.node != "" {
+		w.pin(pod, p)
+	} else {
+		w.spread(pod, p)
+	}
 	w.mount(pod, spec, helperDir)
 	return &appsv1.Deployment{
 		ObjectMeta: w.meta(),
@@ -72,19 +79,40 @@ func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string
 	}
 }
 
-// place pins the pod through the scheduler, not by nodeName, so that a cordon holds. The spec's
+// spread lets the scheduler choose among the nodes that placement allows, away from the owner's other daemons.
+func (w workload) spread(pod *corev1.PodSpec, p placement) {
+	pod.NodeSelector = map[string]string{corev1.LabelOSStable: string(corev1.Linux)}
+	pod.Affinity = &corev1.Affinity{NodeAffinity: p.nodeAffinity(), PodAntiAffinity: &corev1.PodAntiAffinity{}}
+	siblings := &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.LabelOwner: w.owner.String()}}
+	for _, apart := range []struct {
+		key    string
+		weight int32
+	}{{corev1.LabelHostname, 100}, {corev1.LabelTopologyZone, 50}} {
+		terms := &pod.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+		*terms = append(*terms, corev1.WeightedPodAffinityTerm{Weight: apart.weight, PodAffinityTerm: corev1.PodAffinityTerm{LabelSelector: siblings, TopologyKey: apart.key}})
+	}
+	pod.Tolerations = append(p.tolerations(), tolerateOutage(new(int64(30)))...)
+}
+
+// tolerateOutage keeps a pod on a node that is down for some seconds, or for ever.
+func tolerateOutage(seconds *int64) []corev1.Toleration {
+	var tolerations []corev1.Toleration
+	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		tolerations = append(tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: seconds})
+	}
+	return tolerations
+}
+
+// pin ties the pod to its node through the scheduler, not by nodeName, so that a cordon holds. The spec's
 // selectors stay out of the pod: taking a label off a node must not strand the data on it.
-func (w workload) place(pod *corev1.PodSpec, p placement) {
+func (w workload) pin(pod *corev1.PodSpec, p placement) {
 	pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{w.node}}},
 		}}},
 	}}
-	pod.Tolerations = p.tolerations()
 	// There is nowhere else to go, and a pod that stays bound starts with its node, operator or not.
-	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute})
-	}
+	pod.Tolerations = append(p.tolerations(), tolerateOutage(nil)...)
 }
 
 func (w workload) mount(pod *corev1.PodSpec, spec *v1alpha1.StorageClusterSpec, helperDir string) {

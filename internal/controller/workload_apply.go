@@ -20,6 +20,9 @@ const labelRestarting = "keelson.dev/restarting"
 
 // applyDaemon creates a daemon at once, and changes one only when it is safe to restart it.
 func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) error {
+	if err := checkPaused(h); err != nil {
+		return err
+	}
 	if err := ensureSecret(ctx, e, w.meta(), w.Files); err != nil {
 		return err
 	}
@@ -81,4 +84,11 @@ func (e *Env) mayRestart(ctx context.Context, h *systems.Handle, w workload) err
 func rolledOut(d *appsv1.Deployment) bool {
 	s := d.Status
 	return s.ObservedGeneration == d.Generation && s.Replicas == *d.Spec.Replicas && s.UpdatedReplicas == s.Replicas && s.AvailableReplicas == s.Replicas
+}
+
+func checkPaused(h *systems.Handle) error {
+	if h.Object.Annotations[v1alpha1.AnnotationPaused] == "true" {
+		return kit.Waiting(kit.ReasonPaused, "StorageCluster %s is paused, so its daemons are left as they are", h.Object.Name)
+	}
+	return nil
 }

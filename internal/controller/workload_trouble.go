@@ -1,9 +1,11 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -61,4 +63,13 @@ func troubleOf(name string, pod *corev1.Pod) error {
 		}
 	}
 	return nil
+}
+
+func (e *Env) troubleOfOwner(ctx context.Context, o owner) error {
+	var deployments appsv1.DeploymentList
+	if err := e.Client.List(ctx, &deployments, madeFor(o)); err != nil {
+		return err
+	}
+	slices.SortFunc(deployments.Items, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
+	return e.podTrouble(ctx, deployments.Items)
 }

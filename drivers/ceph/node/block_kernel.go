@@ -110,7 +110,7 @@ func findMapping(m driver.Mount) string {
 	dirs, _ := filepath.Glob(rbdBus + "/devices/*")
 	for _, dir := range dirs {
 		if readAttribute(dir, "name") == m.Name && readAttribute(dir, "pool") == m.Context[access.ContextPool] &&
-			strings.Contains(readAttribute(dir, "config_info"), " name=keelson.") {
+			strings.Contains(readAttribute(dir, "config_info"), " name=keelson.pool.") {
 			return dir
 		}
 	}

@@ -20,14 +20,36 @@ type objects struct {
 	clusters     v1alpha1.StorageClusterList
 	nodes        v1alpha1.StorageNodeList
 	pools        v1alpha1.PoolList
+	filesystems  v1alpha1.FilesystemList
+	keys         v1alpha1.ClientKeyList
 	operatorDown bool
+}
+
+// dependent is an object that a user has put in a cluster.
+type dependent struct {
+	kind, cluster string
+	object        kit.Object
+}
+
+func (o *objects) dependents() []dependent {
+	var all []dependent
+	for i, p := range o.pools.Items {
+		all = append(all, dependent{"Pool", p.Spec.Cluster, &o.pools.Items[i]})
+	}
+	for i, f := range o.filesystems.Items {
+		all = append(all, dependent{"Filesystem", f.Spec.Cluster, &o.filesystems.Items[i]})
+	}
+	for i, k := range o.keys.Items {
+		all = append(all, dependent{"ClientKey", k.Spec.Cluster, &o.keys.Items[i]})
+	}
+	return all
 }
 
 // Gather reports on the named StorageCluster, or on all if the name is empty.
 func Gather(ctx context.Context, api client.Reader, name string) (*Report, error) {
 	var all objects
 	reads, ctx := errgroup.WithContext(ctx)
-	for _, list := range []client.ObjectList{&all.clusters, &all.nodes, &all.pools} {
+	for _, list := range []client.ObjectList{&all.clusters, &all.nodes, &all.pools, &all.filesystems, &all.keys} {
 		reads.Go(func() error { return api.List(ctx, list) })
 	}
 	reads.Go(func() (err error) {
@@ -71,11 +93,11 @@ func (o *objects) report(only string) (*Report, error) {
 	if only != "" && len(r.Clusters) == 0 {
 		return nil, NoSuchCluster(only, names)
 	}
-	for _, pool := range o.pools.Items {
-		if only == "" && !slices.Contains(names, pool.Spec.Cluster) {
+	for _, d := range o.dependents() {
+		if only == "" && !slices.Contains(names, d.cluster) {
 			general = append(general, Finding{
-				Severity: Problem, Kind: "Pool", Name: pool.Name, Reason: "ClusterMissing",
-				Message: fmt.Sprintf("There is no StorageCluster %s. Apply it, or delete this Pool.", pool.Spec.Cluster),
+				Severity: Problem, Kind: d.kind, Name: d.object.GetName(), Reason: "ClusterMissing",
+				Message: fmt.Sprintf("There is no StorageCluster %s. Apply it, or delete this %s.", d.cluster, d.kind),
 			})
 		}
 	}
@@ -97,13 +119,19 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 		Name: from.Name, Driver: from.Spec.Driver, Ready: kit.IsTrue(from, v1alpha1.ConditionReady),
 		Health: from.Status.Health, Version: from.Status.Version, ID: from.Status.ID,
 		Capacity: capacity(from.Status.Capacity), Daemons: from.Status.Daemons,
-		Nodes: []Node{}, Pools: []Pool{},
+		Nodes: []Node{}, Pools: []Pool{}, Filesystems: []Pool{},
 	}
 	found := findings("StorageCluster", from)
-	for i := range o.pools.Items {
-		if p := &o.pools.Items[i]; p.Spec.Cluster == c.Name {
-			c.Pools = append(c.Pools, pool(p, p.Status.DataStatus))
-			found = append(found, findings("Pool", p)...)
+	for _, d := range o.dependents() {
+		if d.cluster != c.Name {
+			continue
+		}
+		found = append(found, findings(d.kind, d.object)...)
+		switch object := d.object.(type) {
+		case *v1alpha1.Pool:
+			c.Pools = append(c.Pools, pool(object, object.Status.DataStatus))
+		case *v1alpha1.Filesystem:
+			c.Filesystems = append(c.Filesystems, pool(object, object.Status.DataStatus))
 		}
 	}
 	for i := range o.nodes.Items {
@@ -112,7 +140,9 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 			found = append(found, findings("StorageNode", n)...)
 		}
 	}
-	slices.SortFunc(c.Pools, func(a, b Pool) int { return cmp.Compare(a.Name, b.Name) })
+	for _, pools := range [][]Pool{c.Pools, c.Filesystems} {
+		slices.SortFunc(pools, func(a, b Pool) int { return cmp.Compare(a.Name, b.Name) })
+	}
 	slices.SortFunc(c.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	c.Findings = gravest(found)
 	return c

@@ -24,8 +24,9 @@ type Cluster struct {
 	Capacity *Capacity              `json:"capacity,omitempty"`
 	Daemons  []v1alpha1.DaemonCount `json:"daemons,omitempty"`
 	Findings
-	Nodes []Node `json:"nodes"`
-	Pools []Pool `json:"pools"`
+	Nodes       []Node `json:"nodes"`
+	Pools       []Pool `json:"pools"`
+	Filesystems []Pool `json:"filesystems"`
 }
 
 // Node is one node's part in a cluster.

@@ -56,12 +56,29 @@ type Command struct {
 	Profile json.RawMessage `json:"profile,omitempty"`
 	App     string          `json:"app,omitempty"`
 
+	FS       string `json:"fs_name,omitempty"`
+	Metadata string `json:"metadata,omitempty"`
+	Data     string `json:"data,omitempty"`
+	Recover  bool   `json:"recover,omitempty"`
+
+	Volume        string `json:"vol_name,omitempty"`
+	Group         string `json:"group_name,omitempty"`
+	Subvolume     string `json:"sub_name,omitempty"`
+	Snapshot      string `json:"snap_name,omitempty"`
+	Clone         string `json:"clone_name,omitempty"`
+	Target        string `json:"target_sub_name,omitempty"`
+	TargetGroup   string `json:"target_group_name,omitempty"`
+	Layout        string `json:"pool_layout,omitempty"`
+	NewSize       string `json:"new_size,omitempty"`
+	KeepSnapshots bool   `json:"retain_snapshots,omitempty"`
+
 	BlocklistOp string  `json:"blocklistop,omitempty"`
 	Addr        string  `json:"addr,omitempty"`
 	Expire      float64 `json:"expire,omitempty"`
 
 	Dump []string `json:"dumpcontents,omitempty"`
 
+	Force    bool `json:"force,omitempty"`
 	Sure     bool `json:"yes_i_really_mean_it,omitempty"`
 	VerySure bool `json:"yes_i_really_really_mean_it,omitempty"`
 }

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/kit"
+)
+
+func newVolumeList(kube *connection) *cobra.Command {
+	var output format
+	cmd := &cobra.Command{
+		Use:   "trash",
+		Short: "List the deleted block volumes that can still be restored",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			api, _, err := kube.client()
+			if err != nil {
+				return err
+			}
+			trash, err := readTrash(cmd.Context(), api)
+			if err != nil {
+				return err
+			}
+			return output.print(cmd, trash, func(s *screen) { showTrash(s, trash) })
+		},
+	}
+	output.addTo(cmd)
+	return cmd
+}
+
+// readTrash lists the latest deletion first.
+func readTrash(ctx context.Context, api client.Reader) ([]v1alpha1.DeletedVolume, error) {
+	var list v1alpha1.DeletedVolumeList
+	err := api.List(ctx, &list)
+	slices.SortStableFunc(list.Items, func(a, b v1alpha1.DeletedVolume) int {
+		return b.Spec.Volume.Deleted.Compare(a.Spec.Volume.Deleted.Time)
+	})
+	return list.Items, err
+}
+
+func claimOf(volume v1alpha1.TrashedVolume) string {
+	if volume.Claim == nil {
+		return ""
+	}
+	return volume.Claim.Namespace + "/" + volume.Claim.Name
+}
+
+func showTrash(s *screen, trash []v1alpha1.DeletedVolume) {
+	if len(trash) == 0 {
+		s.line(plain("The trash is empty."))
+		return
+	}
+	var rows [][]span
+	for i := range trash {
+		volume := trash[i].Spec.Volume
+		rows = append(rows, []span{
+			plain(claimOf(volume)), plain(volume.Name), plain(volume.Pool), plain(size(volume.Size.Value())),
+			plain(volume.Deleted.UTC().Format(time.RFC3339)), plain(kit.Condition(&trash[i], v1alpha1.ConditionReady).Message),
+		})
+	}
+	s.table([]string{"CLAIM", "VOLUME", "POOL", "SIZE", "DELETED", "STATE"}, rows)
+}
+
+// findDeleted takes the name of a volume, or NAMESPACE/CLAIM if that claim had only one.
+func findDeleted(trash []v1alpha1.DeletedVolume, name string) (*v1alpha1.DeletedVolume, error) {
+	var found *v1alpha1.DeletedVolume
+	var names []string
+	for i := range trash {
+		if volume := trash[i].Spec.Volume; name != "" && (name == trash[i].Name || name == volume.Name || name == claimOf(volume)) {
+			found, names = &trash[i], append(names, volume.Name)
+		}
+	}
+	switch {
+	case found == nil:
+		return nil, fmt.Errorf("the trash has no %q; `keelson volume trash` lists it", name)
+	case len(names) > 1:
+		return nil, fmt.Errorf("the trash has %s of %s; name one: %s", count(len(names), "volume"), name, kit.Names(names))
+	}
+	return found, nil
+}
+
+// request edits a DeletedVolume, unless it has changed since it was read, and waits until the operator has
+// carried the edit out and removed the object.
+func request(ctx context.Context, api client.Client, volume *v1alpha1.DeletedVolume, timeout time.Duration, edit func(*v1alpha1.DeletedVolumeSpec)) error {
+	was := volume.Spec.Volume.ID
+	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := api.Get(ctx, client.ObjectKeyFromObject(volume), volume); err != nil {
+			return err
+		}
+		if volume.Spec.Volume.ID != was {
+			return errors.New("the volume has changed since it was read")
+		}
+		edit(&volume.Spec)
+		return api.Update(ctx, volume)
+	}); err != nil {
+		return err
+	}
+	err := wait.PollUntilContextTimeout(ctx, wipePoll, timeout, false, func(ctx context.Context) (bool, error) {
+		if err := api.Get(ctx, client.ObjectKeyFromObject(volume), volume); err != nil {
+			return apierrors.IsNotFound(err), nil
+		}
+		if stalled := kit.Condition(volume, v1alpha1.ConditionStalled); stalled.Status == metav1.ConditionTrue && stalled.ObservedGeneration == volume.Generation {
+			return false, errors.New(stalled.Message)
+		}
+		return false, nil
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the request stands on DeletedVolume %s, but is not done yet: %s", volume.Name, kit.Condition(volume, v1alpha1.ConditionReady).Message)
+	}
+	return err
+}
+
+func newVolumePurge(kube *connection) *cobra.Command {
+	var yes bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "purge VOLUME|NAMESPACE/CLAIM",
+		Short: "Erase a deleted block volume now",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			api, volume, err := openDeleted(cmd.Context(), kube, args[0], timeout)
+			if err != nil {
+				return err
+			}
+			if volume.Spec.Volume.Held {
+				return errors.New("snapshots or clones share this volume's data; it can be erased when the last of them has been")
+			}
+			s := newScreen(cmd.OutOrStdout())
+			showTrash(s, []v1alpha1.DeletedVolume{*volume})
+			if !yes {
+				if err := confirm(cmd, "Destroy its data?"); err != nil {
+					return err
+				}
+			}
+			if err := request(cmd.Context(), api, volume, timeout, func(spec *v1alpha1.DeletedVolumeSpec) { spec.Purge = spec.Volume.ID }); err != nil {
+				return err
+			}
+			s.line(span{"Erased", good}, plain(volume.Spec.Volume.Name))
+			return s.err
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().DurationVar(&timeout, "timeout", 2*time.Minute, "how long to wait for the operator")
+	return cmd
+}
+
+func openDeleted(ctx context.Context, kube *connection, name string, timeout time.Duration) (client.Client, *v1alpha1.DeletedVolume, error) {
+	if err := checkTimeout(timeout); err != nil {
+		return nil, nil, err
+	}
+	api, _, err := kube.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	trash, err := readTrash(ctx, api)
+	if err != nil {
+		return nil, nil, err
+	}
+	volume, err := findDeleted(trash, name)
+	return api, volume, err
+}
