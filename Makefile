@@ -16,7 +16,7 @@ TOOLS          := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/tools
 CONTROLLER_GEN := $(TOOLS)/sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0/tool
 GOLANGCI_LINT  := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0/tool
 
-.PHONY: build demo lab test unit e2e generate lint vet packages
+.PHONY: build demo lab test unit e2e generate generated-check lint vet packages
 .NOTPARALLEL:
 
 build: packages
@@ -40,10 +40,15 @@ test: build
 	$(ON_LAB) -timeout 20m ./internal/disks/... ./driver/... ./test/lab ./test/core
 
 e2e: build
+	@hack/packages.sh qemu-system-x86 kmod cpio
 	$(ON_LAB) -timeout 80m $(if $(RUN),-run '$(RUN)') ./test/e2e
 
 generate: $(CONTROLLER_GEN)
 	hack/generate.sh $(CONTROLLER_GEN)
+
+generated-check: $(CONTROLLER_GEN)
+	@sums() { find api internal/csi/snapshotcrds -type f | sort | xargs sha256sum; }; before=$$(sums); \
+	hack/generate.sh $(CONTROLLER_GEN) && { [ "$$before" = "$$(sums)" ] || { echo "Generated files were out of date; commit what make generate writes." >&2; exit 1; }; }
 
 vet: packages
 	$(GO) build -tags $(TAGS) ./...

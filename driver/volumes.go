@@ -24,6 +24,9 @@ const ReasonTopology = "TopologyTooSmall"
 // ReasonFull is the reason for being Unusable when there is no space left.
 const ReasonFull = "Full"
 
+// ReasonCopying is the reason for Waiting while a new volume or snapshot gets its contents.
+const ReasonCopying = "Copying"
+
 // Block is implemented by a System that offers Pools.
 type Block interface {
 	Fencer

@@ -83,7 +83,7 @@ func placement(node driver.Node, osdmap *osdMap, crush *crushMap, last *hostReco
 		case osd == nil || device.Missing:
 		case crush.parent(osd.ID) == "" && (osd.UpFrom == 0 || last == nil || !device.Formatted):
 			const tebibyte = 1 << 40
-			edits = append(edits, link.Command{Prefix: "osd crush add", ID: &osd.ID, Weight: float64(device.Size.Value()) / tebibyte, Args: location})
+			edits = append(edits, link.Command{Prefix: "osd crush add", ID: &osd.ID, Weight: link.Float(device.Size.Value()) / tebibyte, Args: location})
 		case last != nil && now.Class != "" && now.Class != last.Class && crush.class(osd.ID) != now.Class:
 			reclassed = append(reclassed, strconv.Itoa(osd.ID))
 		}

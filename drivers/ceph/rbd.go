@@ -87,11 +87,7 @@ func (o origin) store(image *rbd.Image) error {
 func (v *images) withOptions(work func(*rbd.ImageOptions) error) error {
 	options := rbd.NewRbdImageOptions()
 	defer options.Destroy()
-	err := errors.Join(
-		options.SetUint64(rbd.ImageOptionFeatures, rbd.FeatureLayering|rbd.FeatureDeepFlatten),
-		// This format lets a parent go to the trash while it has clones.
-		options.SetUint64(rbd.ImageOptionCloneFormat, 2),
-	)
+	err := options.SetUint64(rbd.ImageOptionFeatures, rbd.FeatureLayering|rbd.FeatureDeepFlatten)
 	if v.dataPool != "" {
 		err = errors.Join(err, options.SetString(rbd.ImageOptionDataPool, v.dataPool))
 	}
@@ -113,7 +109,7 @@ func (v *images) Create(_ context.Context, request driver.VolumeRequest) (volume
 	}
 	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
 		if err := v.makeImage(io, request); err != nil {
-			return err
+			return fmt.Errorf("making the image: %w", err)
 		}
 		return withImage(io, request.Name, func(image *rbd.Image) error {
 			have, err := originOf(image, request.Name)

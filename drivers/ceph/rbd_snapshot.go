@@ -87,7 +87,13 @@ func (v *images) clone(io *rados.IOContext, parent, snap, name string) error {
 	if err := removeRemains(io, name); err != nil {
 		return err
 	}
-	return v.withOptions(func(options *rbd.ImageOptions) error { return rbd.CloneImage(io, parent, snap, io, name, options) })
+	return v.withOptions(func(options *rbd.ImageOptions) error {
+		// This format lets a parent go to the trash while it has clones.
+		if err := options.SetUint64(rbd.ImageOptionCloneFormat, 2); err != nil {
+			return err
+		}
+		return rbd.CloneImage(io, parent, snap, io, name, options)
+	})
 }
 
 // makeClone makes a volume's image from a snapshot or from another volume.
@@ -153,7 +159,7 @@ func (v *images) limitDepth(io *rados.IOContext, name string) error {
 	if depth < flattenFirst {
 		return nil
 	}
-	return errors.Join(kit.Waiting("Copying", "The data is being copied, because it comes from a chain of %d clones", depth), failed)
+	return errors.Join(kit.Waiting(driver.ReasonCopying, "The data is being copied, because it comes from a chain of %d clones", depth), failed)
 }
 
 func ancestors(io *rados.IOContext, name string) (int, error) {

@@ -49,7 +49,7 @@ func (v *subvolumes) call(command link.Command) ([]byte, error) {
 	case syscall.ENOENT:
 		return nil, fmt.Errorf("%w: %v", driver.ErrNotFound, err)
 	case syscall.EAGAIN:
-		return nil, kit.Waiting("Copying", "%v", err)
+		return nil, kit.Waiting(driver.ReasonCopying, "%v", err)
 	}
 	return out, err
 }

@@ -77,7 +77,7 @@ func (v *subvolumes) copyOf(ctx context.Context, source driver.Source, name stri
 		return errors.Join(fmt.Errorf("copying %s failed: %s", source.Name, cmp.Or(clone.Status.Failure.Message, clone.Status.State)),
 			v.run(link.Command{Prefix: "fs subvolume rm", Subvolume: name, Force: true}))
 	}
-	return kit.Waiting("Copying", "The files of %s are being copied", source.Name)
+	return kit.Waiting(driver.ReasonCopying, "The files of %s are being copied", source.Name)
 }
 
 func (v *subvolumes) startCopy(ctx context.Context, source driver.Source, name string, entry indexEntry) error {

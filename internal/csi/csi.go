@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -73,12 +74,23 @@ func Serve(ctx context.Context, socket string, register func(*grpc.Server)) (sto
 // Locks lets one call at a time work on a volume.
 type Locks struct{ held sync.Map }
 
-// Acquire does not wait: CSI's callers try again.
+// Acquire waits only briefly: CSI's callers try again, but show each refusal to the user as a warning.
 func (l *Locks) Acquire(name string) (release func(), err error) {
-	if _, busy := l.held.LoadOrStore(name, true); busy {
-		return nil, status.Errorf(codes.Aborted, "an earlier call for %s is still running", name)
+	ours, patience := make(chan struct{}), time.After(5*time.Second)
+	for {
+		theirs, busy := l.held.LoadOrStore(name, ours)
+		if !busy {
+			return func() {
+				l.held.Delete(name)
+				close(ours)
+			}, nil
+		}
+		select {
+		case <-theirs.(chan struct{}):
+		case <-patience:
+			return nil, status.Errorf(codes.Aborted, "an earlier call for %s is still running", name)
+		}
 	}
-	return func() { l.held.Delete(name) }, nil
 }
 
 // Field is a required part of a request.

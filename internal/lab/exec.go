@@ -25,11 +25,7 @@ type Streams struct {
 // Exec runs a command as root in a node, also one that is cut off. If the command fails,
 // the error is an *exec.ExitError.
 func (l *Lab) Exec(ctx context.Context, name string, streams Streams, args ...string) error {
-	s, err := l.running()
-	if err != nil {
-		return err
-	}
-	n, err := s.node(name)
+	n, err := l.liveNode(name)
 	if err != nil {
 		return err
 	}

@@ -188,3 +188,12 @@ func (w *World) Kill(pod corev1.Pod) {
 		w.must(w.Lab.Output(w.Ctx(), pod.Spec.NodeName, "ctr", "-n", "k8s.io", "tasks", "kill", "--all", "--signal", "KILL", id))
 	}
 }
+
+// NodeWithoutOperator returns a node that can fail without taking the operator along.
+func (w *World) NodeWithoutOperator() string {
+	w.Helper()
+	if w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})[0].Spec.NodeName == "node3" {
+		return "node2"
+	}
+	return "node3"
+}

@@ -31,7 +31,7 @@ func Output(cmd *exec.Cmd) (string, error) {
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &out, &complaint, time.Second
 	err := cmd.Start()
 	if err == nil {
-		limit := time.AfterFunc(2*patience, func() { _ = cmd.Process.Kill() })
+		limit := time.AfterFunc(2**patience, func() { _ = cmd.Process.Kill() })
 		err = cmd.Wait()
 		limit.Stop()
 	}

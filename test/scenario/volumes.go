@@ -3,6 +3,7 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab/image"
 )
 
@@ -225,4 +227,21 @@ func (l Load) Stop() {
 	l.w.Helper()
 	l.GoesOn()
 	l.w.In(l.pod, ": >/tmp/stop; until [ -e /tmp/ended ]; do sleep 0.1; done; [ -e /tmp/finished ] || { cat /tmp/error; exit 1; }")
+}
+
+// Forget removes the test's pods, a claim and its PersistentVolume, and keeps the volume itself. It returns
+// what makes the two objects anew.
+func (w *World) Forget(name string) (revive func()) {
+	w.Helper()
+	pv, claim := &corev1.PersistentVolume{}, &corev1.PersistentVolumeClaim{}
+	w.Must(w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: w.Namespace, Name: name}, claim))
+	w.Must(w.Client.Get(w.Ctx(), client.ObjectKey{Name: claim.Spec.VolumeName}, pv))
+	w.Patch("pv/"+pv.Name, "persistentVolumeReclaimPolicy: Retain")
+	w.Delete("pods", "--all")
+	w.Delete("pvc/"+name, "pv/"+pv.Name)
+	return func() {
+		pv.ObjectMeta = metav1.ObjectMeta{Name: pv.Name, Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": v1alpha1.CSIDriver}}
+		pv.Spec.ClaimRef, claim.ObjectMeta = nil, metav1.ObjectMeta{Namespace: w.Namespace, Name: name}
+		w.Must(errors.Join(w.Client.Create(w.Ctx(), pv), w.Client.Create(w.Ctx(), claim)))
+	}
 }

@@ -6,6 +6,7 @@ package scenario
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -24,11 +25,10 @@ import (
 	"keelson.dev/keelson/internal/program"
 )
 
-// keep makes the tests take over a lab that is running, and leave theirs up, for a look at a failure.
-var keep = os.Getenv("KEELSON_LAB_KEEP") != ""
+var keep = flag.Bool("keep", false, "start from the quickstart of a lab that is running, and leave the lab up")
 
 // quickstartIsUp is true while the running lab holds a sound quickstart that the next test can share.
-var quickstartIsUp = keep
+var quickstartIsUp bool
 
 // World is one test's view of the lab.
 type World struct {
@@ -54,8 +54,10 @@ func Path(elem ...string) string {
 // Main runs a package's tests and takes the lab down.
 func Main(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
+	flag.Parse()
+	quickstartIsUp = *keep
 	code := m.Run()
-	if !keep {
+	if !*keep {
 		l, err := lab.Open(Path("bin"), io.Discard)
 		if err == nil {
 			err = l.Down(context.Background())
@@ -174,13 +176,13 @@ func Holds(text string, parts ...string) error {
 	return nil
 }
 
-// patience is for a slow machine. No scenario's result depends on it.
-const patience = 4 * time.Minute
+// patience is generous, for a slow machine.
+var patience = flag.Duration("patience", 4*time.Minute, "how long a scenario waits for anything")
 
 // Await repeats check until it passes.
 func (w *World) Await(check func() error) {
 	w.Helper()
-	w.Within(patience, check)
+	w.Within(*patience, check)
 }
 
 // Within is Await for what the product promises to do in a set time.
@@ -202,10 +204,13 @@ func (w *World) explainFailure() {
 		return
 	}
 	for _, line := range []string{
-		"get keelson -A", "get pods,pvc -A -o wide", "get events -A --field-selector type=Warning",
-		"-n keelson-system logs deploy/keelson-operator --tail 30",
+		"get storageclusters,storagenodes,pools,filesystems", "get pods,pvc -o wide", "get events --field-selector type=Warning",
+		"-n keelson-system get pods -o wide", "-n keelson-system logs deploy/keelson-operator --tail 8",
 	} {
 		out, err := w.TryKubectl(strings.Fields(line)...)
 		w.Logf("kubectl %s: %v\n%s", line, err, out)
 	}
 }
+
+// Share says that this test's lab holds a sound quickstart, which the next can use.
+func (w *World) Share() { quickstartIsUp = !w.Failed() }

@@ -2,8 +2,10 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -14,6 +16,7 @@ import (
 	"keelson.dev/keelson/internal/csi"
 	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
 )
 
 // The provisioner adds these to a class's parameters.
@@ -44,7 +47,7 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	if err := s.notePending(ctx, h, req.Name, request.Claim); err != nil {
 		return nil, toStatus(err)
 	}
-	volume, err := parent.Volumes.Create(ctx, request)
+	volume, err := create(ctx, parent.Volumes, request)
 	if err != nil {
 		return nil, toStatus(err)
 	}
@@ -56,6 +59,23 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	return &spec.CreateVolumeResponse{Volume: &spec.Volume{
 		VolumeId: h.String(), CapacityBytes: volume.Size, VolumeContext: attributes, ContentSource: req.VolumeContentSource,
 	}}, nil
+}
+
+// create sees a short copy through. The caller asks again after a long one, and is told why meanwhile.
+func create(ctx context.Context, volumes driver.Volumes, request driver.VolumeRequest) (driver.Volume, error) {
+	const patience = 20 * time.Second
+	for start := time.Now(); ; {
+		volume, err := volumes.Create(ctx, request)
+		var blocked *kit.Blocked
+		if !errors.As(err, &blocked) || blocked.Reason != driver.ReasonCopying || time.Since(start) > patience {
+			return volume, err
+		}
+		select {
+		case <-ctx.Done():
+			return volume, err
+		case <-time.After(100*time.Millisecond + time.Since(start)/10):
+		}
+	}
 }
 
 // usableParent refuses with a final code, which tells the provisioner that nothing has been made.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -36,7 +37,7 @@ type Command struct {
 	UUID   string   `json:"uuid,omitempty"`
 	Root   string   `json:"root,omitempty"`
 	Class  string   `json:"class,omitempty"`
-	Weight float64  `json:"weight,omitempty"`
+	Weight Float    `json:"weight,omitempty"`
 
 	Entity  string   `json:"entity,omitempty"`
 	Caps    []string `json:"caps,omitempty"`
@@ -72,15 +73,23 @@ type Command struct {
 	NewSize       string `json:"new_size,omitempty"`
 	KeepSnapshots bool   `json:"retain_snapshots,omitempty"`
 
-	BlocklistOp string  `json:"blocklistop,omitempty"`
-	Addr        string  `json:"addr,omitempty"`
-	Expire      float64 `json:"expire,omitempty"`
+	BlocklistOp string `json:"blocklistop,omitempty"`
+	Addr        string `json:"addr,omitempty"`
+	Expire      Float  `json:"expire,omitempty"`
 
 	Dump []string `json:"dumpcontents,omitempty"`
 
 	Force    bool `json:"force,omitempty"`
 	Sure     bool `json:"yes_i_really_mean_it,omitempty"`
 	VerySure bool `json:"yes_i_really_really_mean_it,omitempty"`
+}
+
+// Float is always written with a decimal point, without which Ceph takes it for an integer and refuses it.
+type Float float64
+
+// MarshalJSON implements json.Marshaler.
+func (f Float) MarshalJSON() ([]byte, error) {
+	return strconv.AppendFloat(nil, float64(f), 'f', 6, 64), nil
 }
 
 // Refusal is Ceph's answer to a command that it did not carry out.

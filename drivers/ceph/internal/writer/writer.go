@@ -170,7 +170,7 @@ func Blocklist(conn *rados.Conn, addresses []string, duration time.Duration) err
 		if _, nonce, ok := strings.Cut(address, "/"); !ok || nonce == "0" {
 			return fmt.Errorf("%q is not the address of one client", address)
 		}
-		if _, err := link.Mon(conn, link.Command{Prefix: "osd blocklist", BlocklistOp: "add", Addr: address, Expire: duration.Seconds()}); err != nil {
+		if _, err := link.Mon(conn, link.Command{Prefix: "osd blocklist", BlocklistOp: "add", Addr: address, Expire: link.Float(duration.Seconds())}); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,67 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/internal/lab/image"
+)
+
+// APIServer is the API server's address on the nodes' network.
+const APIServer = "https://" + apiAddress
+
+func (l *Lab) liveNode(name string) (*node, error) {
+	s, err := l.running()
+	if err != nil {
+		return nil, err
+	}
+	n, err := s.node(name)
+	if err == nil && !n.Init.Alive() {
+		err = fmt.Errorf("%s is off", name)
+	}
+	return n, err
+}
+
+// HostPath returns the path by which the host reaches one of a node's files or sockets.
+func (l *Lab) HostPath(name, path string) (string, error) {
+	n, err := l.liveNode(name)
+	if err != nil {
+		return "", err
+	}
+	return n.hostPath(path), nil
+}
+
+// InNetwork runs do in a node's network. Sockets that it opens and processes that it starts stay there.
+func (l *Lab) InNetwork(name string, do func() error) error {
+	n, err := l.liveNode(name)
+	if err != nil {
+		return err
+	}
+	return n.Init.Enter(unix.CLONE_NEWNET, do)
+}
+
+// Dial connects from a node to an IP address and port.
+func (l *Lab) Dial(ctx context.Context, name, address string) (conn net.Conn, err error) {
+	// A name would be looked up, and dialled, on other threads, which are in the host's network.
+	if _, err := netip.ParseAddrPort(address); err != nil {
+		return nil, err
+	}
+	err = l.InNetwork(name, func() error {
+		conn, err = (&net.Dialer{}).DialContext(ctx, "tcp", address)
+		return err
+	})
+	return conn, err
+}
+
+// Guest builds, if need be, a machine for QEMU with the kernel of a Debian suite.
+func (l *Lab) Guest(ctx context.Context, suite string) (image.Guest, error) {
+	s, err := newSupplier(l.progress)
+	if err != nil {
+		return image.Guest{}, err
+	}
+	return s.images.Guest(ctx, suite)
+}

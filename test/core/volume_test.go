@@ -1,0 +1,108 @@
+//go:build lab
+
+package core_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/test/scenario"
+)
+
+func TestNodesKeyReachesOnlyItsPool(t *testing.T) {
+	w := scenario.Quickstart(t)
+	as := "ceph auth get client.keelson.pool.fast >/tmp/node.keyring; id='--id keelson.pool.fast --keyring /tmp/node.keyring'; "
+	w.AsAdmin(as + "rbd $id ls fast")
+	for _, command := range []string{"rados $id -p .mgr ls", "ceph $id auth ls", "ceph $id osd pool set fast size 2", "ceph $id config-key dump"} {
+		out := w.AsAdmin(as + command + " 2>&1 || echo refused")
+		if !regexp.MustCompile(`(?s)(not permitted|EACCES).*refused$`).MatchString(out) {
+			t.Errorf("%s: %s", command, out)
+		}
+	}
+}
+
+// TestForcedDetach cuts a writer's node off, has Kubernetes move the volume, and lets the old writer back.
+func TestForcedDetach(t *testing.T) {
+	w := scenario.Quickstart(t)
+	w.Claim("data", "fast", "1Gi", scenario.Raw)
+	w.Claim("bystander", "fast", "1Gi")
+	old := w.NodeWithoutOperator()
+	other := map[bool]string{true: "node1", false: "node2"}[old != "node1"]
+	w.Launch("bystander", other, "bystander")
+	w.Pod("old", old, "data", scenario.Device)
+	w.Running("bystander")
+	load := w.StartLoad("bystander")
+
+	// The kubelet ends its pods when it returns, so the late writer is a process of the node itself.
+	device := "/dev/keelson/" + w.Bound("data")
+	put := "echo %s | dd of=%s bs=4096 conv=sync,fsync oflag=direct"
+	w.In("old", fmt.Sprintf(put, "first", "/data"))
+	w.Must(w.Lab.NodeCut(w.Ctx(), old))
+	late := make(chan error, 1)
+	go func() {
+		late <- scenario.Failure(w.Lab.Output(w.Ctx(), old, "sh", "-ec", fmt.Sprintf(put, "late", device)))
+	}()
+
+	w.Kubectl("delete", "pod", "old", "--force")
+	w.Kubectl("delete", "volumeattachment", "--wait=false", w.Kubectl("get", "volumeattachments", "-o",
+		`jsonpath={.items[?(@.spec.nodeName=="`+old+`")].metadata.name}`))
+	w.Kubectl("taint", "node", old, "node.kubernetes.io/out-of-service=test:NoSchedule")
+	w.Pod("new", other, "data", scenario.Device)
+	read := func() string { return w.In("new", "dd if=/data bs=4096 count=1 iflag=direct 2>/dev/null | head -n 1") }
+	scenario.Equal(w, "what the new pod finds", read(), "first")
+	w.In("new", fmt.Sprintf(put, "second", "/data"))
+	w.CephSays("config-key ls", "keelson/v1/fence/")
+
+	w.Must(w.Lab.NodeHeal(w.Ctx(), old))
+	w.Await(func() error {
+		if len(late) == 0 {
+			return errors.New("the late write has not returned")
+		}
+		return nil
+	})
+	w.Refused(<-late, "Input/output error")
+	scenario.Equal(w, "the volume after the late write", read(), "second")
+	load.Stop()
+
+	w.Step("the node is usable again", func(w *scenario.World) {
+		w.Kubectl("taint", "node", old, "node.kubernetes.io/out-of-service-")
+		w.Await(func() error {
+			if keys, err := w.TryCeph("config-key ls"); err != nil || strings.Contains(keys, "keelson/v1/fence/") {
+				return cmp.Or(err, errors.New("the fence still stands"))
+			}
+			return nil
+		})
+		w.Delete("pod/new")
+		w.Pod("new", old, "data", scenario.Device)
+		scenario.Equal(w, "the volume back on its first node", read(), "second")
+		w.Healthy()
+	})
+}
+
+// TestReboot cuts the power under a flushed write, with the operator down.
+func TestReboot(t *testing.T) {
+	w := scenario.Quickstart(t)
+	w.Claim("data", "fast", "1Gi")
+	w.Pod("writer", "node2", "data")
+	w.Operator(false)
+	kernelName := func() string { return w.On("node2", "readlink -f "+lab.DiskPath("node2", "a")) }
+	before := kernelName()
+	sum := w.Write("writer", "file", 8)
+	w.Must(w.Lab.NodeOff(w.Ctx(), "node2"))
+	w.CephSays("osd stat", "2 up")
+	w.Must(w.Lab.NodeOn(w.Ctx(), "node2"))
+	if kernelName() == before {
+		t.Fatalf("the disk is still %s, so this shows nothing about new names", before)
+	}
+	w.CephSays("osd stat", "3 osds: 3 up")
+	w.Healthy()
+	w.Await(func() error { return scenario.Failure(w.TryIn("writer", "true")) })
+	w.Reads("writer", "file", sum)
+	w.Operator(true)
+	w.Settled("StorageCluster/main")
+}

@@ -1,0 +1,11 @@
+//go:build lab
+
+package e2e_test
+
+import (
+	"testing"
+
+	"keelson.dev/keelson/test/scenario"
+)
+
+func TestMain(m *testing.M) { scenario.Main(m) }
