@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,4 +55,27 @@ func (c *Cluster) Resources(daemonType string, profile corev1.ResourceList) core
 		requests[name] = amount
 	}
 	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+}
+
+// With returns the cluster as it is for daemons that have options of their own.
+func (c *Cluster) With(options v1alpha1.DaemonOptions, daemonType string) *Cluster {
+	with := *c
+	with.Spec.Profile = cmp.Or(options.Profile, c.Spec.Profile)
+	if options.Resources != nil {
+		with.Spec.Resources = withEntry(c.Spec.Resources, daemonType, *options.Resources)
+	}
+	if options.Placement != nil {
+		with.Spec.Placement = withEntry(c.Spec.Placement, daemonType, *options.Placement)
+	}
+	if options.Annotations != nil {
+		with.Spec.Annotations = withEntry(c.Spec.Annotations, daemonType, options.Annotations)
+	}
+	return &with
+}
+
+func withEntry[T any](entries map[string]T, key string, value T) map[string]T {
+	with := map[string]T{}
+	maps.Copy(with, entries)
+	with[key] = value
+	return with
 }

@@ -27,6 +27,9 @@ type Daemon struct {
 	State bool
 	// Revision restarts the daemon when it changes.
 	Revision string
+	// Replicas, if not zero, runs that many like processes. They are replaced as their readiness allows,
+	// each after its successor has started, and MayRestart is not asked.
+	Replicas int32
 	// Serving is true if the storage system counts on the daemon now.
 	Serving bool
 }

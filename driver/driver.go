@@ -31,7 +31,7 @@ type Driver interface {
 	Open() System
 }
 
-// System is one cluster. It may also implement Block, File and Keys.
+// System is one cluster. It may also implement Block, File, Object and Keys.
 type System interface {
 	// Plan decides what runs where. It may return a Plan together with an error about a part of the
 	// spec that it has left out.

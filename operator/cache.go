@@ -27,7 +27,8 @@ func cacheOptions() cache.Options {
 			&appsv1.Deployment{}: oursAtHome,
 			&corev1.Pod{}:        oursAtHome,
 			&corev1.ConfigMap{}:  oursAtHome,
-			// A ClientKey's Secret may be in any namespace.
+			&corev1.Service{}:    oursAtHome,
+			// A Bucket's or a ClientKey's Secret may be in any namespace.
 			&corev1.Secret{}:                  ours,
 			&storagev1.StorageClass{}:         ours,
 			&snapshotv1.VolumeSnapshotClass{}: ours,

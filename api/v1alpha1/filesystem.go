@@ -51,6 +51,9 @@ type FilesystemSpec struct {
 type FilesystemStatus struct {
 	DataStatus `json:",inline"`
 
+	// +optional
+	StorageClass string `json:"storageClass,omitempty"`
+
 	// Servers counts the filesystem's own daemons, active and standby.
 	// +optional
 	Servers *DaemonCount `json:"servers,omitempty"`

@@ -24,6 +24,8 @@ func AddToScheme(s *runtime.Scheme) error {
 		&DeletedVolume{}, &DeletedVolumeList{},
 		&Filesystem{}, &FilesystemList{},
 		&ClientKey{}, &ClientKeyList{},
+		&ObjectStore{}, &ObjectStoreList{},
+		&Bucket{}, &BucketList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

@@ -82,7 +82,7 @@ type ClassOptions struct {
 	MountOptions []string `json:"mountOptions,omitempty"`
 }
 
-// DataStatus is the status of an object that holds volumes.
+// DataStatus is the status of an object that holds data.
 type DataStatus struct {
 	Status `json:",inline"`
 
@@ -92,8 +92,6 @@ type DataStatus struct {
 	// Protection describes the layout in words.
 	// +optional
 	Protection string `json:"protection,omitempty"`
-	// +optional
-	StorageClass string `json:"storageClass,omitempty"`
 	// Capacity is usable space, after replication.
 	// +optional
 	Capacity *Capacity `json:"capacity,omitempty"`

@@ -71,6 +71,9 @@ func (o BlockClassOptions) FSTypeOrDefault() string {
 // PoolStatus is the state of a pool.
 type PoolStatus struct {
 	DataStatus `json:",inline"`
+
+	// +optional
+	StorageClass string `json:"storageClass,omitempty"`
 }
 
 // CommonStatus returns the part of the status that every kind has.

@@ -19,6 +19,7 @@ const (
 	typeMgr = "mgr"
 	typeOSD = "osd"
 	typeMDS = "mds"
+	typeRGW = "rgw"
 )
 
 // Driver runs Ceph 18 and later.
@@ -28,7 +29,7 @@ type Driver struct{}
 func (Driver) Name() string { return "ceph" }
 
 // DaemonTypes implements driver.Driver.
-func (Driver) DaemonTypes() []string { return []string{typeMon, typeMgr, typeOSD, typeMDS} }
+func (Driver) DaemonTypes() []string { return []string{typeMon, typeMgr, typeOSD, typeMDS, typeRGW} }
 
 // StorageDaemon implements driver.Driver.
 func (Driver) StorageDaemon() string { return typeOSD }
@@ -67,6 +68,8 @@ type system struct {
 	maps cache
 	// chores runs the long jobs that no pass may wait for.
 	chores chores
+	// purges empties buckets, which can take hours, and so holds up no other chore.
+	purges chores
 	// crushEdits lets one node at a time name buckets.
 	crushEdits sync.Mutex
 	// poolDeletions guards the setting that allows them.
@@ -79,6 +82,7 @@ var _ interface {
 	driver.Block
 	driver.File
 	driver.Keys
+	driver.Object
 } = (*system)(nil)
 
 // aim reads the cluster's state and points the connection at it.

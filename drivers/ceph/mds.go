@@ -92,7 +92,8 @@ func (s *system) FilesystemDaemons(_ context.Context, c *driver.Cluster, fs *v1a
 	if err != nil {
 		return nil, err
 	}
-	caps := cephx.Caps{Mon: "allow profile mds", Mgr: "allow profile mds", MDS: "allow *", OSD: "allow rw tag cephfs *=" + fs.Name}
+	// Ceph gives a new filesystem to any standby at first, and marks it damaged if that one cannot write to it.
+	caps := cephx.Caps{Mon: "allow profile mds", Mgr: "allow profile mds", MDS: "allow *", OSD: "allow rw tag cephfs *=*"}
 	var daemons []driver.Daemon
 	for _, name := range serverNames(fs.Name) {
 		key, err := s.ensureKey("mds."+name, caps, "")

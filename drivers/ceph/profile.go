@@ -13,8 +13,8 @@ import (
 type amounts struct{ cpu, memory string }
 
 var profiles = map[v1alpha1.Profile]map[string]amounts{
-	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}, typeMDS: {"50m", "512Mi"}},
-	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}, typeMDS: {"200m", "4Gi"}},
+	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}, typeMDS: {"50m", "512Mi"}, typeRGW: {"50m", "256Mi"}},
+	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}, typeMDS: {"200m", "4Gi"}, typeRGW: {"200m", "1Gi"}},
 }
 
 func resourcesOf(c *driver.Cluster, daemonType string) corev1.ResourceRequirements {
@@ -61,6 +61,15 @@ func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []stri
 	case typeMDS:
 		// A server uses about half as much again as its cache.
 		settings = []string{fmt.Sprint("mds-cache-memory-limit=", target/3*2)}
+	case typeRGW:
+		settings = []string{
+			// A request in progress can hold 16 MiB, but most hold far less.
+			fmt.Sprint("rgw-thread-pool-size=", min(max(target>>22, 32), 512)),
+			// Each gateway counts only its own writes between two looks at a bucket's size, by default ten minutes apart.
+			"rgw-bucket-quota-ttl=5",
+			// There is no other zone to copy from.
+			"rgw-run-sync-thread=false",
+		}
 	case typeOSD:
 		settings = []string{
 			// Ceph refuses a lower target.

@@ -87,15 +87,10 @@ func showCluster(s *screen, c report.Cluster) {
 		s.line()
 		showNodes(s, c.Nodes)
 	}
-	if len(c.Pools) > 0 {
-		s.line()
-		showPools(s, "pool", c.Pools)
-	}
-	if len(c.Filesystems) > 0 {
-		s.line()
-		showPools(s, "filesystem", c.Filesystems)
-	}
-	if len(c.Pools)+len(c.Filesystems) == 0 {
+	showPools(s, "pool", "STORAGECLASS", c.Pools)
+	showPools(s, "filesystem", "STORAGECLASS", c.Filesystems)
+	showPools(s, "store", "ENDPOINT", c.Stores)
+	if len(c.Pools)+len(c.Filesystems)+len(c.Stores) == 0 {
 		s.line()
 		s.line(plainf("No Pool yet. Apply one with spec.cluster: %s to get a StorageClass.", c.Name))
 	}
@@ -129,16 +124,20 @@ func showNodes(s *screen, nodes []report.Node) {
 	showRows(s, "node", []string{"NODE", "READY", "DAEMONS", "DEVICES", "SIZE"}, rows)
 }
 
-func showPools(s *screen, noun string, pools []report.Pool) {
+func showPools(s *screen, noun, gives string, pools []report.Pool) {
+	if len(pools) == 0 {
+		return
+	}
+	s.line()
 	var rows [][]span
 	for _, p := range pools {
 		var used, free span
 		if p.Capacity != nil {
 			used, free = plain(size(p.Capacity.Used)), plain(size(p.Capacity.Available))
 		}
-		rows = append(rows, []span{plain(p.Name), readiness(p.Ready), plain(p.Protection), plain(p.StorageClass), used, free})
+		rows = append(rows, []span{plain(p.Name), readiness(p.Ready), plain(p.Protection), plain(p.StorageClass + p.Endpoint), used, free})
 	}
-	showRows(s, noun, []string{strings.ToUpper(noun), "READY", "PROTECTION", "STORAGECLASS", "USED", "FREE"}, rows)
+	showRows(s, noun, []string{strings.ToUpper(noun), "READY", "PROTECTION", gives, "USED", "FREE"}, rows)
 }
 
 // showRows cuts a long table short, keeping the rows that show a fault.

@@ -38,6 +38,7 @@ type Env struct {
 	// restarts holds a *sync.Mutex for each cluster, so that one daemon at a time is let go.
 	restarts sync.Map
 	purges   purgeClock
+	gateways gatewayClient
 }
 
 // Setup adds every controller to the manager.
@@ -52,6 +53,8 @@ func Setup(ctx context.Context, mgr manager.Manager, env *Env) error {
 		setupDeletedVolume(mgr, env),
 		setupFilesystem(mgr, env),
 		setupClientKey(mgr, env),
+		setupObjectStore(mgr, env),
+		setupBucket(mgr, env),
 	)
 }
 

@@ -30,8 +30,11 @@ func setupFilesystem(mgr manager.Manager, env *Env) error {
 		New: func() *v1alpha1.Filesystem { return &v1alpha1.Filesystem{} },
 		Begin: func(fs *v1alpha1.Filesystem) *filesystemPass {
 			return &filesystemPass{fs: fs, parentPass: parentPass{
-				Env: env, owner: owner{kind: handle.ParamFilesystem, name: fs.Name, cluster: fs.Spec.Cluster},
-				object: fs, status: &fs.Status.DataStatus, policy: fs.Spec.DeletionPolicy, class: fs.Spec.StorageClass,
+				dataPass: dataPass{
+					Env: env, owner: owner{kind: handle.ParamFilesystem, name: fs.Name, cluster: fs.Spec.Cluster},
+					object: fs, status: &fs.Status.DataStatus, policy: fs.Spec.DeletionPolicy,
+				},
+				class: fs.Spec.StorageClass, className: &fs.Status.StorageClass,
 			}}
 		},
 		Steps: []kit.Step[*filesystemPass]{

@@ -9,55 +9,29 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/csi/handle"
-	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
 )
 
 // parentPass holds the steps shared by the kinds that are parents of volumes.
 type parentPass struct {
-	*Env
-	owner  owner
-	object kit.Object
-	status *v1alpha1.DataStatus
-	policy v1alpha1.DeletionPolicy
+	dataPass
 	class  v1alpha1.ClassOptions
 	fsType string
-
-	handle *systems.Handle
-	// notApplied is why the spec is not in force, if it is not.
-	notApplied error
-	state      driver.DataState
+	// className is the field of the status.
+	className *string
 }
-
-var onlyDeletions = predicate.Funcs{
-	CreateFunc: func(event.CreateEvent) bool { return false },
-	UpdateFunc: func(event.UpdateEvent) bool { return false },
-}
-
-// clusterMoved passes the changes of a cluster that can matter to what lives in it.
-var clusterMoved = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-	was, now := e.ObjectOld.(*v1alpha1.StorageCluster), e.ObjectNew.(*v1alpha1.StorageCluster)
-	return was.Generation != now.Generation || was.Status.Health != now.Status.Health || !slices.Equal(was.Status.Daemons, now.Status.Daemons) ||
-		slices.ContainsFunc(now.Status.Conditions, func(c metav1.Condition) bool { return kit.Condition(was, c.Type).Status != c.Status })
-}}
 
 func (e *Env) watchParent(mgr manager.Manager, empty client.Object, list client.ObjectList, kind string) *builder.Builder {
-	return builder.ControllerManagedBy(mgr).For(empty).WithOptions(workers).
-		Watches(&v1alpha1.StorageCluster{}, e.enqueueListed(list, ofCluster), builder.WithPredicates(clusterMoved)).
-		Watches(&corev1.Secret{}, e.enqueueListed(list, labelCluster), builder.WithPredicates(isIdentity)).
+	return e.watchData(mgr, empty, list, kind).
 		Watches(&storagev1.StorageClass{}, enqueueOwner(kind)).
 		Watches(&snapshotv1.VolumeSnapshotClass{}, enqueueOwner(kind)).
-		Watches(&corev1.Secret{}, enqueueOwner(kind)).
 		Watches(&corev1.PersistentVolume{}, enqueueNamed(func(obj client.Object) string {
 			if parent := parentOf(obj.(*corev1.PersistentVolume)); parent.kind == kind {
 				return parent.name
@@ -66,47 +40,10 @@ func (e *Env) watchParent(mgr manager.Manager, empty client.Object, list client.
 		}), builder.WithPredicates(onlyDeletions))
 }
 
-func (p *parentPass) applied(err error) error {
-	p.notApplied = patient(p.handle.Object, err)
-	return p.notApplied
-}
-
-// patient turns a lack of disks into a wait for as long as the cluster is still taking disks in.
-func patient(cluster *v1alpha1.StorageCluster, err error) error {
-	var blocked *kit.Blocked
-	if !errors.As(err, &blocked) || blocked.Reason != driver.ReasonTopology {
-		return err
-	}
-	if cluster.Status.ObservedGeneration != cluster.Generation || kit.IsTrue(cluster, v1alpha1.ConditionReconciling) {
-		return kit.Waiting("WaitingForDisks", "StorageCluster %s is still changing. So far: %s", cluster.Name, blocked.Message)
-	}
-	return err
-}
-
-func (p *parentPass) observed(state driver.DataState, err error) error {
-	if errors.Is(err, driver.ErrNotFound) {
-		if p.notApplied != nil {
-			return p.notApplied
-		}
-		return kit.Waiting("Creating", "The %s is being made", p.owner.kind)
-	} else if err != nil {
-		return err
-	}
-	p.state = state
-	p.status.Replicas, p.status.Protection = state.Replicas, state.Protection
-	p.status.Capacity = capacityOf(state.Space, p.status.Capacity)
-	if state.NoRedundancy {
-		kit.SetCondition(p.object, v1alpha1.ConditionRedundant, false, "NoRedundancy", "There is one copy, so no redundancy: losing one disk loses data")
-	} else {
-		kit.SetCondition(p.object, v1alpha1.ConditionRedundant, true, "Redundant", "")
-	}
-	return nil
-}
-
 func (p *parentPass) usable(context.Context) error { return p.state.Unusable }
 
 func (p *parentPass) summary() string {
-	return fmt.Sprintf("Claims can use the class %s", p.status.StorageClass)
+	return fmt.Sprintf("Claims can use the class %s", *p.className)
 }
 
 // holdsVolumes names the volumes and snapshots that hold up a deletion. Those that Kubernetes no longer
@@ -163,24 +100,4 @@ func (p *parentPass) knownVolumes(ctx context.Context) ([]string, error) {
 	}
 	slices.Sort(names)
 	return names, nil
-}
-
-// nothingToRelease reports whether err says that the cluster cannot hold anything of the object's.
-func nothingToRelease(err error) bool {
-	var blocked *kit.Blocked
-	return errors.As(err, &blocked) && slices.Contains(systems.ReasonsAbsent, blocked.Reason)
-}
-
-// released runs the driver's release. Keeping the data needs nothing of a cluster that is down.
-func (p *parentPass) released(notFound error, release func() error) error {
-	if nothingToRelease(notFound) {
-		return nil
-	} else if notFound != nil {
-		return notFound
-	}
-	err := release()
-	if kit.IsWaiting(err) && (p.policy != v1alpha1.Delete || p.status.Protection == "" && p.handle.Object.Status.Health == "") {
-		return nil
-	}
-	return err
 }

@@ -31,7 +31,7 @@ func (p *parentPass) publish(ctx context.Context) error {
 	if err := p.ensureStorageClass(ctx, p.storageClass(meta)); err != nil {
 		return err
 	}
-	p.status.StorageClass = meta.Name
+	*p.className = meta.Name
 	snapshots := &snapshotv1.VolumeSnapshotClass{ObjectMeta: meta, Driver: v1alpha1.CSIDriver, DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete}
 	if p.class.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
 		snapshots.DeletionPolicy = snapshotv1.VolumeSnapshotContentRetain

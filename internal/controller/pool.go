@@ -26,9 +26,11 @@ func setupPool(mgr manager.Manager, env *Env) error {
 		New: func() *v1alpha1.Pool { return &v1alpha1.Pool{} },
 		Begin: func(pool *v1alpha1.Pool) *poolPass {
 			return &poolPass{pool: pool, parentPass: parentPass{
-				Env: env, owner: owner{kind: handle.ParamPool, name: pool.Name, cluster: pool.Spec.Cluster},
-				object: pool, status: &pool.Status.DataStatus, policy: pool.Spec.DeletionPolicy,
-				class: pool.Spec.StorageClass.ClassOptions, fsType: pool.Spec.StorageClass.FSTypeOrDefault(),
+				dataPass: dataPass{
+					Env: env, owner: owner{kind: handle.ParamPool, name: pool.Name, cluster: pool.Spec.Cluster},
+					object: pool, status: &pool.Status.DataStatus, policy: pool.Spec.DeletionPolicy,
+				},
+				class: pool.Spec.StorageClass.ClassOptions, fsType: pool.Spec.StorageClass.FSTypeOrDefault(), className: &pool.Status.StorageClass,
 			}}
 		},
 		Steps: []kit.Step[*poolPass]{

@@ -26,15 +26,18 @@ var dependentKinds = []struct {
 	{"ClientKey", &v1alpha1.ClientKeyList{}},
 }
 
-func (p *clusterPass) inUse(ctx context.Context) error {
-	if p.cluster.Status.ID == "" {
+func (p *clusterPass) inUse(ctx context.Context) error { return p.clusterInUse(ctx, p.cluster) }
+
+// clusterInUse does not count an ObjectStore that has no Buckets, unless it has a deletion of its own to finish.
+func (e *Env) clusterInUse(ctx context.Context, cluster *v1alpha1.StorageCluster) error {
+	if cluster.Status.ID == "" {
 		// It never started, so nothing can depend on it yet.
 		return nil
 	}
 	var dependents []string
 	for _, kind := range dependentKinds {
 		list := kind.empty.DeepCopyObject().(client.ObjectList)
-		if err := p.Client.List(ctx, list, ofCluster(p.cluster)...); err != nil {
+		if err := e.Client.List(ctx, list, ofCluster(cluster)...); err != nil {
 			return err
 		}
 		if err := meta.EachListItem(list, func(item runtime.Object) error {
@@ -42,6 +45,19 @@ func (p *clusterPass) inUse(ctx context.Context) error {
 			return nil
 		}); err != nil {
 			return err
+		}
+	}
+	var stores v1alpha1.ObjectStoreList
+	if err := e.Client.List(ctx, &stores, ofCluster(cluster)...); err != nil {
+		return err
+	}
+	for _, store := range stores.Items {
+		buckets, err := e.bucketsOf(ctx, store.Name)
+		if err != nil {
+			return err
+		}
+		if dependents = append(dependents, buckets...); store.DeletionTimestamp != nil {
+			dependents = append(dependents, "ObjectStore "+store.Name)
 		}
 	}
 	if len(dependents) > 0 {

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -28,7 +29,8 @@ type workload struct {
 	driver.Daemon
 	owner owner
 	// node is empty for a daemon that keeps nothing on a node, and may run on any.
-	node string
+	node    string
+	options v1alpha1.DaemonOptions
 }
 
 func daemonName(cluster, daemonType, id string) string { return cluster + "-" + daemonType + "-" + id }
@@ -68,7 +70,7 @@ func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string
 		w.spread(pod, p)
 	}
 	w.mount(pod, spec, helperDir)
-	return &appsv1.Deployment{
+	deployment := &appsv1.Deployment{
 		ObjectMeta: w.meta(),
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(1)), RevisionHistoryLimit: new(int32(1)), MinReadySeconds: settleSeconds,
@@ -77,6 +79,11 @@ func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string
 			Template: template,
 		},
 	}
+	if w.Replicas > 0 {
+		deployment.Spec.Replicas, deployment.Spec.MinReadySeconds = &w.Replicas, 0
+		deployment.Spec.Strategy = appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0))}}
+	}
+	return deployment
 }
 
 // spread lets the scheduler choose among the nodes that placement allows, away from the owner's other daemons.
@@ -88,8 +95,13 @@ func (w workload) spread(pod *corev1.PodSpec, p placement) {
 		key    string
 		weight int32
 	}{{corev1.LabelHostname, 100}, {corev1.LabelTopologyZone, 50}} {
+		term := corev1.PodAffinityTerm{LabelSelector: siblings, TopologyKey: apart.key}
+		if w.Replicas > 0 {
+			// Those that a roll is about to replace must not count.
+			term.MatchLabelKeys = []string{appsv1.DefaultDeploymentUniqueLabelKey}
+		}
 		terms := &pod.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution
-		*terms = append(*terms, corev1.WeightedPodAffinityTerm{Weight: apart.weight, PodAffinityTerm: corev1.PodAffinityTerm{LabelSelector: siblings, TopologyKey: apart.key}})
+		*terms = append(*terms, corev1.WeightedPodAffinityTerm{Weight: apart.weight, PodAffinityTerm: term})
 	}
 	pod.Tolerations = append(p.tolerations(), tolerateOutage(new(int64(30)))...)
 }

@@ -18,21 +18,44 @@ import (
 // again. While one has it, no other of the cluster is edited, so a bad edit costs one daemon at most.
 const labelRestarting = "keelson.dev/restarting"
 
-// applyDaemon creates a daemon at once, and changes one only when it is safe to restart it.
-func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) error {
+// place makes sure that a daemon has its files and a Deployment.
+func (e *Env) place(ctx context.Context, h *systems.Handle, w workload) (want, live *appsv1.Deployment, err error) {
 	if err := checkPaused(h); err != nil {
-		return err
+		return nil, nil, err
 	}
 	if err := ensureSecret(ctx, e, w.meta(), w.Files); err != nil {
-		return err
+		return nil, nil, err
 	}
-	want := w.deployment(&h.Object.Spec, e.HelperDir)
-	live, created, err := findOrCreate(ctx, e, want)
-	if err != nil || created {
+	want = w.deployment(&h.Cluster.With(w.options, w.Type).Spec, e.HelperDir)
+	live, _, err = findOrCreate(ctx, e, want)
+	return want, live, err
+}
+
+func sameSettings(a, b *appsv1.Deployment) bool {
+	return equality.Semantic.DeepEqual(settings(&a.Spec.Template), settings(&b.Spec.Template))
+}
+
+// applyReplicas applies a daemon that Kubernetes can roll by itself, and returns its Deployment.
+func (e *Env) applyReplicas(ctx context.Context, h *systems.Handle, w workload) (*appsv1.Deployment, error) {
+	want, live, err := e.place(ctx, h, w)
+	if err != nil {
+		return nil, err
+	}
+	return live, update(ctx, e, live, func() {
+		if live.Spec.Replicas = want.Spec.Replicas; !sameSettings(want, live) {
+			live.Spec.Template = want.Spec.Template
+		}
+	})
+}
+
+// applyDaemon creates a daemon at once, and changes one only when it is safe to restart it.
+func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) error {
+	want, live, err := e.place(ctx, h, w)
+	if err != nil {
 		return err
 	}
 	_, restarting := live.Labels[labelRestarting]
-	if equality.Semantic.DeepEqual(settings(&want.Spec.Template), settings(&live.Spec.Template)) {
+	if sameSettings(want, live) {
 		back := w.Serving && rolledOut(live)
 		err := update(ctx, e, live, func() {
 			live.Spec.Replicas = want.Spec.Replicas

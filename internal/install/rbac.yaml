@@ -12,7 +12,7 @@ metadata: {name: keelson-operator}
 rules:
   # What users write: the operator patches only finalizers and status.
   - apiGroups: [keelson.dev]
-    resources: [storageclusters, pools, filesystems, clientkeys]
+    resources: [storageclusters, pools, filesystems, clientkeys, objectstores, buckets]
     verbs: [get, list, watch, patch]
   - apiGroups: [keelson.dev]
     resources: [storagenodes, deletedvolumes]
@@ -21,16 +21,19 @@ rules:
     resources: [disks, nodeagents]
     verbs: [list, watch, update]
   - apiGroups: [keelson.dev]
-    resources: [storageclusters/status, storagenodes/status, pools/status, filesystems/status, clientkeys/status, deletedvolumes/status]
+    resources: [storageclusters/status, storagenodes/status, pools/status, filesystems/status, clientkeys/status, deletedvolumes/status,
+      objectstores/status, buckets/status]
     verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
+      - buckets.keelson.dev
       - clientkeys.keelson.dev
       - deletedvolumes.keelson.dev
       - disks.keelson.dev
       - filesystems.keelson.dev
       - nodeagents.keelson.dev
+      - objectstores.keelson.dev
       - pools.keelson.dev
       - storageclusters.keelson.dev
       - storagenodes.keelson.dev
@@ -44,13 +47,12 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [keelson-system]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  # A ClientKey's Secret may be in any namespace, and RBAC cannot select by label. The policy
-  # keelson-operator keeps the operator from writing any Secret but its own.
+  # A Bucket's or a ClientKey's Secret may be in any namespace, and RBAC cannot select by label. The
+  # policy keelson-operator keeps the operator from writing any Secret but its own.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, update, delete]
@@ -103,6 +105,9 @@ metadata: {name: keelson-operator, namespace: keelson-system}
 rules:
   - apiGroups: [apps]
     resources: [deployments]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [services]
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [pods]
@@ -170,3 +175,24 @@ kind: RoleBinding
 metadata: {name: keelson-agent, namespace: keelson-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-agent}
 subjects: [{kind: ServiceAccount, name: keelson-agent, namespace: keelson-system}]
+---
+# Whoever may make claims in a namespace may make Buckets there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: keelson-buckets-edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  - apiGroups: [keelson.dev]
+    resources: [buckets]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: keelson-buckets-view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+  - apiGroups: [keelson.dev]
+    resources: [buckets]
+    verbs: [get, list, watch]

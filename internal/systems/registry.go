@@ -197,6 +197,9 @@ func offers(system driver.System) []string {
 	if _, ok := system.(driver.File); ok {
 		kinds = append(kinds, "Filesystem")
 	}
+	if _, ok := system.(driver.Object); ok {
+		kinds = append(kinds, "ObjectStore")
+	}
 	if _, ok := system.(driver.Keys); ok {
 		kinds = append(kinds, "ClientKey")
 	}

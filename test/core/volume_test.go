@@ -39,7 +39,8 @@ func TestForcedDetach(t *testing.T) {
 	load := w.StartLoad("bystander")
 
 	// The kubelet ends its pods when it returns, so the late writer is a process of the node itself.
-	device := "/dev/keelson/" + w.Bound("data")
+	volume := w.Bound("data")
+	device := "/dev/keelson/" + volume
 	put := "echo %s | dd of=%s bs=4096 conv=sync,fsync oflag=direct"
 	w.In("old", fmt.Sprintf(put, "first", "/data"))
 	w.Must(w.Lab.NodeCut(w.Ctx(), old))
@@ -48,9 +49,9 @@ func TestForcedDetach(t *testing.T) {
 		late <- scenario.Failure(w.Lab.Output(w.Ctx(), old, "sh", "-ec", fmt.Sprintf(put, "late", device)))
 	}()
 
+	w.Kubectl("delete", "volumeattachment", "--wait=false", "--ignore-not-found", w.Field("volumeattachments",
+		`.items[?(@.spec.source.persistentVolumeName=="`+volume+`")].metadata.name`))
 	w.Kubectl("delete", "pod", "old", "--force")
-	w.Kubectl("delete", "volumeattachment", "--wait=false", w.Kubectl("get", "volumeattachments", "-o",
-		`jsonpath={.items[?(@.spec.nodeName=="`+old+`")].metadata.name}`))
 	w.Kubectl("taint", "node", old, "node.kubernetes.io/out-of-service=test:NoSchedule")
 	w.Pod("new", other, "data", scenario.Device)
 	read := func() string { return w.In("new", "dd if=/data bs=4096 count=1 iflag=direct 2>/dev/null | head -n 1") }

@@ -28,7 +28,9 @@ const (
 	IdentityFile = "identity.json"
 	// OldKeyringFile stands in for KeyringFile at a cluster's first start, if its image knows only AES keys.
 	OldKeyringFile = "keyring.aes"
-	// KeyFile holds an OSD's bare key, for its label.
+	// CertificateFile holds a gateway's chain and key.
+	CertificateFile = "tls.pem"
+	// KeyFile holds a bare key: an OSD's for its label, or that of GatewayAdmin.
 	KeyFile = "key"
 	// BlockFile is an OSD's data in its folder.
 	BlockFile = "block"
@@ -52,6 +54,21 @@ type Plan struct {
 
 	Monitor *Monitor `json:"monitor,omitempty"`
 	OSD     *OSD     `json:"osd,omitempty"`
+	Gateway *Gateway `json:"gateway,omitempty"`
+}
+
+// name is the daemon's ID in Ceph, where a gateway counts as a client.
+func (p *Plan) name() string {
+	if p.Gateway != nil {
+		return p.Type + "." + p.ID
+	}
+	return p.ID
+}
+
+// Gateway is the part of a Plan for an S3 gateway.
+type Gateway struct {
+	DataPool string `json:"dataPool"`
+	MetaPool string `json:"metaPool"`
 }
 
 // Monitor is the part of a Plan for a monitor.

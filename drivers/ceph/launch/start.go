@@ -39,9 +39,13 @@ func Start() error {
 		return err
 	}
 	l := &launcher{Plan: plan}
-	program, err := exec.LookPath("ceph-" + l.Type)
+	name := "ceph-" + l.Type
+	if l.Gateway != nil {
+		name = "radosgw"
+	}
+	program, err := exec.LookPath(name)
 	if err != nil {
-		return fmt.Errorf("the image has no ceph-%s: spec.image must be a Ceph image", l.Type)
+		return fmt.Errorf("the image has no %s: spec.image must be a Ceph image", name)
 	}
 	if err := l.prepareContainer(); err != nil {
 		return err
@@ -52,6 +56,8 @@ func Start() error {
 		args, err = l.prepareMonitor()
 	case l.OSD != nil:
 		args, err = l.prepareOSD()
+	case l.Gateway != nil:
+		args, err = l.prepareGateway()
 	default:
 		err = l.prepareDataDir()
 	}
@@ -86,7 +92,7 @@ func (l *launcher) prepareContainer() error {
 // commonArgs change defaults, which an administrator's own settings still override.
 func (l *launcher) commonArgs() []string {
 	return []string{
-		"--id", l.ID, "--setuser", "ceph", "--setgroup", "ceph",
+		"--id", l.name(), "--setuser", "ceph", "--setgroup", "ceph",
 		"--default-log-to-file=false", "--default-log-to-stderr=true", "--default-mon-cluster-log-to-file=false",
 		"--default-ms-bind-msgr1=false",
 	}
@@ -101,7 +107,7 @@ func (l *launcher) addressArgs() []string {
 	if address.Is6() {
 		args = []string{"--ms-bind-ipv6=true", "--ms-bind-ipv4=false"}
 	}
-	if l.Monitor == nil {
+	if l.Monitor == nil && l.Gateway == nil {
 		args = append(args, "--public-addr", netip.AddrPortFrom(address, 0).String())
 	}
 	return args

@@ -22,6 +22,7 @@ type objects struct {
 	pools        v1alpha1.PoolList
 	filesystems  v1alpha1.FilesystemList
 	keys         v1alpha1.ClientKeyList
+	stores       v1alpha1.ObjectStoreList
 	operatorDown bool
 }
 
@@ -42,6 +43,9 @@ func (o *objects) dependents() []dependent {
 	for i, k := range o.keys.Items {
 		all = append(all, dependent{"ClientKey", k.Spec.Cluster, &o.keys.Items[i]})
 	}
+	for i, s := range o.stores.Items {
+		all = append(all, dependent{"ObjectStore", s.Spec.Cluster, &o.stores.Items[i]})
+	}
 	return all
 }
 
@@ -49,7 +53,7 @@ func (o *objects) dependents() []dependent {
 func Gather(ctx context.Context, api client.Reader, name string) (*Report, error) {
 	var all objects
 	reads, ctx := errgroup.WithContext(ctx)
-	for _, list := range []client.ObjectList{&all.clusters, &all.nodes, &all.pools, &all.filesystems, &all.keys} {
+	for _, list := range []client.ObjectList{&all.clusters, &all.nodes, &all.pools, &all.filesystems, &all.keys, &all.stores} {
 		reads.Go(func() error { return api.List(ctx, list) })
 	}
 	reads.Go(func() (err error) {
@@ -119,7 +123,7 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 		Name: from.Name, Driver: from.Spec.Driver, Ready: kit.IsTrue(from, v1alpha1.ConditionReady),
 		Health: from.Status.Health, Version: from.Status.Version, ID: from.Status.ID,
 		Capacity: capacity(from.Status.Capacity), Daemons: from.Status.Daemons,
-		Nodes: []Node{}, Pools: []Pool{}, Filesystems: []Pool{},
+		Nodes: []Node{}, Pools: []Pool{}, Filesystems: []Pool{}, Stores: []Pool{},
 	}
 	found := findings("StorageCluster", from)
 	for _, d := range o.dependents() {
@@ -129,9 +133,13 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 		found = append(found, findings(d.kind, d.object)...)
 		switch object := d.object.(type) {
 		case *v1alpha1.Pool:
-			c.Pools = append(c.Pools, pool(object, object.Status.DataStatus))
+			c.Pools = append(c.Pools, pool(object, object.Status.DataStatus, object.Status.StorageClass))
 		case *v1alpha1.Filesystem:
-			c.Filesystems = append(c.Filesystems, pool(object, object.Status.DataStatus))
+			c.Filesystems = append(c.Filesystems, pool(object, object.Status.DataStatus, object.Status.StorageClass))
+		case *v1alpha1.ObjectStore:
+			store := pool(object, object.Status.DataStatus, "")
+			store.Endpoint = object.Status.Endpoint
+			c.Stores = append(c.Stores, store)
 		}
 	}
 	for i := range o.nodes.Items {
@@ -140,7 +148,7 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 			found = append(found, findings("StorageNode", n)...)
 		}
 	}
-	for _, pools := range [][]Pool{c.Pools, c.Filesystems} {
+	for _, pools := range [][]Pool{c.Pools, c.Filesystems, c.Stores} {
 		slices.SortFunc(pools, func(a, b Pool) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	slices.SortFunc(c.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
@@ -148,10 +156,10 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 	return c
 }
 
-func pool(from kit.Object, status v1alpha1.DataStatus) Pool {
+func pool(from kit.Object, status v1alpha1.DataStatus, class string) Pool {
 	return Pool{
 		Name: from.GetName(), Ready: kit.IsTrue(from, v1alpha1.ConditionReady),
-		Protection: status.Protection, StorageClass: status.StorageClass, Capacity: capacity(status.Capacity),
+		Protection: status.Protection, StorageClass: class, Capacity: capacity(status.Capacity),
 	}
 }
 

@@ -27,6 +27,7 @@ type Cluster struct {
 	Nodes       []Node `json:"nodes"`
 	Pools       []Pool `json:"pools"`
 	Filesystems []Pool `json:"filesystems"`
+	Stores      []Pool `json:"objectStores"`
 }
 
 // Node is one node's part in a cluster.
@@ -40,12 +41,13 @@ type Node struct {
 	Bytes int64 `json:"bytes"`
 }
 
-// Pool is an object that gives a StorageClass.
+// Pool is an object that holds data.
 type Pool struct {
 	Name         string `json:"name"`
 	Ready        bool   `json:"ready"`
 	Protection   string `json:"protection,omitempty"`
 	StorageClass string `json:"storageClass,omitempty"`
+	Endpoint     string `json:"endpoint,omitempty"`
 	// Capacity is usable space.
 	Capacity *Capacity `json:"capacity,omitempty"`
 }

@@ -15,6 +15,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/klog/v2"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -26,6 +28,9 @@ const (
 	// neglect is how long a VolumeSnapshot may lie untouched before it shows that nobody serves it.
 	neglect = 3 * time.Second
 )
+
+// The snapshot controllers look their kinds up in client-go's own scheme.
+func init() { utilruntime.Must(snapshotv1.AddToScheme(scheme.Scheme)) }
 
 func (s *set) addSnapshotter() {
 	factory := snapshotinformers.NewSharedInformerFactory(s.snapshots, resync)

@@ -1,0 +1,136 @@
+// Package gateway makes signed requests to radosgw, on its admin API and on S3.
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	signer "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/kit"
+)
+
+// AdminEntry is where the admin API is served. No bucket can have this name.
+const AdminEntry = "_keelson"
+
+// Client acts as one user. Keys never go into a URL, which the gateway logs.
+type Client struct {
+	driver.Endpoint
+	Region string
+	Key
+}
+
+// Key is an S3 or Swift key.
+type Key struct {
+	User   string `json:"user"`
+	Access string `json:"access_key"`
+	Secret string `json:"secret_key"`
+}
+
+// Refusal is a gateway's answer to a request that it did not carry out.
+type Refusal struct {
+	Request string
+	Status  int
+	Code    string
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("the gateway answers %s with %d %s", r.Request, r.Status, r.Code)
+}
+
+// IsMissing reports whether err says that there is no such bucket, user or setting.
+func IsMissing(err error) bool {
+	var refusal *Refusal
+	return errors.As(err, &refusal) && refusal.Status == http.StatusNotFound
+}
+
+func ignoreMissing(err error) error {
+	if IsMissing(err) {
+		return nil
+	}
+	return err
+}
+
+const (
+	// ReasonUnreachable is the reason for waiting while no gateway answers.
+	ReasonUnreachable = "NoGateway"
+	requestTimeout    = 10 * time.Second
+)
+
+type request struct {
+	method, path, subresource string
+	query                     url.Values
+	body                      []byte
+	// unbounded requests take as long as their context allows.
+	unbounded bool
+}
+
+func (c Client) send(ctx context.Context, r request) ([]byte, error) {
+	if !r.unbounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, c.URL+"/"+r.path, bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	query := url.Values{}
+	maps.Copy(query, r.query)
+	if r.subresource != "" {
+		query.Set(r.subresource, "")
+	}
+	req.URL.RawQuery = query.Encode()
+	sum := sha256.Sum256(r.body)
+	req.Header.Set("X-Amz-Content-Sha256", hex.EncodeToString(sum[:]))
+	if r.body != nil {
+		digest := md5.Sum(r.body)
+		req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(digest[:]))
+	}
+	if err := signer.NewSigner().SignHTTP(ctx, aws.Credentials{AccessKeyID: c.Access, SecretAccessKey: c.Secret},
+		req, hex.EncodeToString(sum[:]), "s3", c.Region, time.Now()); err != nil {
+		return nil, err
+	}
+	response, err := c.Client.Do(req)
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return body, nil
+	}
+	var answer struct{ Code string }
+	if json.Unmarshal(body, &answer) != nil {
+		// Without a code, the status has to do.
+		_ = xml.Unmarshal(body, &answer)
+	}
+	return nil, &Refusal{Request: strings.TrimSpace(r.method + " /" + r.path + " " + r.subresource), Status: response.StatusCode, Code: answer.Code}
+}
+
+// unreachable keeps only the last cause, which holds no port that changes from one try to the next.
+func unreachable(err error) error {
+	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
+		err = cause
+	}
+	return kit.Waiting(ReasonUnreachable, "No gateway answers: %v", err)
+}

@@ -1,0 +1,150 @@
+package launch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// GatewayAdmin is the operator's user in each store, and the ID of its key. KeyFile holds the secret.
+	GatewayAdmin = "keelson"
+	// Region is the name of every store's zone group. It is the one that S3 clients assume.
+	Region = "us-east-1"
+	// CertificatePath is where the gateway finds CertificateFile.
+	CertificatePath = confDir + "/" + CertificateFile
+
+	zoneName  = "keelson"
+	placement = "default-placement"
+	// Gateways that start together write the same zone, so its IDs are fixed.
+	zoneID  = "6b65656c-736f-4e00-8000-000000000001"
+	groupID = "6b65656c-736f-4e00-8000-000000000002"
+)
+
+// zonePools are the fields of a zone that name a pool, as far as Ceph 20. A later release's are found in its zone.
+var zonePools = []string{
+	"domain_root", "control_pool", "gc_pool", "lc_pool", "log_pool", "intent_log_pool", "usage_log_pool", "roles_pool", "reshard_pool",
+	"user_keys_pool", "user_email_pool", "user_swift_pool", "user_uid_pool", "otp_pool", "notif_pool",
+	"topics_pool", "account_pool", "group_pool", "dedup_pool", "restore_pool",
+}
+
+// prepareGateway makes sure of the store's zone and of the operator's user, which only radosgw-admin can make.
+func (l *launcher) prepareGateway() ([]string, error) {
+	keyring := filepath.Join(confDir, KeyringFile)
+	if err := l.install(KeyringFile, keyring); err != nil {
+		return nil, err
+	}
+	if err := l.install(CertificateFile, CertificatePath); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	args := []string{"--keyring", keyring, "--rgw-zone", zoneName, "--rgw-zonegroup", Region}
+	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
+		args = append(args, "--rgw-"+root+"-root-pool="+l.Gateway.MetaPool+":root")
+	}
+	admin := gatewayTool(slices.Concat([]string{"--id", l.name()}, args))
+	if err := admin.ensureZone(l.Gateway); err != nil {
+		return nil, err
+	}
+	return args, admin.ensureUser()
+}
+
+// gatewayTool holds radosgw-admin's common arguments.
+type gatewayTool []string
+
+// run returns fs.ErrNotExist for what is not there. Output may hold keys, so only complaints are logged.
+func (t gatewayTool) run(input []byte, args ...string) ([]byte, error) {
+	cmd := exec.Command("radosgw-admin", append(args, t...)...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), os.Stderr
+	out, err := cmd.Output()
+	if err == nil {
+		return out, nil
+	}
+	if cmd.ProcessState != nil && cmd.ProcessState.ExitCode() == int(syscall.ENOENT) {
+		err = fs.ErrNotExist
+	}
+	return nil, fmt.Errorf("radosgw-admin %s failed: %w", strings.Join(args, " "), err)
+}
+
+// zone keeps the fields that it does not know as they are.
+type zone map[string]json.RawMessage
+
+func quoted(text string) json.RawMessage { return json.RawMessage(strconv.Quote(text)) }
+
+func newZone(g *Gateway) zone {
+	z := zone{"id": quoted(zoneID), "name": quoted(zoneName), "placement_pools": fmt.Appendf(nil,
+		`[{"key":%q,"val":{"index_pool":%q,"data_extra_pool":%q,"storage_classes":{"STANDARD":{"data_pool":%q}},"index_type":0,"inline_data":true}}]`,
+		placement, g.MetaPool+":index", g.MetaPool+":extra", g.DataPool)}
+	for _, field := range zonePools {
+		z[field] = nil
+	}
+	return z
+}
+
+// confine moves each pool that is not the store's into a namespace of one that is, and reports whether there was any.
+func (z zone) confine(metaPool string) (changed bool) {
+	for field, value := range z {
+		if (strings.HasSuffix(field, "_pool") || slices.Contains(zonePools, field)) && !bytes.HasPrefix(value, []byte(`"`+metaPool+":")) {
+			z[field], changed = quoted(metaPool+":"+strings.TrimSuffix(field, "_pool")), true
+		}
+	}
+	return changed
+}
+
+func (t gatewayTool) ensureZone(g *Gateway) error {
+	var z zone
+	out, err := t.run(nil, "zone", "get")
+	if errors.Is(err, fs.ErrNotExist) {
+		// The zone goes last: once it exists, so does its group.
+		z = newZone(g)
+		_, err = t.run(fmt.Appendf(nil, `{"id":%[1]q,"name":%[2]q,"api_name":%[2]q,"is_master":true,"master_zone":%[3]q,
+			"zones":[{"id":%[3]q,"name":%[4]q,"bucket_index_max_shards":11,"supported_features":["resharding"]}],"enabled_features":["resharding"],
+			"placement_targets":[{"name":%[5]q,"storage_classes":["STANDARD"]}],"default_placement":%[5]q}`,
+			groupID, Region, zoneID, zoneName, placement), "zonegroup", "set")
+	} else if err == nil {
+		err = json.Unmarshal(out, &z)
+	}
+	for round := 0; err == nil && round < 2 && z.confine(g.MetaPool); round++ {
+		if out, err = json.Marshal(z); err != nil {
+			return err
+		}
+		if out, err = t.run(out, "zone", "set"); err == nil {
+			z = nil
+			err = json.Unmarshal(out, &z)
+		}
+	}
+	return err
+}
+
+// ensureUser writes the user whole, because `user create` would take the key as an argument.
+func (t gatewayTool) ensureUser() error {
+	secret, err := os.ReadFile(filepath.Join(FilesDir, KeyFile))
+	if err != nil {
+		return err
+	}
+	exists := func() bool {
+		out, err := t.run(nil, "user", "info", "--uid", GatewayAdmin)
+		return err == nil && bytes.Contains(out, secret)
+	}
+	if exists() {
+		return nil
+	}
+	_, err = t.run(fmt.Appendf(nil, `{"key":"user:%[1]s","ver":{"tag":"keelson","ver":1},"mtime":%[3]q,"data":{"user_id":%[1]q,"display_name":"Keelson's operator",
+		"max_buckets":-1,"op_mask":"read, write, delete","type":"rgw","keys":[{"user":%[1]q,"access_key":%[1]q,"secret_key":%[2]q}],
+		"caps":[{"type":"buckets","perm":"*"},{"type":"users","perm":"*"}]}}`,
+		GatewayAdmin, secret, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")), "metadata", "put", "user:"+GatewayAdmin)
+	if err != nil && exists() {
+		// Another gateway was first.
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+package ceph
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/internal/gateway"
+	"keelson.dev/keelson/drivers/ceph/launch"
+)
+
+// storePlans returns the pool of a store's objects, and the one whose namespaces hold everything else.
+// radosgw would make seven, and share one between stores.
+func storePlans(store *v1alpha1.ObjectStore) []poolPlan {
+	data := dataPlan(store.Name+".s3.data", "rgw", store.Spec.Layout)
+	meta := data.companion(store.Name + ".s3.meta")
+	meta.class = cmp.Or(string(store.Spec.MetadataDeviceClass), meta.class)
+	return []poolPlan{data, meta}
+}
+
+func gatewayEntity(store *v1alpha1.ObjectStore) string { return "client." + typeRGW + "." + store.Name }
+
+// gatewayKey reaches the store's own pools and can make no other.
+func (s *system) gatewayKey(store *v1alpha1.ObjectStore) (cephx.Entry, error) {
+	plans := storePlans(store)
+	return s.ensureKey(gatewayEntity(store), cephx.Caps{
+		Mon: "allow r", OSD: fmt.Sprintf("allow rwx pool=%s, allow rwx pool=%s", plans[0].name, plans[1].name),
+	}, "")
+}
+
+// adminKey is the operator's S3 key. It follows from the cluster's first key, so it needs no place of its own.
+func adminKey(st *state, store *v1alpha1.ObjectStore) gateway.Key {
+	mac := hmac.New(sha256.New, []byte(st.Keys[cephx.AES256K].Mon))
+	mac.Write([]byte("gateway admin " + store.Name))
+	return gateway.Key{User: launch.GatewayAdmin, Access: launch.GatewayAdmin, Secret: hex.EncodeToString(mac.Sum(nil))}
+}
+
+// EnsureStore implements driver.Object.
+func (s *system) EnsureStore(_ context.Context, c *driver.Cluster, store *v1alpha1.ObjectStore) error {
+	if _, err := s.aim(c); err != nil {
+		return err
+	}
+	return s.ensurePools(storePlans(store)...)
+}
+
+// ObserveStore implements driver.Object.
+func (s *system) ObserveStore(_ context.Context, c *driver.Cluster, store *v1alpha1.ObjectStore) (driver.DataState, error) {
+	if _, err := s.aim(c); err != nil {
+		return driver.DataState{}, err
+	}
+	return s.observePools(storePlans(store)...)
+}
+
+const (
+	plainPort  = 8080
+	securePort = 8443
+	// drainSeconds is how long a gateway goes on serving after its Service has been told that it will stop.
+	drainSeconds = 5
+)
+
+// Gateway implements driver.Object.
+func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.ObjectStore, certificate []byte) (driver.Daemon, error) {
+	st, err := s.aim(c)
+	if err != nil {
+		return driver.Daemon{}, err
+	}
+	key, err := s.gatewayKey(store)
+	if err != nil {
+		return driver.Daemon{}, err
+	}
+	pools, apis := storePlans(store), "s3,admin"
+	if store.Spec.Swift {
+		apis += ",swift,swift_auth"
+	}
+	frontend := fmt.Sprint("beast port=", plainPort)
+	if certificate != nil {
+		frontend += fmt.Sprintf(" ssl_port=%d ssl_certificate=%s", securePort, launch.CertificatePath)
+	}
+	daemon := newDaemon(c.With(store.Spec.DaemonOptions, typeRGW), st, launch.Plan{
+		Type: typeRGW, ID: store.Name, Gateway: &launch.Gateway{DataPool: pools[0].name, MetaPool: pools[1].name},
+		Args: []string{"--rgw-frontends=" + frontend, "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry},
+	}, cephx.Keyring(key))
+	daemon.Files[launch.KeyFile] = []byte(adminKey(st, store).Secret)
+	if certificate != nil {
+		daemon.Files[launch.CertificateFile] = certificate
+	}
+	daemon.Revision = revisionOf(apis, string(certificate), key.Key)
+	daemon.Replicas = max(store.Spec.Instances, 1)
+
+	daemon.Pod.HostNetwork = false
+	main := &daemon.Pod.Containers[0]
+	main.Ports = []corev1.ContainerPort{{Name: driver.PortPlain, ContainerPort: plainPort}}
+	if certificate != nil {
+		main.Ports = append(main.Ports, corev1.ContainerPort{Name: driver.PortSecure, ContainerPort: securePort})
+	}
+	// The port opens before the gateway serves. An anonymous request is answered without asking the OSDs.
+	main.ReadinessProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/", Port: intstr.FromInt32(plainPort)}},
+		PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 5,
+	}
+	main.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: drainSeconds}}}
+	return daemon, nil
+}
+
+// revisionOf changes with any of its parts, and gives none away.
+func revisionOf(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:8])
+}
+
+// ReleaseStore implements driver.Object.
+func (s *system) ReleaseStore(_ context.Context, c *driver.Cluster, store *v1alpha1.ObjectStore) error {
+	if _, err := s.aim(c); err != nil {
+		return err
+	}
+	err := s.revokeKey(gatewayEntity(store))
+	if store.Spec.DeletionPolicy != v1alpha1.Delete {
+		return err
+	}
+	return errors.Join(err, s.erasePools(storePlans(store)...))
+}
