@@ -40,7 +40,7 @@ test: build
 	$(ON_LAB) -timeout 20m ./internal/disks/... ./driver/... ./test/lab ./test/core
 
 e2e: build
-	@hack/packages.sh qemu-system-x86 kmod cpio
+	@hack/packages.sh qemu-system-x86 kmod cpio rclone
 	$(ON_LAB) -timeout 80m $(if $(RUN),-run '$(RUN)') ./test/e2e
 
 generate: $(CONTROLLER_GEN)

@@ -105,10 +105,9 @@ func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.O
 		main.Ports = append(main.Ports, corev1.ContainerPort{Name: driver.PortSecure, ContainerPort: securePort})
 	}
 	// The port opens before the gateway serves. An anonymous request is answered without asking the OSDs.
-	main.ReadinessProbe = &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/", Port: intstr.FromInt32(plainPort)}},
-		PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 5,
-	}
+	answers := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/", Port: intstr.FromInt32(plainPort)}}
+	main.StartupProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 900}
+	main.ReadinessProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 10, TimeoutSeconds: 5}
 	main.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: drainSeconds}}}
 	return daemon, nil
 }

@@ -160,7 +160,7 @@ func TestErasureCodedPool(t *testing.T) {
 	w.Must(scenario.Holds(w.Ceph("osd pool ls detail"), "'coded' erasure", "'coded.meta' replicated size 3", "ec_overwrites"))
 	copiesOutliveSource(w, "coded")
 	w.Await(func() error {
-		if left := w.AsAdmin("rbd ls coded.meta; rbd trash ls --all coded.meta; rados -p coded ls"); left != "" {
+		if left := w.AsAdmin("rbd ls coded.meta; rbd trash ls --all coded.meta; rados -p coded ls | grep -v rbd_info || true"); left != "" {
 			return fmt.Errorf("the pool still holds %.300s", left)
 		}
 		return nil

@@ -57,6 +57,11 @@ func TestCeph18(t *testing.T) {
 	})
 	roundTrip(w, "fast", "node1", "node2")
 	roundTrip(w, "shared", "node1", "node3")
+	w.Step("S3", func(w *scenario.World) {
+		w.ApplyFile("objectstore.yaml")
+		photos := w.OpenBucket("photos")
+		w.Must(errors.Join(photos.Put("cat", "meow"), photos.Has("cat", "meow")))
+	})
 }
 
 func TestSingleNode(t *testing.T) {
@@ -73,6 +78,15 @@ func TestSingleNode(t *testing.T) {
 	w.Must(errors.Join(w.Lab.NodeOff(w.Ctx(), "node1"), w.Lab.NodeOn(w.Ctx(), "node1")))
 	w.Await(func() error { return scenario.Failure(w.TryIn("writer", "true")) })
 	w.Reads("writer", "file", sum)
+
+	w.Step("deleting the cluster removes a store's gateways and Service", func(w *scenario.World) {
+		w.Put("ObjectStore/s3", "cluster: solo, replicas: 1, allowNoRedundancy: true, instances: 1")
+		w.Ready("ObjectStore/s3")
+		w.Empty()
+		w.Delete("Pool/solo", "StorageCluster/solo")
+		w.Is("ObjectStore/s3", v1alpha1.ConditionReady, false, "There is no StorageCluster")
+		scenario.Equal(w, "what is left", w.Kubectl("-n", v1alpha1.Namespace, "get", "deployments,services", "-l", v1alpha1.LabelCluster, "-o", "name"), "")
+	})
 }
 
 // crushPaths gives each OSD's buckets from the root down, and its class, by the name of its host.

@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/image"
 	"keelson.dev/keelson/test/scenario"
@@ -132,7 +133,7 @@ func (g *guest) mount(claim string) guestVolume {
 	w.Await(func() error {
 		_, err := g.node.NodeStageVolume(w.Ctx(), &spec.NodeStageVolumeRequest{
 			VolumeId: v.id, StagingTargetPath: v.path + "-staged", VolumeCapability: capability,
-			PublishContext: attached.PublishContext, VolumeContext: source.VolumeAttributes, Secrets: secretOf(w, source.NodeStageSecretRef.Name),
+			PublishContext: attached.PublishContext, VolumeContext: source.VolumeAttributes, Secrets: w.Secret(v1alpha1.Namespace, source.NodeStageSecretRef.Name),
 		})
 		if err != nil {
 			w.Log(err)

@@ -16,7 +16,6 @@ import (
 	"github.com/onsi/gomega"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -47,16 +46,6 @@ func connect(w *scenario.World, address string, options ...grpc.DialOption) *grp
 	return conn
 }
 
-func secretOf(w *scenario.World, name string) map[string]string {
-	secret := &corev1.Secret{}
-	w.Must(w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: name}, secret))
-	data := map[string]string{}
-	for key, value := range secret.Data {
-		data[key] = string(value)
-	}
-	return data
-}
-
 // sanityConfig aims the suite at the running operator and at one node's agent.
 func sanityConfig(w *scenario.World, parameter, name, accessType string) *sanity.TestConfig {
 	const node = "node1"
@@ -65,7 +54,7 @@ func sanityConfig(w *scenario.World, parameter, name, accessType string) *sanity
 	config.TestVolumeParameters, config.TestVolumeAccessType = map[string]string{parameter: name}, accessType
 	config.TestVolumeSize, config.TestVolumeExpandSize, config.IdempotentCount = 32<<20, 34<<20, 3
 	config.SecretsFile = filepath.Join(w.TempDir(), "secrets.yaml")
-	secrets, err := yaml.Marshal(struct{ NodeStageVolumeSecret map[string]string }{secretOf(w, parameter+"."+name)})
+	secrets, err := yaml.Marshal(struct{ NodeStageVolumeSecret map[string]string }{w.Secret(v1alpha1.Namespace, parameter+"."+name)})
 	w.Must(errors.Join(err, os.WriteFile(config.SecretsFile, secrets, 0o600)))
 
 	root, err := w.Lab.HostPath(node, "")

@@ -118,14 +118,15 @@ func isBlank(path string) (blank bool, err error) {
 }
 
 func (v *volume) growFilesystem() error {
-	resizer := mount.NewResizeFs(utilexec.New())
-	if needed, err := resizer.NeedResize(v.Device, v.Staging); err != nil || !needed {
-		return err
+	if v.FSType != "xfs" {
+		if grown, err := ext4Fills(v.Device); grown || err != nil {
+			return err
+		}
+		if !canGrowMountedExt4() {
+			return errors.New("this node withholds CAP_SYS_RESOURCE, without which ext4 cannot grow while mounted; it grows when its pod next starts")
+		}
 	}
-	if v.FSType != "xfs" && !canGrowMountedExt4() {
-		return errors.New("this node withholds CAP_SYS_RESOURCE, without which ext4 cannot grow while mounted; it grows when its pod next starts")
-	}
-	_, err := resizer.Resize(v.Device, v.Staging)
+	_, err := mount.NewResizeFs(utilexec.New()).Resize(v.Device, v.Staging)
 	return err
 }
 
@@ -135,16 +136,21 @@ func canGrowMountedExt4() bool {
 	return err != nil || capabilities[0].Effective&(1<<unix.CAP_SYS_RESOURCE) != 0
 }
 
-// growUnmountedExt4 checks the filesystem first, as resize2fs demands. ext4 leaves out a last group that
-// would be too small, so a filesystem that is only a little smaller than its device counts as grown.
-func growUnmountedExt4(path string) error {
+// ext4Fills reports whether the filesystem is as large as its device. ext4 leaves out a last group that
+// would be too small, so one that is only a little smaller counts.
+func ext4Fills(path string) (bool, error) {
 	const slack = 4 << 20
 	device, err := blockdev.Open(path)
 	if err != nil {
-		return err
+		return false, err
 	}
 	size, err := ext4Size(device)
-	if err = errors.Join(err, device.Close()); err != nil || device.Size()-size < slack {
+	return device.Size()-size < slack, errors.Join(err, device.Close())
+}
+
+// growUnmountedExt4 checks the filesystem first, as resize2fs demands.
+func growUnmountedExt4(path string) error {
+	if grown, err := ext4Fills(path); grown || err != nil {
 		return err
 	}
 	// e2fsck exits with 1 when it has corrected something.

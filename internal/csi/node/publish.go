@@ -30,9 +30,16 @@ func (s *Server) NodePublishVolume(ctx context.Context, req *spec.NodePublishVol
 		}
 		mode := req.VolumeCapability.GetAccessMode().GetMode()
 		for path := range v.Pods {
-			if path != req.TargetPath && mode == spec.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER {
+			if path != req.TargetPath && !v.Pods[path].Stale && mode == spec.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER {
 				return status.Error(codes.FailedPrecondition, "the volume is ReadWriteOncePod, and another pod has it")
 			}
+		}
+		if attachment := req.PublishContext[csi.PublishAttachment]; attachment != "" && attachment != v.Mount.Attachment {
+			// The volume has been elsewhere while this node was cut off, which the kubelet need not have noticed.
+			if err := v.takeDown(ctx, true); err != nil {
+				return err
+			}
+			v.Mount.Attachment = attachment
 		}
 		if err := v.bringUp(ctx); err != nil {
 			return err

@@ -36,7 +36,7 @@ func (s *Server) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeR
 			if err := v.takeDown(ctx, true); err != nil {
 				return err
 			}
-			want.Pods = v.Pods
+			want.Pods, want.Staged = v.Pods, v.Staged
 		}
 		return want.bringUp(ctx)
 	})
@@ -90,12 +90,12 @@ func (v *volume) bringUp(ctx context.Context) error {
 		if cleanup := v.takeDown(context.WithoutCancel(ctx), false); cleanup != nil {
 			return errors.Join(err, cleanup)
 		}
-		if len(v.Pods) == 0 && !v.Formatting {
+		if !v.Staged && !v.Formatting {
 			return errors.Join(err, v.remove())
 		}
 		return err
 	}
-	v.Ready = true
+	v.Ready, v.Staged = true, true
 	return v.save()
 }
 

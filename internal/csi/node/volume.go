@@ -37,7 +37,9 @@ type volume struct {
 	Device string `json:"device,omitempty"`
 	// Formatting is true from just before mkfs until it has succeeded.
 	Formatting bool `json:"formatting,omitempty"`
-	// Ready is true once staging has finished.
+	// Staged is true once the kubelet has been told so, and will therefore unstage it.
+	Staged bool `json:"staged,omitempty"`
+	// Ready is true while it is mapped and mounted.
 	Ready bool `json:"ready,omitempty"`
 	// Pods holds the pod of each path that the volume is published on.
 	Pods map[string]pod `json:"pods,omitempty"`

@@ -33,8 +33,8 @@ func (s *Server) watchClients(ctx context.Context) {
 		for _, v := range volumes {
 			for path, p := range v.Pods {
 				why := v.broken()
-				if why == nil && p.Stale {
-					why = errors.New("its client has ended")
+				if p.Stale {
+					why = errors.New("the volume was taken from this node, or its client had to be replaced")
 				}
 				if why == nil || p.Name == "" {
 					continue
