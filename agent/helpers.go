@@ -2,9 +2,17 @@ package agent
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	csinode "keelson.dev/keelson/internal/csi/node"
 )
 
 // installHelpers copies the programs named keelson-helper* from beside this one to the node. Daemons'
@@ -44,4 +52,15 @@ func replaceProgram(source, target string) error {
 		return err
 	}
 	return os.Rename(target+".new", target)
+}
+
+// leaveIfUninstalled takes the agent's files off the node if Keelson's CRDs have gone. An agent that starts
+// puts them back.
+func leaveIfUninstalled(reader client.Reader, kubeletDir string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if err := reader.List(ctx, &v1alpha1.NodeAgentList{}, client.Limit(1)); !apierrors.IsNotFound(err) {
+		return nil
+	}
+	return csinode.Leave(kubeletDir)
 }

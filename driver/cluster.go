@@ -35,6 +35,8 @@ type Node struct {
 	// Kernel and Clients are as the node's agent reports them.
 	Kernel  string
 	Clients []v1alpha1.VolumeClient
+	// Logins are the users as which the node has volumes of the cluster mounted.
+	Logins []string
 }
 
 // Resources lays the spec's amounts for a type of daemon over the requests of a profile.

@@ -30,6 +30,16 @@ type Daemon struct {
 	// Replicas, if not zero, runs that many like processes. They are replaced as their readiness allows,
 	// each after its successor has started, and MayRestart is not asked.
 	Replicas int32
-	// Serving is true if the storage system counts on the daemon now.
-	Serving bool
+	Standing Standing
 }
+
+// Standing is what the storage system says of a daemon.
+type Standing int
+
+// The standings. Only a daemon that is Down is restarted without asking MayRestart.
+const (
+	// Unknown is for when the storage system cannot be asked.
+	Unknown Standing = iota
+	Serving
+	Down
+)

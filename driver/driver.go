@@ -10,6 +10,8 @@ import (
 	"encoding/json"
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.dev/keelson/api/v1alpha1"
 )
 
@@ -31,11 +33,11 @@ type Driver interface {
 	Open() System
 }
 
-// System is one cluster. It may also implement Block, File, Object and Keys.
+// System is one cluster. It may also implement Block, File, Object, Keys, Retirer and Drainer.
 type System interface {
 	// Plan decides what runs where. It may return a Plan together with an error about a part of the
 	// spec that it has left out.
-	Plan(ctx context.Context, c *Cluster, nodes []Node) (Plan, error)
+	Plan(ctx context.Context, c *Cluster, survey Survey) (Plan, error)
 	// Configure applies the settings that belong to no one node.
 	Configure(ctx context.Context, c *Cluster, nodes []Node) error
 	// Daemons describes what runs on a node. With an error, it still returns those that it can describe.
@@ -43,8 +45,10 @@ type System interface {
 	Daemons(ctx context.Context, c *Cluster, node Node) ([]Daemon, error)
 	// Join makes the node a member, and returns nil once all of its daemons serve.
 	Join(ctx context.Context, c *Cluster, node Node) error
-	// MayRestart returns nil if restarting a serving daemon now is as safe as it can be.
-	MayRestart(ctx context.Context, c *Cluster, daemon Daemon) error
+	// MayRestart returns nil if restarting a daemon is as safe as it can be, while others may be stopping.
+	MayRestart(ctx context.Context, c *Cluster, daemon Workload, stopping []Workload) error
+	// Gone reports whether a node's daemon is certainly no longer part of the cluster. The core then removes it.
+	Gone(ctx context.Context, c *Cluster, daemon Workload) (bool, error)
 	// Observe reports on the whole cluster.
 	Observe(ctx context.Context, c *Cluster) (Health, error)
 	// Close releases connections. It leaves the cluster running.
@@ -57,6 +61,12 @@ type Plan struct {
 	State json.RawMessage
 	// Nodes run daemons, whether or not they have storage.
 	Nodes []string
+	// Addresses are given to daemons through Services. The next Survey has them.
+	Addresses []Address
+	// Inspect, if set, is run once to examine spec.image. It has HelperDir. A later Survey has the result.
+	Inspect *corev1.PodSpec
+	// Notices explain what is unusual but needs no action.
+	Notices []string
 }
 
 // Health is what a storage system says of itself.

@@ -18,6 +18,10 @@ type NodeDriver interface {
 	FindDirectory(dir, cluster string) (*blockdev.Label, int64, error)
 	// ClaimDirectory reserves space in a directory. It does all or nothing, and replaces nothing.
 	ClaimDirectory(dir string, size int64, label blockdev.Label) error
+	// EraseDirectory removes what a cluster keeps in a directory. It fails while a daemon has that open.
+	EraseDirectory(dir, cluster string) error
+	// Login names the user as which this node would mount a volume.
+	Login(m Mount) string
 	// Clients finds out what this node's kernel can do, and chooses a client for each kind of volume.
 	Clients(ctx context.Context) []v1alpha1.VolumeClient
 }

@@ -34,6 +34,16 @@ func IsStalled(err error) bool { return holdsBlocked(err, true) }
 // IsWaiting reports whether err is, or wraps, an error from Waiting.
 func IsWaiting(err error) bool { return holdsBlocked(err, false) }
 
+// WithReason returns the part of err that is Waiting or Stalled for this reason, or nil.
+func WithReason(err error, reason string) error {
+	for _, part := range flatten(err) {
+		if b := (*Blocked)(nil); errors.As(part, &b) && b.Reason == reason {
+			return part
+		}
+	}
+	return nil
+}
+
 func holdsBlocked(err error, stalled bool) bool {
 	return slices.ContainsFunc(flatten(err), func(part error) bool {
 		var b *Blocked

@@ -4,6 +4,7 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -24,10 +25,11 @@ func cacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&appsv1.Deployment{}: oursAtHome,
-			&corev1.Pod{}:        oursAtHome,
-			&corev1.ConfigMap{}:  oursAtHome,
-			&corev1.Service{}:    oursAtHome,
+			&appsv1.Deployment{}:            oursAtHome,
+			&corev1.Pod{}:                   oursAtHome,
+			&corev1.ConfigMap{}:             oursAtHome,
+			&policyv1.PodDisruptionBudget{}: oursAtHome,
+			&corev1.Service{}:               oursAtHome,
 			// A Bucket's or a ClientKey's Secret may be in any namespace.
 			&corev1.Secret{}:                  ours,
 			&storagev1.StorageClass{}:         ours,

@@ -121,6 +121,9 @@ spec:
                   description: ClusterReport is what one node holds under one cluster's
                     name.
                   properties:
+                    address:
+                      description: Address is the node's within the cluster's publicCIDRs.
+                      type: string
                     deviceOwners:
                       description: DeviceOwners are the cluster IDs on the node's
                         disks and directories that carry this name.
@@ -176,6 +179,13 @@ spec:
                       description: Identity is the ID of the identity, keys included,
                         that the node keeps.
                       type: string
+                    logins:
+                      description: Logins are the users as which volumes of the cluster
+                        are mounted on the node.
+                      items:
+                        type: string
+                      maxItems: 1024
+                      type: array
                     name:
                       type: string
                     problems:

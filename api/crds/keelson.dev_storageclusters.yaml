@@ -77,6 +77,42 @@ spec:
                   type of daemon.
                 maxProperties: 16
                 type: object
+              ceph:
+                description: CephOptions are the settings of the driver ceph.
+                properties:
+                  config:
+                    additionalProperties:
+                      additionalProperties:
+                        description: CephValue is the value of one of Ceph's options.
+                        maxLength: 1024
+                        type: string
+                      description: CephSection maps the names of options to their
+                        values.
+                      maxProperties: 128
+                      type: object
+                    description: 'Config holds Ceph''s own options, by section: global,
+                      a type of daemon, or one daemon such as osd.3.'
+                    maxProperties: 64
+                    type: object
+                  encryptInTransit:
+                    description: EncryptInTransit encrypts all traffic between daemons
+                      and clients.
+                    type: boolean
+                  monitors:
+                    description: CephMonitors shape the quorum.
+                    properties:
+                      count:
+                        description: Count defaults to 3, or to 1 where fewer than
+                          three nodes can have a monitor.
+                        enum:
+                        - 1
+                        - 3
+                        - 5
+                        - 7
+                        format: int32
+                        type: integer
+                    type: object
+                type: object
               dataDir:
                 default: /var/lib/keelson
                 description: DataDir is where each node keeps this cluster's state,
@@ -87,6 +123,15 @@ spec:
                 x-kubernetes-validations:
                 - message: dataDir cannot change
                   rule: self == oldSelf
+              deletionPolicy:
+                default: Retain
+                description: |-
+                  DeletionPolicy Retain keeps the disks and the nodes' state. Delete erases them, once the annotation
+                  keelson.dev/confirm-erase holds the cluster's ID.
+                enum:
+                - Retain
+                - Delete
+                type: string
               driver:
                 description: Driver names the storage system, such as ceph.
                 maxLength: 40
@@ -149,6 +194,63 @@ spec:
                   of daemon.
                 maxProperties: 16
                 type: object
+              network:
+                default: {}
+                description: Network says how a cluster's daemons are reached.
+                properties:
+                  clusterCIDRs:
+                    description: ClusterCIDRs hold the nodes' addresses for replication.
+                      The default is the public ones.
+                    items:
+                      description: CIDR is a network, such as 10.1.0.0/24.
+                      maxLength: 43
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a network, such as 10.1.0.0/24
+                        rule: isCIDR(self)
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: set
+                  family:
+                    default: IPv4
+                    description: |-
+                      IPFamily represents the IP Family (IPv4 or IPv6). This type is used
+                      to express the family of an IP expressed by a type (e.g. service.spec.ipFamilies).
+                    enum:
+                    - IPv4
+                    - IPv6
+                    type: string
+                    x-kubernetes-validations:
+                    - message: network.family cannot change
+                      rule: self == oldSelf
+                  mode:
+                    default: Host
+                    description: Mode Host uses the nodes' own network. With Pod,
+                      monitors get their lasting addresses from Services.
+                    enum:
+                    - Host
+                    - Pod
+                    type: string
+                    x-kubernetes-validations:
+                    - message: network.mode cannot change
+                      rule: self == oldSelf
+                  publicCIDRs:
+                    description: PublicCIDRs hold the nodes' addresses for clients.
+                      The default is each Node's own address.
+                    items:
+                      description: CIDR is a network, such as 10.1.0.0/24.
+                      maxLength: 43
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a network, such as 10.1.0.0/24
+                        rule: isCIDR(self)
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
+                x-kubernetes-validations:
+                - message: publicCIDRs and clusterCIDRs need the mode Host
+                  rule: self.mode != 'Pod' || !(has(self.publicCIDRs) || has(self.clusterCIDRs))
               placement:
                 additionalProperties:
                   description: Placement says which nodes a daemon may be given. A
@@ -450,6 +552,42 @@ spec:
                   amount replaces the profile's.
                 maxProperties: 16
                 type: object
+              retire:
+                description: |-
+                  Retire lists the devices and nodes to take out of the cluster. Taking an entry back before it has
+                  been carried out undoes it.
+                items:
+                  description: Retirement takes a device or a node out of a cluster,
+                    after its data has moved off.
+                  properties:
+                    action:
+                      default: Remove
+                      description: RetireAction says what becomes of a device.
+                      enum:
+                      - Remove
+                      - Replace
+                      - Wipe
+                      type: string
+                    device:
+                      description: Device is the ID in a device's label, as its StorageNode
+                        lists it.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    node:
+                      description: Node loses all of its devices and daemons, and
+                        gets none while it is listed.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give device or node
+                    rule: has(self.device) != has(self.node)
+                  - message: a node can only be removed; replace or wipe its devices
+                    rule: '!has(self.node) || self.action == ''Remove'''
+                maxItems: 1024
+                type: array
               storage:
                 description: Storage says which nodes take part and what to use on
                   them. A node takes the first entry that matches it.
@@ -598,10 +736,25 @@ spec:
                     rule: '!(has(self.nodes) && has(self.nodeSelector))'
                 maxItems: 128
                 type: array
+              upgrade:
+                description: UpgradeOptions steer a change of image.
+                properties:
+                  allowDowntime:
+                    description: AllowDowntime upgrades even if a pool is unavailable
+                      whenever one of its daemons restarts.
+                    type: boolean
+                  paused:
+                    description: Paused restarts no further daemon for an upgrade.
+                      Everything else is still looked after.
+                    type: boolean
+                type: object
             required:
             - driver
             - image
             type: object
+            x-kubernetes-validations:
+            - message: spec.ceph needs the driver ceph
+              rule: '!has(self.ceph) || self.driver == ''ceph'''
           status:
             default:
               observedGeneration: 0

@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Drainable")].status
+      name: Drainable
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       type: string
@@ -99,12 +102,41 @@ spec:
                 x-kubernetes-list-map-keys:
                 - path
                 x-kubernetes-list-type: map
+              eraseState:
+                description: EraseState has the agent remove what the cluster keeps
+                  under its dataDir.
+                type: boolean
               node:
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: node cannot change
                   rule: self == oldSelf
+              removed:
+                description: Removed are devices that still carry the cluster's label,
+                  but are no longer part of it.
+                items:
+                  description: RemovedDevice is a device that its cluster has given
+                    up.
+                  properties:
+                    directory:
+                      description: Directory is the device's path, if it is a directory.
+                      maxLength: 256
+                      type: string
+                    erase:
+                      description: Erase has the agent remove the directory's contents.
+                      type: boolean
+                    id:
+                      maxLength: 64
+                      type: string
+                  required:
+                  - id
+                  type: object
+                maxItems: 512
+                type: array
+                x-kubernetes-list-map-keys:
+                - id
+                x-kubernetes-list-type: map
             required:
             - cluster
             - clusterID

@@ -61,6 +61,9 @@ const (
 	DiskUnavailable DiskState = "Unavailable"
 )
 
+// DiskRemoved is the reason of an Unavailable disk that its cluster has given up.
+const DiskRemoved = "Removed"
+
 // DiskType says what sort of device a disk is. Only DiskLocal is selected by "all".
 type DiskType string
 

@@ -40,6 +40,14 @@ const LabelRack = "topology.keelson.dev/rack"
 // AnnotationPaused, set to "true", stops the reconciling of an object.
 const AnnotationPaused = "keelson.dev/paused"
 
+// Annotations on a StorageCluster. Each counts only if its value is the cluster's ID.
+const (
+	// AnnotationAbandon lets a cluster with the policy Retain be deleted whatever still depends on it.
+	AnnotationAbandon = "keelson.dev/abandon"
+	// AnnotationConfirmErase lets the policy Delete erase the cluster's disks and state.
+	AnnotationConfirmErase = "keelson.dev/confirm-erase"
+)
+
 // Finalizer holds an object until what depends on it has gone.
 const Finalizer = "keelson.dev/protect"
 

@@ -117,6 +117,13 @@ type ClusterReport struct {
 	// +optional
 	// +kubebuilder:validation:MaxItems=512
 	Directories []Device `json:"directories,omitempty"`
+	// Address is the node's within the cluster's publicCIDRs.
+	// +optional
+	Address string `json:"address,omitempty"`
+	// Logins are the users as which volumes of the cluster are mounted on the node.
+	// +optional
+	// +kubebuilder:validation:MaxItems=1024
+	Logins []string `json:"logins,omitempty"`
 	// Problems say why a directory cannot be used as the spec asks.
 	// +optional
 	// +kubebuilder:validation:MaxItems=512

@@ -17,8 +17,14 @@ const (
 	ConditionDegraded = "Degraded"
 	// ConditionRedundant is false when the loss of one node or disk can lose data.
 	ConditionRedundant = "Redundant"
-	// ConditionNotice is there while the storage system gives a warning that is expected, and explains it.
+	// ConditionNotice explains what is unusual but needs no action, such as a warning that is expected.
 	ConditionNotice = "Notice"
+	// ConditionInUse is true while a cluster holds volumes or Buckets, which it names.
+	ConditionInUse = "InUse"
+	// ConditionRetiring is there while spec.retire has work left: true with its progress, false with a refusal.
+	ConditionRetiring = "Retiring"
+	// ConditionDrainable says whether a StorageNode's daemons can be evicted now.
+	ConditionDrainable = "Drainable"
 )
 
 // Status is the part of the status that every kind has.

@@ -30,6 +30,7 @@ type StorageCluster struct {
 }
 
 // StorageClusterSpec is what an administrator asks for.
+// +kubebuilder:validation:XValidation:rule="!has(self.ceph) || self.driver == 'ceph'",message="spec.ceph needs the driver ceph"
 type StorageClusterSpec struct {
 	// Driver names the storage system, such as ceph.
 	// +kubebuilder:validation:MaxLength=40
@@ -73,6 +74,28 @@ type StorageClusterSpec struct {
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=1000
 	IgnoreNodes []NodeName `json:"ignoreNodes,omitempty"`
+
+	// +optional
+	// +kubebuilder:default={}
+	Network Network `json:"network,omitzero"`
+
+	// +optional
+	Upgrade UpgradeOptions `json:"upgrade,omitzero"`
+
+	// Retire lists the devices and nodes to take out of the cluster. Taking an entry back before it has
+	// been carried out undoes it.
+	// +optional
+	// +kubebuilder:validation:MaxItems=1024
+	Retire []Retirement `json:"retire,omitempty"`
+
+	// DeletionPolicy Retain keeps the disks and the nodes' state. Delete erases them, once the annotation
+	// keelson.dev/confirm-erase holds the cluster's ID.
+	// +optional
+	// +kubebuilder:default=Retain
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// +optional
+	Ceph CephOptions `json:"ceph,omitzero"`
 
 	// Placement is keyed by "all" or by a type of daemon, such as mon. Both entries apply.
 	// +optional

@@ -13,6 +13,7 @@ import (
 // +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=`.spec.cluster`
 // +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.node`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Drainable,type=string,JSONPath=`.status.conditions[?(@.type=="Drainable")].status`
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type StorageNode struct {
@@ -43,6 +44,40 @@ type StorageNodeSpec struct {
 	// +listMapKey=path
 	// +kubebuilder:validation:MaxItems=16
 	Directories []Directory `json:"directories,omitempty"`
+
+	// Removed are devices that still carry the cluster's label, but are no longer part of it.
+	// +optional
+	// +listType=map
+	// +listMapKey=id
+	// +kubebuilder:validation:MaxItems=512
+	Removed []RemovedDevice `json:"removed,omitempty"`
+
+	// EraseState has the agent remove what the cluster keeps under its dataDir.
+	// +optional
+	EraseState bool `json:"eraseState,omitempty"`
+}
+
+// RemovedDevice is a device that its cluster has given up.
+type RemovedDevice struct {
+	// +kubebuilder:validation:MaxLength=64
+	ID string `json:"id"`
+	// Directory is the device's path, if it is a directory.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Directory string `json:"directory,omitempty"`
+	// Erase has the agent remove the directory's contents.
+	// +optional
+	Erase bool `json:"erase,omitempty"`
+}
+
+// FindRemoved returns a device's entry in Removed, or nil.
+func (s *StorageNodeSpec) FindRemoved(id string) *RemovedDevice {
+	for i := range s.Removed {
+		if s.Removed[i].ID == id {
+			return &s.Removed[i]
+		}
+	}
+	return nil
 }
 
 // StorageNodeStatus says what runs on the node.

@@ -11,8 +11,9 @@ import (
 
 // Running pods name these commands, so none may ever be renamed or removed.
 var commands = map[string]func() error{
-	"ceph start": launch.Start,
-	"ceph alive": launch.Alive,
+	"ceph start":   launch.Start,
+	"ceph alive":   launch.Alive,
+	"ceph version": launch.Version,
 }
 
 func main() {
@@ -23,7 +24,7 @@ func main() {
 	}
 	if err := command(); err != nil {
 		// The kubelet puts this in the pod's status, from where the operator reports it.
-		_ = os.WriteFile("/dev/termination-log", []byte(err.Error()), 0o644)
+		_ = os.WriteFile(launch.TerminationLog, []byte(err.Error()), 0o644)
 		log.Fatal(err)
 	}
 }

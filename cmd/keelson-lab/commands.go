@@ -33,6 +33,9 @@ func newRoot() *cobra.Command {
 			onDisk("add", "Add a blank disk", (*lab.Lab).DiskAdd),
 			onDisk("pull", "Take a disk out, keeping its bytes", (*lab.Lab).DiskPull),
 			onDisk("push", "Put a disk back, under a new kernel name", (*lab.Lab).DiskPush),
+			command("move NODE LETTER TO-NODE TO-LETTER", "Put a pulled disk into another node", func(l *lab.Lab, ctx context.Context, args []string) error {
+				return l.DiskMove(ctx, args[0], args[1], args[2], args[3])
+			}),
 		),
 		plain("reset-kubernetes", "Empty the control plane, keeping disks and nodes' files", (*lab.Lab).ResetKubernetes),
 		plain("load", "Rebuild Keelson's image and import it into the nodes", (*lab.Lab).Load),
@@ -47,6 +50,7 @@ func upCommand() *cobra.Command {
 	cmd := plain("up", "Start a fresh lab, in place of any other", func(l *lab.Lab, ctx context.Context) error { return l.Up(ctx, size) })
 	cmd.Flags().IntVar(&size.Nodes, "nodes", size.Nodes, "number of nodes")
 	cmd.Flags().IntVar(&size.Disks, "disks", size.Disks, "number of 10 GiB disks on each node")
+	cmd.Flags().BoolVar(&size.IPv6, "ipv6", false, "give nodes and pods IPv6 addresses too")
 	return cmd
 }
 

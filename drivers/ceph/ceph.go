@@ -49,12 +49,11 @@ func (Driver) Found(c *driver.Cluster, nodes []driver.Node, others []driver.Iden
 	for slices.Contains(taken, st.Port) {
 		st.Port++
 	}
-	for st.addMonitor(nodes) {
-	}
+	st.foundMonitors(&c.Spec, nodes)
 	if len(st.Monitors) == 0 {
-		return "", nil, kit.Stalled("NoNodes", "No node can run a monitor: spec.storage and spec.placement must select a node that is ready, not cordoned, and whose taints are tolerated")
+		return "", nil, kit.Stalled("NoNodes", "No node can run a monitor: spec.storage and spec.placement must select a node that is ready, not cordoned, has an address that spec.network allows, and whose taints are tolerated")
 	}
-	st.placeManagers(nodes)
+	st.placeManagers(&c.Spec, nodes)
 	encoded, err := json.Marshal(st)
 	return uuid.NewString(), encoded, err
 }
@@ -72,6 +71,10 @@ type system struct {
 	purges chores
 	// crushEdits lets one node at a time name buckets.
 	crushEdits sync.Mutex
+	// vacancies gives the ID of a replaced OSD to one device only.
+	vacancies sync.Mutex
+	// idleKeys holds the time since which each old key has had no mount.
+	idleKeys sync.Map
 	// poolDeletions guards the setting that allows them.
 	poolDeletions sync.Mutex
 	// activePools holds the IDs of the pools that have been seen to serve.
@@ -83,6 +86,8 @@ var _ interface {
 	driver.File
 	driver.Keys
 	driver.Object
+	driver.Retirer
+	driver.Drainer
 } = (*system)(nil)
 
 // aim reads the cluster's state and points the connection at it.
@@ -93,7 +98,7 @@ func (s *system) aim(c *driver.Cluster) (*state, error) {
 	}
 	var targets []link.Target
 	for _, keyType := range st.keyTypes() {
-		targets = append(targets, link.Target{Monitors: st.addresses(), User: "admin", Key: st.Keys[keyType].Admin})
+		targets = append(targets, link.Target{Monitors: st.addresses(), User: "admin", Key: st.Keys[keyType].Admin, Options: st.overrides()})
 	}
 	s.link.Aim(targets...)
 	return st, nil

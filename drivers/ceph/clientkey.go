@@ -70,7 +70,11 @@ func (s *system) rotate(key *v1alpha1.ClientKey, entry cephx.Entry, caps cephx.C
 	if err != nil || (last != nil && last.Rotation >= key.Spec.Rotation) {
 		return entry, err
 	}
-	entry.Key = cephx.NewKey(cephx.TypeOf(s.link.Key()))
+	monmap, err := s.monMap()
+	if err != nil {
+		return entry, err
+	}
+	entry.Key = cephx.NewKey(monmap.newKeyType())
 	return entry, s.do(
 		link.Command{Prefix: "auth import", Input: cephx.Keyring(cephx.Entry{Entity: entry.Entity, Key: entry.Key, Caps: caps})},
 		setRecord("key/"+key.Name, rotationRecord{key.Spec.Rotation}))

@@ -15,7 +15,7 @@ func (s *system) Configure(_ context.Context, c *driver.Cluster, nodes []driver.
 	if err != nil {
 		return err
 	}
-	err = errors.Join(s.ensureManagerPool(nodes), s.configureOldKeys(st))
+	err = errors.Join(s.ensureManagerPool(&c.Spec, nodes), s.configureOldKeys(st, nodes), s.expireDrains())
 	if kit.IsWaiting(err) {
 		// Observe says why Ceph cannot be reached.
 		return nil
@@ -23,18 +23,15 @@ func (s *system) Configure(_ context.Context, c *driver.Cluster, nodes []driver.
 	return err
 }
 
+const managerPool = ".mgr"
+
 // spread is a layout of the manager's pool.
 type spread struct {
 	Domain   v1alpha1.FailureDomain `json:"domain"`
 	Replicas int                    `json:"replicas"`
 }
 
-func widestSpread(nodes []driver.Node) spread {
-	hosts, devices := 0, 0
-	for _, node := range nodes {
-		hosts += min(len(node.Devices), 1)
-		devices += len(node.Devices)
-	}
+func widestSpread(hosts, devices int) spread {
 	if hosts > 1 {
 		return spread{v1alpha1.DomainHost, min(hosts, v1alpha1.DefaultReplicas)}
 	}
@@ -50,18 +47,43 @@ func (s spread) widerThan(other spread) bool {
 
 // ensureManagerPool makes the manager's own pool before the manager does, which would ask for three
 // hosts whatever the cluster has. It touches the pool again only when the cluster has outgrown it.
-func (s *system) ensureManagerPool(nodes []driver.Node) error {
+func (s *system) ensureManagerPool(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) error {
+	osdmap, err := s.osdMap()
+	if err != nil {
+		return err
+	}
+	hosts, devices := 0, 0
+	for _, node := range nodes {
+		before := devices
+		for _, device := range node.Devices {
+			if spec.RetireActionFor(node.Name, device.ID) == "" && (!device.Formatted || osdmap.osd(device.ID) != nil) {
+				devices++
+			}
+		}
+		hosts += min(devices-before, 1)
+	}
+	want := widestSpread(hosts, devices)
+	return s.spreadManagerPool(want, want.widerThan)
+}
+
+// narrowManagerPool makes it fit what will be left of the cluster.
+func (s *system) narrowManagerPool(after *crushMap) error {
+	left := after.domains("")
+	want := widestSpread(left["host"], left["osd"])
+	return s.spreadManagerPool(want, func(last spread) bool { return last.widerThan(want) })
+}
+
+func (s *system) spreadManagerPool(want spread, replaces func(last spread) bool) error {
 	const key = "manager-pool"
-	want := widestSpread(nodes)
 	all, err := s.records()
 	if err != nil || want.Replicas == 0 {
 		return err
 	}
 	last, err := recordOf[spread](all, key)
-	if err != nil || (last != nil && !want.widerThan(*last)) {
+	if err != nil || (last != nil && !replaces(*last)) {
 		return err
 	}
-	if err := s.applyPool(poolPlan{name: ".mgr", application: "mgr", replicas: want.Replicas, domain: want.Domain, pgs: 1, maxPGs: 32}); err != nil {
+	if err := s.applyPool(poolPlan{name: managerPool, application: "mgr", replicas: want.Replicas, domain: want.Domain, pgs: 1, maxPGs: 32}); err != nil {
 		return err
 	}
 	return s.do(setRecord(key, want))

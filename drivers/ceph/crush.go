@@ -1,7 +1,9 @@
 package ceph
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
@@ -38,6 +40,7 @@ type crushRule struct {
 	Name  string `json:"rule_name"`
 	Steps []struct {
 		Type string `json:"type"`
+		Item string `json:"item_name"`
 	} `json:"steps"`
 }
 
@@ -133,4 +136,54 @@ func (m *crushMap) classes() []string {
 	}
 	slices.Sort(classes)
 	return slices.Compact(classes)
+}
+
+// shapeOf returns the type of bucket by which a rule spreads copies, and its device class, if it has one.
+func (m *crushMap) shapeOf(rule int) (domain, class string) {
+	if found := find(m.Rules, func(r *crushRule) bool { return r.ID == rule }); found != nil {
+		for _, step := range found.Steps {
+			_, shadow, _ := strings.Cut(step.Item, "~")
+			domain, class = cmp.Or(domain, step.Type), cmp.Or(class, shadow)
+		}
+	}
+	return domain, class
+}
+
+// ancestor names the bucket of one type above an item. Where there is none, the item's own parent stands in.
+func (m *crushMap) ancestor(id int, bucketType string) string {
+	for b := m.bucket(m.parent(id)); b != nil; b = m.bucket(m.parent(b.ID)) {
+		if b.Type == bucketType {
+			return b.Name
+		}
+	}
+	return m.parent(id)
+}
+
+// weight is an OSD's, in TiB. The map counts in 65536ths.
+func (m *crushMap) weight(osd int) link.Float {
+	if host := m.bucket(m.parent(osd)); host != nil {
+		return link.Float(find(host.Items, func(item *crushItem) bool { return item.ID == osd }).Weight) / 0x10000
+	}
+	return 0
+}
+
+// weighs reports whether a bucket holds an OSD with weight.
+func (m *crushMap) weighs(name string) bool {
+	b := m.bucket(name)
+	return b != nil && slices.ContainsFunc(m.Devices, func(d crushDevice) bool { return m.weight(d.ID) > 0 && m.ancestor(d.ID, b.Type) == name })
+}
+
+// without returns the map as it would be if these OSDs had no weight.
+func (m *crushMap) without(osds []int) *crushMap {
+	after := *m
+	after.Buckets = slices.Clone(m.Buckets)
+	for i, b := range after.Buckets {
+		after.Buckets[i].Items = slices.Clone(b.Items)
+		for j, item := range b.Items {
+			if slices.Contains(osds, item.ID) {
+				after.Buckets[i].Items[j].Weight = 0
+			}
+		}
+	}
+	return &after
 }

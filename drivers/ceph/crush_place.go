@@ -18,6 +18,14 @@ type hostRecord struct {
 	Class string `json:"class,omitempty"`
 }
 
+// isHost reports whether the driver has made a bucket for a node.
+func (all records) isHost(bucket string) bool {
+	return slices.ContainsFunc(all.under("host/"), func(node string) bool {
+		host, _ := recordOf[hostRecord](all, "host/"+node)
+		return host != nil && host.Bucket == bucket
+	})
+}
+
 // placeOSDs puts a node's new OSDs in the CRUSH map.
 func (s *system) placeOSDs(node driver.Node, osdmap *osdMap) error {
 	if len(node.Devices) == 0 {
@@ -33,7 +41,7 @@ func (s *system) placeOSDs(node driver.Node, osdmap *osdMap) error {
 			return nil, record, err
 		}
 		last, err := recordOf[hostRecord](all, "host/"+node.Name)
-		edits, now := placement(node, osdmap, crush, last)
+		edits, now := placement(node, osdmap, crush, all, last)
 		if last == nil || *last != now {
 			record = setRecord("host/"+node.Name, now)
 		}
@@ -58,7 +66,7 @@ func (s *system) placeOSDs(node driver.Node, osdmap *osdMap) error {
 // placement returns the edits that a node needs, and its new record. Whatever an administrator has moved
 // stays moved: an OSD is placed only before it has first been up, and a host follows its labels only from
 // the place where the driver put it. Removing a label moves nothing.
-func placement(node driver.Node, osdmap *osdMap, crush *crushMap, last *hostRecord) ([]link.Command, hostRecord) {
+func placement(node driver.Node, osdmap *osdMap, crush *crushMap, all records, last *hostRecord) ([]link.Command, hostRecord) {
 	above, parent := locate(node, crush)
 	now := hostRecord{Bucket: freeName(crush, above, "host", node.Name, ""), Parent: parent, Zone: node.Zone, Rack: node.Rack, Class: string(node.DeviceClass)}
 	var edits []link.Command
@@ -81,9 +89,12 @@ func placement(node driver.Node, osdmap *osdMap, crush *crushMap, last *hostReco
 		osd := osdmap.osd(device.ID)
 		switch {
 		case osd == nil || device.Missing:
-		case crush.parent(osd.ID) == "" && (osd.UpFrom == 0 || last == nil || !device.Formatted):
+		case crush.parent(osd.ID) == "" && (all.neverUp(osd) || last == nil || !device.Formatted):
 			const tebibyte = 1 << 40
-			edits = append(edits, link.Command{Prefix: "osd crush add", ID: &osd.ID, Weight: link.Float(device.Size.Value()) / tebibyte, Args: location})
+			edits = append(edits, link.Command{Prefix: "osd crush add", ID: &osd.ID, Weight: new(link.Float(device.Size.Value()) / tebibyte), Args: location})
+		case crush.parent(osd.ID) != now.Bucket && all.isHost(crush.parent(osd.ID)):
+			// Its disk has come from another node.
+			edits = append(edits, link.Command{Prefix: "osd crush create-or-move", ID: &osd.ID, Weight: new(crush.weight(osd.ID)), Args: location})
 		case last != nil && now.Class != "" && now.Class != last.Class && crush.class(osd.ID) != now.Class:
 			reclassed = append(reclassed, strconv.Itoa(osd.ID))
 		}

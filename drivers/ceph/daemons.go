@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"syscall"
+	"strings"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
-	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/kit"
 )
@@ -23,14 +23,21 @@ func (s *system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node)
 	monmap, unreachable := s.monMap()
 	var daemons []driver.Daemon
 	for _, m := range st.Monitors {
-		if m.Node != node.Name {
+		if m.Node != node.Name || m.Leaving {
 			continue
+		}
+		if m.Address == "" || (!st.Formed && len(st.addresses()) < len(st.Monitors)) {
+			return nil, kit.Waiting("DaemonsStarting", "Waiting for the monitors' Services")
 		}
 		daemon, err := monitorDaemon(c, st, m)
 		if err != nil {
 			return nil, err
 		}
-		daemon.Serving = unreachable == nil && monmap.inQuorum(m.Name)
+		if unreachable == nil {
+			daemon.Standing = standing(monmap.inQuorum(m.Name))
+		} else if !st.Formed || len(st.overrides()) > 0 {
+			daemon.Standing = driver.Down
+		}
 		daemons = append(daemons, daemon)
 	}
 	if unreachable != nil {
@@ -61,13 +68,16 @@ func (s *system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node)
 }
 
 func monitorDaemon(c *driver.Cluster, st *state, m monitor) (driver.Daemon, error) {
-	plan := launch.Plan{Type: typeMon, ID: m.Name, Monitor: &launch.Monitor{Address: m.Address}}
+	plan := launch.Plan{Type: typeMon, ID: m.Name, Monitor: &launch.Monitor{Address: m.Address, BehindService: c.Spec.Network.Mode == v1alpha1.PodNetwork}}
+	for _, option := range st.overrides() {
+		plan.Args = append(plan.Args, "--"+option.Name+"="+option.Value)
+	}
 	if !st.Formed {
 		for _, founder := range st.Monitors {
 			plan.Monitor.Founders = append(plan.Monitor.Founders, launch.Founder{Name: founder.Name, Address: founder.Address})
 		}
 	}
-	daemon := newDaemon(c, st, plan, st.keyring(st.keyTypes()[0]))
+	daemon := newDaemon(c, st, plan, st.keyring(st.keyTypes()[0]), strconv.FormatBool(st.Rekeyed), strings.Join(plan.Args, " "))
 	if st.KeyType == "" {
 		daemon.Files[launch.OldKeyringFile] = st.keyring(cephx.AES)
 	}
@@ -86,8 +96,8 @@ func (s *system) managerDaemon(c *driver.Cluster, st *state, name string) (*driv
 	if err != nil {
 		return nil, err
 	}
-	daemon := newDaemon(c, st, launch.Plan{Type: typeMgr, ID: name}, cephx.Keyring(key))
-	daemon.Serving = stat.serves(name)
+	daemon := newDaemon(c, st, launch.Plan{Type: typeMgr, ID: name}, cephx.Keyring(key), key.Key)
+	daemon.Standing = standing(stat.serves(name))
 	return &daemon, nil
 }
 
@@ -124,6 +134,7 @@ func (s *system) Join(_ context.Context, c *driver.Cluster, node driver.Node) er
 	for _, device := range node.Devices {
 		switch osd := osdmap.osd(device.ID); {
 		case device.Missing:
+		case osd == nil && device.Formatted:
 		case osd == nil:
 			absent = append(absent, "the OSD of "+device.Path)
 		case osd.Up == 0:
@@ -134,47 +145,4 @@ func (s *system) Join(_ context.Context, c *driver.Cluster, node driver.Node) er
 		return kit.Waiting("DaemonsStarting", "Waiting for %s to come up", kit.Names(absent))
 	}
 	return nil
-}
-
-// MayRestart implements driver.System.
-func (s *system) MayRestart(_ context.Context, c *driver.Cluster, daemon driver.Daemon) error {
-	if _, err := s.aim(c); err != nil {
-		return err
-	}
-	monmap, err := s.monMap()
-	if err != nil || !daemon.Serving {
-		return err
-	}
-	switch daemon.Type {
-	case typeMon:
-		// With fewer than three, every restart costs the quorum for a moment, and waiting would not help.
-		if left := len(monmap.Quorum) - 1; left <= len(monmap.Mons)/2 && len(monmap.Quorum) < len(monmap.Mons) {
-			return kit.Waiting("UnsafeToRestart", "only %d of %d monitors are in quorum", len(monmap.Quorum), len(monmap.Mons))
-		}
-	case typeOSD:
-		return s.mayStopOSD(daemon.ID)
-	case typeMDS:
-		return s.mayStopServer(daemon.ID)
-	}
-	return nil
-}
-
-func (s *system) mayStopOSD(id string) error {
-	_, refusal := s.mgr(link.Command{Prefix: "osd ok-to-stop", IDs: []string{id}})
-	if code := link.Errno(refusal); code != syscall.EBUSY && code != syscall.EAGAIN {
-		return refusal
-	}
-	status, err := s.status()
-	if err != nil {
-		return err
-	}
-	osdmap, err := s.osdMap()
-	if err != nil {
-		return err
-	}
-	// A pool with one copy can never spare an OSD. When all is clean, no later moment would be better.
-	if status.allClean() && !slices.ContainsFunc(osdmap.OSDs, func(o osdInfo) bool { return o.Up == 0 && strconv.Itoa(o.ID) != id }) {
-		return nil
-	}
-	return kit.Waiting("UnsafeToRestart", "stopping it now would make data unavailable")
 }

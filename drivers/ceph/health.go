@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
@@ -34,9 +32,12 @@ type status struct {
 		States []struct {
 			Name string `json:"state_name"`
 		} `json:"pgs_by_state"`
-		Total     int64 `json:"bytes_total"`
-		Used      int64 `json:"bytes_used"`
-		Available int64 `json:"bytes_avail"`
+		Total            int64   `json:"bytes_total"`
+		Used             int64   `json:"bytes_used"`
+		Available        int64   `json:"bytes_avail"`
+		Misplaced        int64   `json:"misplaced_objects"`
+		Degraded         int64   `json:"degraded_objects"`
+		ObjectsPerSecond float64 `json:"recovering_objects_per_sec"`
 	} `json:"pgmap"`
 	Managers struct {
 		Available bool  `json:"available"`
@@ -87,7 +88,10 @@ func (s *system) Observe(_ context.Context, c *driver.Cluster) (driver.Health, e
 		return driver.Health{}, err
 	}
 	health := judge(st, status, crush.domains("")["host"])
-	health.Version, err = s.oldestVersion()
+	all, err := s.versions()
+	if running := all.running(); len(running) > 0 {
+		health.Version = running[0].String()
+	}
 	return health, err
 }
 
@@ -125,21 +129,4 @@ func judge(st *state, status *status, hosts int) driver.Health {
 		health.NoRedundancy = fmt.Sprintf("There is no redundancy among the monitors: losing %s stops the cluster. A third node brings three", st.Monitors[0].Node)
 	}
 	return health
-}
-
-func (s *system) oldestVersion() (string, error) {
-	versions, err := read[struct {
-		// Overall counts daemons by a line such as "ceph version 20.2.4 (hash) tentacle (stable)".
-		Overall map[string]int `json:"overall"`
-	}](s, s.link.Mon, link.Command{Prefix: "versions"})
-	var oldest *version.Version
-	for line := range versions.Overall {
-		if v, err := version.ParseGeneric(strings.TrimPrefix(line, "ceph version ")); err == nil && (oldest == nil || v.LessThan(oldest)) {
-			oldest = v
-		}
-	}
-	if oldest == nil {
-		return "", err
-	}
-	return oldest.String(), err
 }

@@ -17,7 +17,7 @@ func (s *system) ensureKey(entity string, caps cephx.Caps, keyType cephx.KeyType
 	} else if err == nil && entry.Caps != caps {
 		err = s.do(link.Command{Prefix: "auth caps", Entity: entity, Caps: caps.Pairs()})
 	}
-	return cephx.Entry{Entity: entity, Key: entry.Key}, err
+	return entry.Next(), err
 }
 
 // oneKey sends a command that answers with a keyring of one entry.
@@ -41,4 +41,11 @@ func (s *system) revokeKey(entity string) error {
 		return err
 	}
 	return s.do(link.Command{Prefix: "auth rm", Entity: entity})
+}
+
+func (s *system) allKeys() ([]cephx.Entry, error) {
+	keys, err := link.Decode[struct {
+		Entries []cephx.Entry `json:"auth_dump"`
+	}](s.link.Mon(link.Command{Prefix: "auth ls"}))
+	return keys.Entries, err
 }

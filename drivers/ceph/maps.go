@@ -1,9 +1,11 @@
 package ceph
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/kit"
 )
@@ -14,7 +16,16 @@ type monMap struct {
 	Mons   []monMapEntry `json:"mons"`
 	Quorum []int         `json:"quorum"`
 	// AllowedCiphers is absent before Ceph had a second type of key.
-	AllowedCiphers []cipher `json:"auth_allowed_ciphers"`
+	AllowedCiphers  []cipher `json:"auth_allowed_ciphers"`
+	PreferredCipher cipher   `json:"auth_preferred_cipher"`
+}
+
+func (m *monMap) newKeyType() cephx.KeyType {
+	return cmp.Or(cephx.KeyType(m.PreferredCipher.Name), cephx.AES)
+}
+
+func (m *monMap) has(name string) bool {
+	return slices.ContainsFunc(m.Mons, func(e monMapEntry) bool { return e.Name == name })
 }
 
 type cipher struct {
@@ -77,16 +88,22 @@ func (s *system) mgr(command link.Command) ([]byte, error) {
 const reasonNoManager = "NoManager"
 
 type osdMap struct {
-	OSDs  []osdInfo  `json:"osds"`
-	Pools []poolInfo `json:"pools"`
+	OSDs        []osdInfo           `json:"osds"`
+	Pools       []poolInfo          `json:"pools"`
+	Release     string              `json:"require_osd_release"`
+	BucketFlags map[string][]string `json:"crush_node_flags"`
 }
 
 type osdInfo struct {
-	ID     int    `json:"osd"`
-	UUID   string `json:"uuid"`
-	Up     int    `json:"up"`
-	UpFrom int    `json:"up_from"`
+	ID     int      `json:"osd"`
+	UUID   string   `json:"uuid"`
+	Up     int      `json:"up"`
+	In     int      `json:"in"`
+	UpFrom int      `json:"up_from"`
+	State  []string `json:"state"`
 }
+
+func (o osdInfo) destroyed() bool { return slices.Contains(o.State, "destroyed") }
 
 type poolInfo struct {
 	ID        int64  `json:"pool"`
@@ -142,8 +159,9 @@ func (s *system) usage() (*usage, error) {
 
 type pgStates struct {
 	PGs []struct {
-		ID    string `json:"pgid"`
-		State string `json:"state"`
+		ID     string `json:"pgid"`
+		State  string `json:"state"`
+		Acting []int  `json:"acting"`
 	} `json:"pg_stats"`
 }
 

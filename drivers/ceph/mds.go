@@ -100,8 +100,8 @@ func (s *system) FilesystemDaemons(_ context.Context, c *driver.Cluster, fs *v1a
 		if err != nil {
 			return daemons, err
 		}
-		daemon := newDaemon(c, st, launch.Plan{Type: typeMDS, ID: name, Args: []string{"--mds-join-fs=" + fs.Name}}, cephx.Keyring(key))
-		daemon.Serving = fsmap.serves(name)
+		daemon := newDaemon(c, st, launch.Plan{Type: typeMDS, ID: name, Args: []string{"--mds-join-fs=" + fs.Name}}, cephx.Keyring(key), key.Key)
+		daemon.Standing = standing(fsmap.serves(name))
 		daemons = append(daemons, daemon)
 	}
 	return daemons, nil

@@ -3,8 +3,10 @@ package ceph
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -46,56 +48,61 @@ func (m *monMap) allows(keyType cephx.KeyType) bool {
 	return slices.ContainsFunc(m.AllowedCiphers, func(c cipher) bool { return c.Name == string(keyType) })
 }
 
-func allowCiphers(types string) link.Command {
-	return link.Command{Prefix: "mon set", Name: "auth_allowed_ciphers", Value: types}
-}
+// idleFor outlasts a mount that began just before its Secret changed, until its node has reported it.
+const idleFor = 45 * time.Second
 
-// configureOldKeys allows the type while it is needed, and revokes its keys before it takes that back.
-func (s *system) configureOldKeys(st *state) error {
+// configureOldKeys allows the type while a kernel needs it. After that, and after an upgrade, it revokes
+// each of the nodes' old keys once no mount uses it, and disallows the type when no key of it is left.
+func (s *system) configureOldKeys(st *state, nodes []driver.Node) error {
 	monmap, err := s.monMap()
 	if err != nil || st.KeyType != cephx.AES256K {
 		return err
 	}
 	if len(st.OldKernels) > 0 {
+		s.idleKeys.Clear()
 		if monmap.allows(cephx.AES) {
 			return nil
 		}
-		return s.do(setRecord(oldKeysRecord, true), allowCiphers("aes,aes256k"))
+		return s.do(setRecord(oldKeysRecord, true), setInMonMap("auth_allowed_ciphers", "aes,aes256k"))
 	}
 	all, err := s.records()
 	if _, ours := all[recordPrefix+oldKeysRecord]; err != nil || !ours {
 		return err
 	}
-	keys, err := link.Decode[struct {
-		Entries []cephx.Entry `json:"auth_dump"`
-	}](s.link.Mon(link.Command{Prefix: "auth ls"}))
+	keys, err := s.allKeys()
 	if err != nil {
 		return err
 	}
+	keys = slices.DeleteFunc(keys, func(e cephx.Entry) bool { return cephx.TypeOf(e.Key) != cephx.AES })
+	if len(keys) == 0 {
+		return s.do(setInMonMap("auth_allowed_ciphers", "aes256k"), removeRecord(oldKeysRecord))
+	}
 	var revocations []link.Command
-	for _, entry := range keys.Entries {
-		if cephx.TypeOf(entry.Key) != cephx.AES {
-			continue
+	for _, entry := range keys {
+		user := strings.TrimPrefix(entry.Entity, "client.")
+		if !nodesOldKey.MatchString(user) || slices.ContainsFunc(nodes, func(n driver.Node) bool { return slices.Contains(n.Logins, user) }) {
+			s.idleKeys.Delete(user)
+		} else if since, _ := s.idleKeys.LoadOrStore(user, time.Now()); time.Since(since.(time.Time)) > idleFor {
+			revocations = append(revocations, link.Command{Prefix: "auth rm", Entity: entry.Entity})
 		}
-		if !strings.HasPrefix(entry.Entity, "client.keelson.") || !strings.HasSuffix(entry.Entity, oldKeySuffix) {
-			return kit.Stalled("OldKeyInUse", "No node needs keys of the type aes any more, but %s has one. Rotate or remove it, and Keelson disallows the type", entry.Entity)
-		}
-		revocations = append(revocations, link.Command{Prefix: "auth rm", Entity: entry.Entity})
 	}
-	if err := s.doAll(revocations...); err != nil {
-		return err
-	}
-	return s.do(allowCiphers("aes256k"), removeRecord(oldKeysRecord))
+	return s.doAll(revocations...)
 }
+
+var nodesOldKey = regexp.MustCompile(`^keelson\.(pool|filesystem)\.[^.]+\.aes$`)
 
 // nodeAccess returns what a node needs to act as a user.
 func (s *system) nodeAccess(c *driver.Cluster, st *state, user string, caps cephx.Caps) (map[string][]byte, error) {
+	if st.KeyType != cephx.AES256K {
+		// After an upgrade, the plain name is free for a key of the new type.
+		user += oldKeySuffix
+	}
 	key, err := s.ensureKey("client."+user, caps, "")
 	if err != nil {
 		return nil, err
 	}
 	a := access.Access{FSID: c.Identity.ID, Monitors: st.addresses(), User: user, Key: key.Key}
-	if len(st.OldKernels) > 0 && cephx.TypeOf(key.Key) != cephx.AES {
+	if len(st.OldKernels) > 0 && st.KeyType == cephx.AES256K {
 		// The monitors refuse for a few seconds after the type has been allowed. That holds up no other
 		// node, and the pod on one that needs the key is told why it waits.
 		old, err := s.ensureKey("client."+user+oldKeySuffix, caps, cephx.AES)
@@ -109,12 +116,22 @@ func (s *system) nodeAccess(c *driver.Cluster, st *state, user string, caps ceph
 	return a.Encode(), nil
 }
 
-// explainOldKeys marks the warnings that follow from allowing the type.
+// explainOldKeys marks the warnings about the type that are expected, and says when each ends.
 func explainOldKeys(st *state, problem *driver.Problem) {
-	expected := []string{"AUTH_INSECURE_KEYS_ALLOWED", "AUTH_INSECURE_KEYS_CREATABLE", "AUTH_INSECURE_CLIENT_KEY_TYPE"}
-	if len(st.OldKernels) > 0 && slices.Contains(expected, problem.Code) {
-		problem.Expected = true
-		problem.Message = fmt.Sprintf("Ceph warns AUTH_INSECURE_*: the weaker key type aes is allowed, because the kernel on %s is older than 7.0. "+
-			"Keelson revokes those keys and disallows the type once no node needs it", kit.Names(st.OldKernels))
+	var why string
+	switch code, ok := strings.CutPrefix(problem.Code, "AUTH_INSECURE_"); {
+	case !ok || strings.HasPrefix(code, "GLOBAL_ID"):
+	case st.KeyType == cephx.AES:
+		why = "the upgrade's last step gives the daemons keys of the new type"
+	case code == "ROTATING_SERVICE_KEY_TYPE":
+		why = "Ceph's own short-lived keys from before the upgrade expire within a few hours"
+	case !slices.Contains([]string{"KEYS_ALLOWED", "KEYS_CREATABLE", "CLIENT_KEY_TYPE"}, code):
+	case len(st.OldKernels) > 0:
+		why = fmt.Sprintf("the weaker key type aes is allowed for as long as the kernel on %s is older than 7.0", kit.Names(st.OldKernels))
+	default:
+		why = "the weaker key type aes is allowed until each volume that was mounted with it has been unmounted, and each ClientKey that has it has been rotated"
+	}
+	if why != "" {
+		problem.Expected, problem.Message = true, problem.Code+": "+why
 	}
 }

@@ -1,7 +1,9 @@
 package ceph
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,34 +16,44 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// osdDaemon registers the OSD of a newly claimed device, and describes its daemon. A device that has
-// gone missing gets none, so that its OSD can follow it to another node.
+// osdDaemon registers the OSD of a newly claimed device, and describes its daemon. One whose device has
+// gone missing waits for it.
 func (s *system) osdDaemon(c *driver.Cluster, st *state, node driver.Node, device v1alpha1.Device) (*driver.Daemon, error) {
-	if device.Missing {
-		return nil, nil
-	}
 	osdmap, err := s.osdMap()
 	if err != nil {
 		return nil, err
 	}
-	osd := osdmap.osd(device.ID)
-	if osd == nil && device.Formatted {
-		return nil, kit.Stalled("OSDRemoved", "%s holds an OSD (%s) that has been removed from Ceph. Wipe it to use it again", device.Path, device.ID)
-	}
-	if osd == nil {
-		if osd, err = s.registerOSD(node, device); err != nil {
+	if osdmap.osd(device.ID) == nil {
+		if device.Formatted || device.Missing || c.Spec.RetireActionFor(node.Name, device.ID) != "" {
+			// Retire reports it as removed.
+			return nil, nil
+		}
+		if err := s.registerOSD(node, device); err != nil {
+			return nil, err
+		}
+		if osdmap, err = s.osdMap(); err != nil {
 			return nil, err
 		}
 	}
-	id := strconv.Itoa(osd.ID)
-	key, err := s.ensureKey("osd."+id, cephx.Caps{Mon: "allow profile osd", Mgr: "allow profile osd", OSD: "allow *"}, "")
+	osd := osdmap.osd(device.ID)
+	if osd == nil {
+		return nil, kit.Waiting("DaemonsStarting", "Registering the OSD of %s", device.Path)
+	}
+	all, err := s.records()
 	if err != nil {
 		return nil, err
 	}
-	plan := launch.Plan{Type: typeOSD, ID: id, OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", New: osd.UpFrom == 0}}
-	daemon := newDaemon(c, st, plan, cephx.Keyring(key))
+	id := strconv.Itoa(osd.ID)
+	// Making a missing key here could race with the OSD's removal, and leave one in the way of its successor.
+	key, err := s.oneKey(link.Command{Prefix: "auth get", Entity: "osd." + id})
+	if err != nil {
+		return nil, err
+	}
+	key = key.Next()
+	plan := launch.Plan{Type: typeOSD, ID: id, OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", New: all.neverUp(osd)}}
+	daemon := newDaemon(c, st, plan, cephx.Keyring(key), key.Key, device.ID)
 	daemon.Files[launch.KeyFile] = []byte(key.Key)
-	daemon.Serving = osd.Up != 0
+	daemon.Standing = standing(osd.Up != 0)
 	if plan.OSD.Directory {
 		mountHostPath(&daemon.Pod, "directory", launch.FolderIn(device.Path, c.Name), launch.DirectoryDir, false)
 	} else {
@@ -52,19 +64,60 @@ func (s *system) osdDaemon(c *driver.Cluster, st *state, node driver.Node, devic
 	return &daemon, nil
 }
 
-func (s *system) registerOSD(node driver.Node, device v1alpha1.Device) (*osdInfo, error) {
+// neverUp reports whether an OSD has yet to be up with its present device.
+func (all records) neverUp(osd *osdInfo) bool {
+	vacancy, _ := recordOf[vacancyRecord](all, vacancyKey(osd.ID))
+	return osd.UpFrom == 0 || (vacancy != nil && vacancy.UpFrom == osd.UpFrom && vacancy.UUID != osd.UUID)
+}
+
+// registerOSD gives the device the ID of one that is being replaced on its node, if there is one.
+func (s *system) registerOSD(node driver.Node, device v1alpha1.Device) error {
+	monmap, err := s.monMap()
+	if err != nil {
+		return err
+	}
 	input, err := json.Marshal(struct {
 		Key   string `json:"cephx_secret"`
 		Class string `json:"crush_device_class"`
-	}{cephx.NewKey(cephx.TypeOf(s.link.Key())), classOf(node, device)})
+	}{cephx.NewKey(monmap.newKeyType()), classOf(node, device)})
 	if err != nil {
+		return err
+	}
+	register := link.Command{Prefix: "osd new", UUID: device.ID, Input: input}
+	if id, err := s.vacancyOn(node.Name); err != nil {
+		return err
+	} else if id == nil {
+		return s.do(register)
+	}
+	s.vacancies.Lock()
+	defer s.vacancies.Unlock()
+	if register.ID, err = s.vacancyOn(node.Name); err != nil {
+		return err
+	}
+	if register.ID != nil {
+		// Its place is made anew, with the new device's size and class.
+		name := fmt.Sprint("osd.", *register.ID)
+		if err := s.do(link.Command{Prefix: "osd crush rm", Name: name}, link.Command{Prefix: "osd unset-group", Flags: "noup", Members: []string{name}}); err != nil {
+			return err
+		}
+	}
+	return s.do(register)
+}
+
+func (s *system) vacancyOn(node string) (*int, error) {
+	osdmap, osdErr := s.osdMap()
+	all, recordErr := s.records()
+	if err := cmp.Or(osdErr, recordErr); err != nil {
 		return nil, err
 	}
-	defer s.maps.forget()
-	made, err := link.Decode[struct {
-		ID int `json:"osdid"`
-	}](s.link.Mon(link.Command{Prefix: "osd new", UUID: device.ID, Input: input}))
-	return &osdInfo{ID: made.ID, UUID: device.ID}, err
+	for _, osd := range osdmap.OSDs {
+		if vacancy, err := recordOf[vacancyRecord](all, vacancyKey(osd.ID)); err != nil {
+			return nil, err
+		} else if vacancy != nil && vacancy.Node == node && osd.destroyed() {
+			return &osd.ID, nil
+		}
+	}
+	return nil, nil
 }
 
 func classOf(node driver.Node, device v1alpha1.Device) string {

@@ -5,94 +5,112 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
-	"keelson.dev/keelson/kit"
 )
 
 const managerCount = 2
 
 // Plan implements driver.System.
-func (s *system) Plan(_ context.Context, c *driver.Cluster, nodes []driver.Node) (driver.Plan, error) {
+func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey) (driver.Plan, error) {
 	st, err := s.aim(c)
 	if err != nil {
 		return driver.Plan{}, err
 	}
-	var leftOut []error
-	if monmap, err := s.monMap(); err == nil {
+	var plan driver.Plan
+	var errs []error
+	// A node that is retired can lose a daemon to another at once, but outright only once it is vacated.
+	vacated, nodes := c.Spec, withRetired(&c.Spec, survey.Nodes)
+	vacated.Retire = nil
+	st.takeAddresses(survey.Addresses)
+	monmap, unreachable := s.monMap()
+	switch {
+	case unreachable == nil:
 		st.Formed = true
-		if key := s.link.Key(); key != "" {
+		if key := s.link.Key(); key != "" && st.KeyType == "" {
 			st.KeyType = cephx.TypeOf(key)
 		}
-		st.learnMonitors(monmap, nodes)
-		// One at a time, and only to a quorum that is whole.
-		if len(monmap.Quorum) == len(st.Monitors) && len(monmap.Mons) == len(st.Monitors) {
-			st.addMonitor(nodes)
-		}
-	}
-	if !st.Formed {
+		vacated.Retire, err = s.vacatedNodes(c.Spec.Retire)
+		errs = append(errs, err, s.planUpgrade(c, st, survey, &plan), s.planSettings(c, st), s.planMonitors(&vacated, st, monmap, nodes))
+	case !st.Formed:
 		st.Image = c.Spec.Image
-	} else if st.Image != c.Spec.Image {
-		leftOut = append(leftOut, kit.Stalled("ImageChangeRefused", "The daemons keep running %s: this version of Keelson does not change the image of a running cluster. Set spec.image back", st.Image))
+	case s.link.DownFor() > quorumLost:
+		st.overrideSettings(c.Spec.Ceph.Config)
 	}
-	st.placeManagers(nodes)
-	st.OldKernels = needingOldKeys(nodes, st.OldKernels)
+	st.placeManagers(&vacated, nodes)
+	st.OldKernels = needingOldKeys(survey.Nodes, st.OldKernels)
 
-	plan := driver.Plan{Nodes: slices.Clone(st.Managers)}
+	plan.Nodes = slices.Clone(st.Managers)
 	for _, m := range st.Monitors {
 		plan.Nodes = append(plan.Nodes, m.Node)
-		if node := findNode(nodes, m.Node); node != nil && !fits(*node, typeMon) {
-			leftOut = append(leftOut, kit.Stalled("MonitorMisplaced", "mon.%s stays on %s, which the spec no longer selects for monitors. Select that node again", m.Name, m.Node))
+		if c.Spec.Network.Mode == v1alpha1.PodNetwork {
+			ip, _, _ := net.SplitHostPort(m.Address)
+			plan.Addresses = append(plan.Addresses, driver.Address{Type: typeMon, ID: m.Name, Port: int32(st.Port), IP: ip})
+		}
+		if node := findNode(survey.Nodes, m.Node); node != nil && !fits(*node, typeMon) && !c.Spec.RetiresNode(m.Node) {
+			plan.Notices = append(plan.Notices, fmt.Sprintf("mon.%s stays on %s, which the spec no longer selects for it, until another node can take it", m.Name, m.Node))
 		}
 	}
 	plan.State, err = json.Marshal(st)
-	return plan, errors.Join(append(leftOut, err)...)
+	return plan, errors.Join(append(errs, err)...)
 }
 
-// learnMonitors adds the monitors that Ceph has and the state lacks, as one adopted from a node may.
-func (st *state) learnMonitors(monmap *monMap, nodes []driver.Node) {
-	for _, m := range monmap.Mons {
-		if slices.ContainsFunc(st.Monitors, func(known monitor) bool { return known.Name == m.Name }) {
-			continue
-		}
-		host, _, _ := net.SplitHostPort(m.address())
-		if i := slices.IndexFunc(nodes, func(n driver.Node) bool { return n.Address == host }); i >= 0 {
-			st.Monitors = append(st.Monitors, monitor{Name: m.Name, Node: nodes[i].Name, Address: m.address()})
+// withRetired adds the retired nodes that have left Kubernetes, as nodes that no daemon fits.
+func withRetired(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) []driver.Node {
+	nodes = slices.Clone(nodes)
+	for _, r := range spec.Retire {
+		if r.Node != "" && findNode(nodes, string(r.Node)) == nil {
+			nodes = append(nodes, driver.Node{Name: string(r.Node)})
 		}
 	}
+	return nodes
 }
 
-// addMonitor adds one monitor if there should be more: three where three nodes can have one, and one
-// otherwise, since two are less available than one.
-func (st *state) addMonitor(nodes []driver.Node) bool {
-	var have []string
-	for _, m := range st.Monitors {
-		have = append(have, m.Node)
+// vacatedNodes keeps the entries of nodes that have no OSD left.
+func (s *system) vacatedNodes(retire []v1alpha1.Retirement) ([]v1alpha1.Retirement, error) {
+	all, err := s.records()
+	if err != nil {
+		return nil, err
 	}
-	free := candidates(nodes, typeMon, have)
-	want := 1
-	if len(have)+len(free) >= 3 {
-		want = 3
+	return slices.DeleteFunc(slices.Clone(retire), func(r v1alpha1.Retirement) bool {
+		_, hasBucket := all[recordPrefix+"host/"+string(r.Node)]
+		return r.Node == "" || hasBucket
+	}), nil
+}
+
+// Gone implements driver.System.
+func (s *system) Gone(_ context.Context, c *driver.Cluster, w driver.Workload) (bool, error) {
+	st, err := s.aim(c)
+	if err != nil {
+		return false, err
 	}
-	if len(have) >= want || len(free) == 0 {
-		return false
+	switch w.Type {
+	case typeMon:
+		monmap, err := s.monMap()
+		return err == nil && st.monitor(w.ID) == nil && !monmap.has(w.ID), err
+	case typeMgr:
+		for i := range st.Managers {
+			if letters(i) == w.ID {
+				return false, nil
+			}
+		}
+		return true, s.revokeKey("mgr." + w.ID)
+	case typeOSD:
+		osdmap, err := s.osdMap()
+		return err == nil && !slices.ContainsFunc(osdmap.OSDs, func(o osdInfo) bool { return strconv.Itoa(o.ID) == w.ID && !o.destroyed() }), err
 	}
-	name := letters(st.Named)
-	for ; slices.ContainsFunc(st.Monitors, func(m monitor) bool { return m.Name == name }); name = letters(st.Named) {
-		st.Named++
-	}
-	st.Named++
-	st.Monitors = append(st.Monitors, monitor{Name: name, Node: free[0].Name, Address: net.JoinHostPort(free[0].Address, strconv.Itoa(st.Port))})
-	return true
+	return false, nil
 }
 
 // placeManagers gives each manager a node of its own. A manager keeps nothing, so it can move when its
 // node is no longer selected.
-func (st *state) placeManagers(nodes []driver.Node) {
+func (st *state) placeManagers(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) {
 	for i := range managerCount {
 		if i < len(st.Managers) {
 			if node := findNode(nodes, st.Managers[i]); node != nil && fits(*node, typeMgr) {
@@ -107,6 +125,9 @@ func (st *state) placeManagers(nodes []driver.Node) {
 		default:
 			st.Managers = append(st.Managers, free[0].Name)
 		}
+	}
+	if staying := slices.DeleteFunc(slices.Clone(st.Managers), spec.RetiresNode); len(staying) > 0 {
+		st.Managers = staying
 	}
 }
 

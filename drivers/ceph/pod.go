@@ -1,10 +1,16 @@
 package ceph
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/launch"
@@ -12,44 +18,81 @@ import (
 
 const helper = driver.HelperDir + "/keelson-helper"
 
+// newPod runs one of the helper's commands in an image.
+func newPod(name, image, command string) corev1.PodSpec {
+	return corev1.PodSpec{
+		// Containers' usual SELinux type may neither run the helper nor use folders of the node.
+		SecurityContext: &corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Type: "spc_t"}},
+		Containers: []corev1.Container{{
+			Name: name, Image: image, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{helper, "ceph", command},
+			// The helper starts as root to hand folders to the ceph user, who then runs the daemon.
+			SecurityContext: &corev1.SecurityContext{
+				RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false),
+				Capabilities: &corev1.Capabilities{
+					Drop: []corev1.Capability{"ALL"},
+					Add:  []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"},
+				},
+			},
+		}},
+	}
+}
+
 // newDaemon describes what all daemons share. The pod only calls the helper; everything else is in the
-// files, so that it can change without a restart.
-func newDaemon(c *driver.Cluster, st *state, plan launch.Plan, keyring []byte) driver.Daemon {
-	resources := resourcesOf(c, plan.Type)
-	plan.Format, plan.Cluster, plan.FSID = launch.Format, c.Name, c.Identity.ID
+// files, so that it can change without a restart. A change in restartFor does restart it.
+func newDaemon(c *driver.Cluster, st *state, plan launch.Plan, keyring []byte, restartFor ...string) driver.Daemon {
+	resources, network := resourcesOf(c, plan.Type), networkOf(&c.Spec, plan.Type)
+	plan.Format, plan.Cluster, plan.FSID, plan.Network = launch.Format, c.Name, c.Identity.ID, network
 	plan.Args = append(defaultsOf(plan.Type, resources), plan.Args...)
 	// A Plan is plain data, which always encodes.
 	encoded, _ := json.Marshal(plan)
-	return driver.Daemon{
-		Type: plan.Type, ID: plan.ID,
-		Files: map[string][]byte{launch.PlanFile: encoded, launch.ConfFile: cephx.Conf(c.Identity.ID, st.addresses()), launch.KeyringFile: keyring},
-		Pod: corev1.PodSpec{
-			HostNetwork: true,
-			// Containers' usual SELinux type may neither run the helper nor use folders of the node.
-			SecurityContext: &corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Type: "spc_t"}},
-			Containers: []corev1.Container{{
-				Name: plan.Type, Image: st.Image, ImagePullPolicy: corev1.PullIfNotPresent,
-				Command:   []string{helper, "ceph", "start"},
-				Resources: resources,
-				Env: []corev1.EnvVar{{
-					Name:      launch.EnvAddress,
-					ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}},
-				}},
-				// The helper starts as root to hand folders to the ceph user, who then runs the daemon.
-				SecurityContext: &corev1.SecurityContext{
-					RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false),
-					Capabilities: &corev1.Capabilities{
-						Drop: []corev1.Capability{"ALL"},
-						Add:  []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"},
-					},
-				},
-				LivenessProbe: &corev1.Probe{
-					ProbeHandler:        corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{helper, "ceph", "alive"}}},
-					InitialDelaySeconds: 30, PeriodSeconds: 30, TimeoutSeconds: 25, FailureThreshold: 6,
-				},
-			}},
-		},
+
+	pod := newPod(plan.Type, st.imageFor(plan.Type), "start")
+	pod.HostNetwork = c.Spec.Network.Mode != v1alpha1.PodNetwork
+	main := &pod.Containers[0]
+	main.Resources = resources
+	main.Env = []corev1.EnvVar{{Name: launch.EnvAddresses, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIPs"}}}}
+	main.LivenessProbe = &corev1.Probe{
+		ProbeHandler:        corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{helper, "ceph", "alive"}}},
+		InitialDelaySeconds: 30, PeriodSeconds: 30, TimeoutSeconds: 25, FailureThreshold: 6,
 	}
+	return driver.Daemon{
+		Type: plan.Type, ID: plan.ID, Pod: pod,
+		Files:    map[string][]byte{launch.PlanFile: encoded, launch.ConfFile: cephx.Conf(c.Identity.ID, st.addresses()), launch.KeyringFile: keyring},
+		Revision: revisionOf(slices.Concat(restartFor, st.startOnly(plan.Type, plan.ID), []string{network.Public, network.Cluster, strconv.FormatBool(network.Encrypt)})...),
+	}
+}
+
+// revisionOf changes with any of its parts, and gives none away. Changing how it or they are made would
+// restart every daemon when Keelson is upgraded.
+func revisionOf(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:8])
+}
+
+// networkOf gives each type of daemon only the networks that it listens on.
+func networkOf(spec *v1alpha1.StorageClusterSpec, daemonType string) launch.Network {
+	list := func(cidrs []v1alpha1.CIDR) string {
+		var texts []string
+		for _, cidr := range cidrs {
+			texts = append(texts, string(cidr))
+		}
+		return strings.Join(slices.Sorted(slices.Values(texts)), ",")
+	}
+	network := launch.Network{IPv6: spec.Network.Family == corev1.IPv6Protocol, Encrypt: spec.Ceph.EncryptInTransit}
+	if daemonType != typeMon && daemonType != typeRGW {
+		network.Public = list(spec.Network.PublicCIDRs)
+	}
+	if daemonType == typeOSD {
+		network.Cluster = list(spec.Network.ClusterCIDRs)
+	}
+	return network
+}
+
+func standing(serving bool) driver.Standing {
+	if serving {
+		return driver.Serving
+	}
+	return driver.Down
 }
 
 func mountHostPath(pod *corev1.PodSpec, name, hostPath, path string, readOnly bool) {

@@ -195,7 +195,7 @@ func (p poolPlan) corrections(pool *poolInfo, rule int) []link.Command {
 func (s *system) erasePools(plans ...poolPlan) (err error) {
 	s.poolDeletions.Lock()
 	defer s.poolDeletions.Unlock()
-	allow := link.Command{Prefix: "config set", Who: typeMon, Name: "mon_allow_pool_delete", Value: "true"}
+	allow := link.Command{Prefix: "config set", Who: typeMon, Name: "mon_allow_pool_delete", Value: new("true")}
 	forbid := link.Command{Prefix: "config rm", Who: typeMon, Name: allow.Name}
 	for _, plan := range plans {
 		if _, err := s.ownPool(plan); errors.Is(err, driver.ErrNotFound) {

@@ -55,12 +55,8 @@ func describeProtection(plan poolPlan, pool *poolInfo, crush *crushMap) string {
 	} else if pool.Size == 1 {
 		return "1 copy"
 	}
-	if rule := find(crush.Rules, func(r *crushRule) bool { return r.ID == pool.Rule }); rule != nil {
-		for _, step := range rule.Steps {
-			if step.Type != "" {
-				return text + " by " + domainOf(step.Type)
-			}
-		}
+	if domain, _ := crush.shapeOf(pool.Rule); domain != "" {
+		return text + " by " + domainOf(domain)
 	}
 	return text
 }

@@ -14,14 +14,18 @@ const stateFormat = 1
 // state is the driver's part of a cluster's identity.
 type state struct {
 	Format int `json:"format"`
-	// Image is the one that the daemons run.
-	Image string `json:"image"`
+	// Image is the one that the daemons run, but for the types in Images, which an Upgrade has reached.
+	Image    string            `json:"image"`
+	Images   map[string]string `json:"images,omitempty"`
+	Upgrade  *upgrade          `json:"upgrade,omitempty"`
+	Settings []setting         `json:"settings,omitempty"`
 	// Formed is true once the monitors have had a quorum.
 	Formed bool `json:"formed,omitempty"`
 	// Keys has a set of each type, because the image decides which type it takes, and asking it first
-	// would cost a pod's start. KeyType is the one that the first quorum accepted.
+	// would cost a pod's start. KeyType is the one in use; Rekeyed is true if that has changed.
 	Keys    map[cephx.KeyType]keySet `json:"keys"`
 	KeyType cephx.KeyType            `json:"keyType,omitempty"`
+	Rekeyed bool                     `json:"rekeyed,omitempty"`
 	// OldKernels are the nodes whose kernels know only AES keys.
 	OldKernels []string `json:"oldKernels,omitempty"`
 
@@ -41,8 +45,9 @@ type keySet struct {
 type monitor struct {
 	Name string `json:"name"`
 	Node string `json:"node"`
-	// Address is host:port.
+	// Address is host:port. On the pod network it is empty until the monitor has its Service.
 	Address string `json:"address"`
+	Leaving bool   `json:"leaving,omitempty"`
 }
 
 func newState(image string) *state {
@@ -68,16 +73,19 @@ func decodeState(identity driver.Identity) (*state, error) {
 
 // keyTypes lists the types that the cluster's keys may have, the likeliest first.
 func (st *state) keyTypes() []cephx.KeyType {
-	if st.KeyType != "" {
-		return []cephx.KeyType{st.KeyType}
+	if st.KeyType == cephx.AES {
+		// The keys may have been renewed since this was stored.
+		return []cephx.KeyType{cephx.AES, cephx.AES256K}
 	}
 	return []cephx.KeyType{cephx.AES256K, cephx.AES}
 }
 
 func (st *state) addresses() []string {
-	addresses := make([]string, len(st.Monitors))
-	for i, m := range st.Monitors {
-		addresses[i] = m.Address
+	var addresses []string
+	for _, m := range st.Monitors {
+		if m.Address != "" {
+			addresses = append(addresses, m.Address)
+		}
 	}
 	return addresses
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -63,8 +62,9 @@ func (s *system) ObserveStore(_ context.Context, c *driver.Cluster, store *v1alp
 }
 
 const (
-	plainPort  = 8080
-	securePort = 8443
+	// On any other ports, the gateway would put its own into the URLs that it gives Swift clients.
+	plainPort  = 80
+	securePort = 443
 	// drainSeconds is how long a gateway goes on serving after its Service has been told that it will stop.
 	drainSeconds = 5
 )
@@ -90,16 +90,16 @@ func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.O
 	daemon := newDaemon(c.With(store.Spec.DaemonOptions, typeRGW), st, launch.Plan{
 		Type: typeRGW, ID: store.Name, Gateway: &launch.Gateway{DataPool: pools[0].name, MetaPool: pools[1].name},
 		Args: []string{"--rgw-frontends=" + frontend, "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry},
-	}, cephx.Keyring(key))
+	}, cephx.Keyring(key), key.Key, apis, string(certificate))
 	daemon.Files[launch.KeyFile] = []byte(adminKey(st, store).Secret)
 	if certificate != nil {
 		daemon.Files[launch.CertificateFile] = certificate
 	}
-	daemon.Revision = revisionOf(apis, string(certificate), key.Key)
 	daemon.Replicas = max(store.Spec.Instances, 1)
 
 	daemon.Pod.HostNetwork = false
 	main := &daemon.Pod.Containers[0]
+	main.SecurityContext.Capabilities.Add = append(main.SecurityContext.Capabilities.Add, "NET_BIND_SERVICE")
 	main.Ports = []corev1.ContainerPort{{Name: driver.PortPlain, ContainerPort: plainPort}}
 	if certificate != nil {
 		main.Ports = append(main.Ports, corev1.ContainerPort{Name: driver.PortSecure, ContainerPort: securePort})
@@ -110,12 +110,6 @@ func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.O
 	main.ReadinessProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 10, TimeoutSeconds: 5}
 	main.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: drainSeconds}}}
 	return daemon, nil
-}
-
-// revisionOf changes with any of its parts, and gives none away.
-func revisionOf(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return hex.EncodeToString(sum[:8])
 }
 
 // ReleaseStore implements driver.Object.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/version"
 )
 
@@ -67,8 +68,11 @@ func newRoot(kube *connection) *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newInstall(kube), newStatus(kube), newDisks(kube),
-		group("disk", "Act on disks", newWipe(kube)),
+		newInstall(kube), newUninstall(kube), newStatus(kube), newDisks(kube),
+		group("disk", "Act on disks", newWipe(kube),
+			newDiskRetire(kube, v1alpha1.RetireRemove, "Move the data off disks, and take them out of their cluster"),
+			newDiskRetire(kube, v1alpha1.RetireReplace, "Remove disks, and give their places to the next new ones on their nodes")),
+		group("node", "Act on nodes", newNodeRemove(kube)),
 		group("volume", "Act on deleted block volumes", newVolumeList(kube), newVolumeRestore(kube), newVolumePurge(kube)),
 		newCeph(kube), newVersion(),
 	)

@@ -52,6 +52,13 @@ func wipe(ctx context.Context, api client.Client, shown report.Disk) error {
 	if err := api.Patch(ctx, disk, client.MergeFrom(base)); err != nil {
 		return err
 	}
+	if shown.Reason == v1alpha1.DiskRemoved && shown.Owner != nil {
+		// The cluster's spec then tells the whole story of its disk.
+		entry := retirement{Retirement: v1alpha1.Retirement{Device: shown.Owner.DeviceID, Action: v1alpha1.RetireWipe}, cluster: shown.Owner.Cluster}
+		if err := entry.edit(ctx, api, true); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
 	asked := disk.Generation
 	for {
 		stalled := kit.Condition(disk, v1alpha1.ConditionStalled)

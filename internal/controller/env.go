@@ -35,8 +35,8 @@ type Env struct {
 
 	// founding lets one cluster at a time be founded, so that each sees the ports of the others.
 	founding sync.Mutex
-	// restarts holds a *sync.Mutex for each cluster, so that one daemon at a time is let go.
-	restarts sync.Map
+	// stops holds a *sync.Mutex for each cluster, so that one restart or drain at a time is decided.
+	stops    sync.Map
 	purges   purgeClock
 	gateways gatewayClient
 }

@@ -81,7 +81,7 @@ func (p *filesystemPass) runServers(ctx context.Context) error {
 	var absent []string
 	for _, daemon := range daemons {
 		errs = append(errs, p.applyDaemon(ctx, p.handle, workload{Daemon: daemon, owner: p.owner}))
-		if !daemon.Serving {
+		if daemon.Standing != driver.Serving {
 			absent = append(absent, daemon.Type+"."+daemon.ID)
 		}
 	}

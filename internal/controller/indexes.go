@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -15,7 +16,9 @@ import (
 // Indexes of the caches.
 const (
 	indexCluster = "cluster"
-	indexStore   = "store"
+	// indexDevice holds the ID in a disk's label.
+	indexDevice = "device"
+	indexStore  = "store"
 	// indexNode holds v1alpha1.NodeLabel of a node's name.
 	indexNode = "node"
 	// indexParent holds the owner label of the Pool or Filesystem that a PersistentVolume lies in.
@@ -34,6 +37,8 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		index(ctx, indexer, &v1alpha1.ClientKey{}, indexCluster, func(k *v1alpha1.ClientKey) string { return k.Spec.Cluster }),
 		index(ctx, indexer, &v1alpha1.ObjectStore{}, indexCluster, func(s *v1alpha1.ObjectStore) string { return s.Spec.Cluster }),
 		index(ctx, indexer, &v1alpha1.Bucket{}, indexStore, func(b *v1alpha1.Bucket) string { return b.Spec.Store }),
+		index(ctx, indexer, &v1alpha1.Disk{}, indexDevice, func(d *v1alpha1.Disk) string { return cmp.Or(d.Status.Owner, &v1alpha1.DiskOwner{}).DeviceID }),
+		index(ctx, indexer, &corev1.PersistentVolume{}, indexCluster, func(pv *corev1.PersistentVolume) string { return parentOf(pv).cluster }),
 		index(ctx, indexer, &appsv1.Deployment{}, indexNode, func(d *appsv1.Deployment) string { return d.Labels[v1alpha1.LabelNode] }),
 		index(ctx, indexer, &corev1.Pod{}, indexDaemon, func(p *corev1.Pod) string {
 			return daemonName(p.Labels[v1alpha1.LabelCluster], p.Labels[v1alpha1.LabelDaemon], p.Labels[v1alpha1.LabelDaemonID])

@@ -79,7 +79,7 @@ func (p *storePass) findCluster(ctx context.Context) (err error) {
 // followCluster takes the gateways down with their cluster.
 func (p *storePass) followCluster(ctx context.Context) error {
 	err := p.findCluster(ctx)
-	if err == nil && p.handle.Object.DeletionTimestamp != nil && p.clusterInUse(ctx, p.handle.Object) == nil {
+	if err == nil && p.isStopping(ctx, p.handle.Object) {
 		err = kit.Waiting("ClusterDeleted", "StorageCluster %s is being deleted", p.owner.cluster)
 	} else if !nothingToRelease(err) {
 		return err

@@ -78,14 +78,7 @@ func (p *parentPass) knownVolumes(ctx context.Context) ([]string, error) {
 	if err := p.Client.List(ctx, &volumes, client.MatchingFields{indexParent: p.owner.String()}); err != nil {
 		return nil, err
 	}
-	var names []string
-	for _, pv := range volumes.Items {
-		name := "volume " + pv.Name
-		if claim := pv.Spec.ClaimRef; claim != nil {
-			name += fmt.Sprintf(" (claim %s/%s)", claim.Namespace, claim.Name)
-		}
-		names = append(names, name)
-	}
+	names := nameVolumes(volumes.Items)
 	var contents snapshotv1.VolumeSnapshotContentList
 	if err := p.Reader.List(ctx, &contents); err != nil {
 		return nil, err
@@ -100,4 +93,16 @@ func (p *parentPass) knownVolumes(ctx context.Context) ([]string, error) {
 	}
 	slices.Sort(names)
 	return names, nil
+}
+
+func nameVolumes(volumes []corev1.PersistentVolume) []string {
+	var names []string
+	for _, pv := range volumes {
+		name := "volume " + pv.Name
+		if claim := pv.Spec.ClaimRef; claim != nil {
+			name += fmt.Sprintf(" (claim %s/%s)", claim.Namespace, claim.Name)
+		}
+		names = append(names, name)
+	}
+	return names
 }

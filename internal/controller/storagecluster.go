@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -35,7 +35,13 @@ type clusterPass struct {
 	handle         *systems.Handle
 	nodes          []driver.Node
 	planned        []string
-	members        []v1alpha1.StorageNode
+	// members are the StorageNodes, and removed the devices that each node holds for the cluster no longer.
+	members     []v1alpha1.StorageNode
+	removed     map[string][]v1alpha1.RemovedDevice
+	deployments []appsv1.Deployment
+	// retireRefusal is the plan's, for a node whose daemons have nowhere to go.
+	retireRefusal error
+	notices       []string
 	// joining names the nodes that are about to serve, or to serve with more devices.
 	joining []string
 	health  driver.Health
@@ -47,10 +53,13 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		New:   func() *v1alpha1.StorageCluster { return &v1alpha1.StorageCluster{} },
 		Begin: func(c *v1alpha1.StorageCluster) *clusterPass { return &clusterPass{Env: env, cluster: c} },
 		Steps: []kit.Step[*clusterPass]{
+			{Name: "count what uses it", Run: (*clusterPass).recordUse, Advisory: true},
 			{Name: "survey the nodes", Run: (*clusterPass).surveyNodes},
 			{Name: "check the spec", Run: (*clusterPass).checkSpec, Advisory: true},
 			{Name: "settle the identity", Run: (*clusterPass).settleIdentity},
 			{Name: "plan", Run: (*clusterPass).plan, Advisory: true},
+			{Name: "retire", Run: (*clusterPass).retire, Advisory: true},
+			{Name: "remove daemons", Run: (*clusterPass).removeGone, Advisory: true},
 			{Name: "make StorageNodes", Run: (*clusterPass).fanOut, Advisory: true},
 			{Name: "claim disks", Run: (*clusterPass).claimDisks, Advisory: true},
 			{Name: "follow the nodes", Run: (*clusterPass).followMembers, Advisory: true},
@@ -63,6 +72,9 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		InUse:     (*clusterPass).inUse,
 		Cleanup: []kit.Step[*clusterPass]{
 			{Name: "stop the daemons", Run: (*clusterPass).stopDaemons},
+			{Name: "erase", Run: (*clusterPass).erase},
+			{Name: "remove the StorageNodes", Run: (*clusterPass).removeMembers},
+			{Name: "stop late daemons", Run: (*clusterPass).stopDaemons},
 			{Name: "release", Run: (*clusterPass).release},
 		},
 	}
@@ -73,8 +85,13 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		Watches(&v1alpha1.Disk{}, all).
 		Watches(&v1alpha1.StorageNode{}, enqueueOwner(ownerCluster)).
 		Watches(&corev1.Secret{}, enqueueOwner(ownerCluster)).
+		Watches(&corev1.Service{}, enqueueOwner(ownerCluster)).
+		Watches(&corev1.PersistentVolume{}, all, builder.WithPredicates(comingAndGoing)).
+		Watches(&v1alpha1.Bucket{}, all, builder.WithPredicates(comingAndGoing)).
 		Complete(loop)
 }
+
+var comingAndGoing = predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }}
 
 var nodeChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	was, now := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
@@ -104,7 +121,14 @@ func (p *clusterPass) surveyNodes(ctx context.Context) (err error) {
 		}
 		p.sites = append(p.sites, s)
 	}
-	return nil
+	var members v1alpha1.StorageNodeList
+	var deployments appsv1.DeploymentList
+	err = errors.Join(p.Client.List(ctx, &members, ofCluster(p.cluster)...),
+		p.Client.List(ctx, &deployments, client.MatchingLabels{v1alpha1.LabelCluster: p.cluster.Name}, client.UnsafeDisableDeepCopy))
+	p.members, p.deployments = members.Items, deployments.Items
+	slices.SortFunc(p.members, func(a, b v1alpha1.StorageNode) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(p.deployments, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
+	return err
 }
 
 func (p *clusterPass) checkSpec(context.Context) error {
@@ -115,6 +139,7 @@ func (p *clusterPass) checkSpec(context.Context) error {
 	}
 	if p.storageInvalid == nil {
 		problems = append(problems, namedButUnusable(p.cluster, p.driver.StorageDaemon(), p.sites)...)
+		p.notices = append(p.notices, outsideSpec(p.cluster, p.sites)...)
 	}
 	return errors.Join(problems...)
 }
@@ -125,20 +150,6 @@ func (p *clusterPass) describeNodes(clusterID string) []driver.Node {
 		nodes[i] = s.forDriver(&p.cluster.Spec, p.driver.DaemonTypes(), s.devices(clusterID, nil))
 	}
 	return nodes
-}
-
-func (p *clusterPass) plan(ctx context.Context) error {
-	p.nodes = p.describeNodes(p.cluster.Status.ID)
-	if p.storageInvalid != nil {
-		// Every node looks unselected, which is no ground for a decision.
-		return nil
-	}
-	plan, leftOut := p.handle.System.Plan(ctx, p.handle.Cluster, p.nodes)
-	p.planned = plan.Nodes
-	if plan.State == nil || bytes.Equal(plan.State, p.handle.Cluster.Identity.State) {
-		return leftOut
-	}
-	return errors.Join(leftOut, p.storeState(ctx, plan.State))
 }
 
 func (p *clusterPass) configure(ctx context.Context) error {

@@ -7,8 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
+	policyv1 "k8s.io/api/policy/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -16,73 +15,17 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// dependentKinds are the kinds whose objects hold up the deletion of their cluster.
-var dependentKinds = []struct {
-	name  string
-	empty client.ObjectList
-}{
-	{"Pool", &v1alpha1.PoolList{}},
-	{"Filesystem", &v1alpha1.FilesystemList{}},
-	{"ClientKey", &v1alpha1.ClientKeyList{}},
-}
-
-func (p *clusterPass) inUse(ctx context.Context) error { return p.clusterInUse(ctx, p.cluster) }
-
-// clusterInUse does not count an ObjectStore that has no Buckets, unless it has a deletion of its own to finish.
-func (e *Env) clusterInUse(ctx context.Context, cluster *v1alpha1.StorageCluster) error {
-	if cluster.Status.ID == "" {
-		// It never started, so nothing can depend on it yet.
-		return nil
-	}
-	var dependents []string
-	for _, kind := range dependentKinds {
-		list := kind.empty.DeepCopyObject().(client.ObjectList)
-		if err := e.Client.List(ctx, list, ofCluster(cluster)...); err != nil {
-			return err
-		}
-		if err := meta.EachListItem(list, func(item runtime.Object) error {
-			dependents = append(dependents, kind.name+" "+item.(client.Object).GetName())
-			return nil
-		}); err != nil {
-			return err
-		}
-	}
-	var stores v1alpha1.ObjectStoreList
-	if err := e.Client.List(ctx, &stores, ofCluster(cluster)...); err != nil {
-		return err
-	}
-	for _, store := range stores.Items {
-		buckets, err := e.bucketsOf(ctx, store.Name)
-		if err != nil {
-			return err
-		}
-		if dependents = append(dependents, buckets...); store.DeletionTimestamp != nil {
-			dependents = append(dependents, "ObjectStore "+store.Name)
-		}
-	}
-	if len(dependents) > 0 {
-		slices.Sort(dependents)
-		return kit.Stalled("DeletionBlocked", "The cluster keeps running until these are deleted: %s", kit.Names(dependents))
-	}
-	return nil
-}
-
-// stopDaemons removes the StorageNodes first and waits for them to go, so that none of their passes
-// can bring a daemon back. Disks and each node's state stay as they are.
+// stopDaemons leaves disks and each node's state as they are.
 func (p *clusterPass) stopDaemons(ctx context.Context) error {
-	var members v1alpha1.StorageNodeList
-	if err := deleteListed(ctx, p.Env, &members, nil, ofCluster(p.cluster)...); err != nil {
-		return err
-	}
-	if len(members.Items) > 0 {
-		return kit.Waiting("Deleting", "Removing %d StorageNodes", len(members.Items))
-	}
 	ours := client.MatchingLabels{v1alpha1.LabelCluster: p.cluster.Name}
-	if err := deleteListed(ctx, p.Env, &appsv1.DeploymentList{}, nil, ours); err != nil {
-		return err
-	}
 	var pods corev1.PodList
-	if err := p.Client.List(ctx, &pods, ours); err != nil {
+	if err := errors.Join(
+		deleteListed(ctx, p.Env, &appsv1.DeploymentList{}, nil, ours),
+		deleteListed(ctx, p.Env, &policyv1.PodDisruptionBudgetList{}, nil, ours),
+		deleteListed(ctx, p.Env, &corev1.ServiceList{}, nil, ours),
+		p.inspect(ctx, nil),
+		p.Client.List(ctx, &pods, ours),
+	); err != nil {
 		return err
 	}
 	var stopping []string
@@ -100,7 +43,54 @@ func (p *clusterPass) stopDaemons(ctx context.Context) error {
 	return nil
 }
 
-// release drops the claims on disks and the daemons' Secrets. The identity is kept, like the data.
+func (p *clusterPass) erases() bool {
+	return p.cluster.Spec.DeletionPolicy == v1alpha1.Delete && p.cluster.Status.ID != "" &&
+		p.cluster.Annotations[v1alpha1.AnnotationConfirmErase] == p.cluster.Status.ID
+}
+
+// erase wipes whatever carries the cluster's ID, until every node says that it holds nothing of it.
+func (p *clusterPass) erase(ctx context.Context) error {
+	if !p.erases() {
+		return nil
+	}
+	if err := p.surveyNodes(ctx); err != nil {
+		return err
+	}
+	id := p.cluster.Status.ID
+	var errs []error
+	var holding []string
+	for _, s := range p.sites {
+		if slices.Contains(p.cluster.Spec.IgnoreNodes, v1alpha1.NodeName(s.node.Name)) && !nodeIsUp(s.node) {
+			continue
+		}
+		if s.report != nil && s.report.Error == "" && s.report.Identity != id && !slices.Contains(s.report.DeviceOwners, id) {
+			continue
+		}
+		holding = append(holding, s.node.Name)
+		want := p.newMember(s.node.Name)
+		want.Spec.EraseState = true
+		for _, device := range s.devices(id, nil) {
+			want.Spec.Removed = append(want.Spec.Removed, asRemoved(device, true))
+		}
+		errs = append(errs, ensure(ctx, p.Env, want, func(live *v1alpha1.StorageNode) { live.Spec = want.Spec }),
+			p.wipeDisks(ctx, s, func(*v1alpha1.DiskOwner) bool { return true }))
+	}
+	if len(holding) > 0 {
+		errs = append(errs, kit.Waiting("Erasing", "Erasing the cluster's disks and state on %s. List a node that is gone in spec.ignoreNodes", kit.Names(holding)))
+	}
+	return errors.Join(errs...)
+}
+
+// removeMembers waits for the StorageNodes to go, after which none of their passes can bring a daemon back.
+func (p *clusterPass) removeMembers(ctx context.Context) error {
+	var members v1alpha1.StorageNodeList
+	if err := deleteListed(ctx, p.Env, &members, nil, ofCluster(p.cluster)...); err != nil || len(members.Items) == 0 {
+		return err
+	}
+	return kit.Waiting("Deleting", "Removing %d StorageNodes", len(members.Items))
+}
+
+// release drops the claims on disks and the daemons' Secrets. The identity is kept if the data is.
 func (p *clusterPass) release(ctx context.Context) error {
 	var disks v1alpha1.DiskList
 	errs := []error{p.Client.List(ctx, &disks, client.UnsafeDisableDeepCopy)}
@@ -109,8 +99,10 @@ func (p *clusterPass) release(ctx context.Context) error {
 		errs = append(errs, p.setClaim(ctx, disk, nextClaim(disk, v1alpha1.DiskClaim{Cluster: p.cluster.Name}, false)))
 	}
 	identity := systems.IdentitySecret(p.cluster.Name).Name
-	errs = append(errs, deleteListed(ctx, p.Env, &corev1.SecretList{},
-		func(secret client.Object) bool { return secret.GetName() == identity }, madeFor(clusterOwner(p.cluster.Name))))
+	errs = append(errs,
+		deleteListed(ctx, p.Env, &corev1.SecretList{}, nil, client.MatchingLabels{v1alpha1.LabelCluster: p.cluster.Name}, client.HasLabels{v1alpha1.LabelDaemon}),
+		deleteListed(ctx, p.Env, &corev1.SecretList{},
+			func(secret client.Object) bool { return secret.GetName() == identity && !p.erases() }, madeFor(clusterOwner(p.cluster.Name))))
 	p.Systems.Close(p.cluster.Name)
 	return errors.Join(errs...)
 }

@@ -58,8 +58,11 @@ func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, si
 	fits := placementOf(&cluster.Spec, storageDaemon)
 	for _, s := range sites {
 		exists[v1alpha1.NodeName(s.node.Name)] = true
-		if s.entry == nil {
+		if s.entry == nil || cluster.Spec.RetiresNode(s.node.Name) {
 			continue
+		}
+		if s.report != nil && cluster.Spec.Network.Mode != v1alpha1.PodNetwork && s.address(cluster.Spec.Network) == "" {
+			nodes = append(nodes, fmt.Sprintf("node %s has no address that spec.network allows", s.node.Name))
 		}
 		if _, err := fits.fit(s.node); err != nil {
 			if len(s.entry.Nodes) > 0 {
@@ -75,7 +78,7 @@ func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, si
 	}
 	for _, entry := range cluster.Spec.Storage {
 		for _, name := range entry.Nodes {
-			if !exists[name] {
+			if !exists[name] && !cluster.Spec.RetiresNode(string(name)) {
 				nodes = append(nodes, fmt.Sprintf("node %s does not exist: add it, or correct spec.storage", name))
 			}
 		}
@@ -152,4 +155,24 @@ func whyNoStorage(sites []site) error {
 		why = "spec.storage gives no disk and no usable directory"
 	}
 	return kit.Stalled("NoStorage", "The cluster has nowhere to keep data: %s. `keelson disks` lists every disk and its state", why)
+}
+
+// outsideSpec tells of devices that serve on although the spec no longer selects them.
+func outsideSpec(cluster *v1alpha1.StorageCluster, sites []site) []string {
+	var outside []string
+	for _, s := range sites {
+		for _, device := range s.devices(cluster.Status.ID, nil) {
+			selected := s.entry != nil && slices.ContainsFunc(s.entry.Directories, func(d v1alpha1.Directory) bool { return d.Path == device.Path })
+			if disk := s.diskAt(device.Path); device.Disk != "" && disk != nil {
+				selected = disk.Status.State != v1alpha1.DiskInUse || (s.entry != nil && s.entry.disks.Matches(&disk.Status))
+			}
+			if !selected && cluster.Spec.RetireActionFor(s.node.Name, device.ID) == "" {
+				outside = append(outside, s.node.Name+":"+device.Path)
+			}
+		}
+	}
+	if len(outside) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("spec.storage no longer selects %s, which keeps serving. To take it out, use `keelson disk remove` or `keelson node remove`", kit.Names(outside))}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,6 +23,22 @@ func (p *clusterPass) offersStorage(i int) bool {
 	return p.sites[i].entry != nil && fits
 }
 
+func (p *clusterPass) newMember(node string) *v1alpha1.StorageNode {
+	member := &v1alpha1.StorageNode{
+		ObjectMeta: metav1.ObjectMeta{Name: storageNodeName(p.cluster.Name, v1alpha1.NodeLabel(node)), Labels: clusterOwner(p.cluster.Name).labels()},
+		Spec:       v1alpha1.StorageNodeSpec{Cluster: p.cluster.Name, ClusterID: p.cluster.Status.ID, Node: node, Removed: p.removed[node]},
+	}
+	member.Labels[v1alpha1.LabelNode] = v1alpha1.NodeLabel(node)
+	return member
+}
+
+// hasWork reports whether a StorageNode still has a device or a daemon, also if its Node has gone.
+func (p *clusterPass) hasWork(member *v1alpha1.StorageNode) bool {
+	now := v1alpha1.StorageNodeSpec{Removed: p.removed[member.Spec.Node]}
+	return slices.ContainsFunc(member.Status.Devices, func(d v1alpha1.Device) bool { return now.FindRemoved(d.ID) == nil }) ||
+		slices.ContainsFunc(p.deployments, func(d appsv1.Deployment) bool { return nodeOf(&d) == member.Spec.Node })
+}
+
 // fanOut gives a StorageNode to each node that is selected, runs a daemon or holds a device. It
 // removes one only if it has nothing left.
 func (p *clusterPass) fanOut(ctx context.Context) error {
@@ -29,16 +46,12 @@ func (p *clusterPass) fanOut(ctx context.Context) error {
 	wanted := map[string]bool{}
 	for i, s := range p.sites {
 		name := s.node.Name
-		holds := len(p.nodes[i].Devices) > 0 || (s.report != nil && slices.Contains(s.report.DeviceOwners, p.cluster.Status.ID))
+		holds := len(p.nodes[i].Devices) > 0 || (s.report != nil && slices.Contains(s.report.DeviceOwners, p.cluster.Status.ID) && !p.cluster.Spec.RetiresNode(name))
 		if !p.offersStorage(i) && !holds && !slices.Contains(p.planned, name) {
 			continue
 		}
 		wanted[name] = true
-		want := &v1alpha1.StorageNode{
-			ObjectMeta: metav1.ObjectMeta{Name: storageNodeName(p.cluster.Name, v1alpha1.NodeLabel(name)), Labels: clusterOwner(p.cluster.Name).labels()},
-			Spec:       v1alpha1.StorageNodeSpec{Cluster: p.cluster.Name, ClusterID: p.cluster.Status.ID, Node: name},
-		}
-		want.Labels[v1alpha1.LabelNode] = v1alpha1.NodeLabel(name)
+		want := p.newMember(name)
 		if p.offersStorage(i) {
 			want.Spec.Directories = s.entry.Directories
 		}
@@ -46,22 +59,26 @@ func (p *clusterPass) fanOut(ctx context.Context) error {
 	}
 
 	var members v1alpha1.StorageNodeList
-	errs = append(errs, deleteListed(ctx, p.Env, &members, func(obj client.Object) bool {
+	p.members = nil
+	err := deleteListed(ctx, p.Env, &members, func(obj client.Object) bool {
 		member := obj.(*v1alpha1.StorageNode)
-		keep := wanted[member.Spec.Node] || p.storageInvalid != nil || len(member.Status.Devices)+len(member.Status.Daemons) > 0
+		keep := wanted[member.Spec.Node] || p.storageInvalid != nil || p.hasWork(member)
 		if keep && member.Spec.ClusterID == p.cluster.Status.ID {
+			if !wanted[member.Spec.Node] {
+				errs = append(errs, update(ctx, p.Env, member, func() { member.Spec.Removed = p.removed[member.Spec.Node] }))
+			}
 			p.members = append(p.members, *member)
 			delete(wanted, member.Spec.Node)
 			return true
 		}
 		return false
-	}, ofCluster(p.cluster)...))
+	}, ofCluster(p.cluster)...)
 	slices.SortFunc(p.members, func(a, b v1alpha1.StorageNode) int { return cmp.Compare(a.Name, b.Name) })
 	for name := range wanted {
 		p.joining = append(p.joining, name)
 	}
 	p.cluster.Status.Nodes = int32(len(p.members) + len(wanted))
-	return errors.Join(errs...)
+	return errors.Join(append(errs, err)...)
 }
 
 // followMembers passes on what the StorageNodes are waiting for.

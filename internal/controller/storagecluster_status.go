@@ -49,7 +49,8 @@ func (p *clusterPass) recordHealth() {
 	}
 	status.Capacity = capacityOf(health.Space, status.Capacity)
 
-	var faults, expected []string
+	var faults []string
+	expected := p.notices
 	for _, problem := range health.Problems {
 		if problem.Expected {
 			expected = append(expected, problem.Message)
@@ -63,7 +64,7 @@ func (p *clusterPass) recordHealth() {
 		kit.SetCondition(p.cluster, v1alpha1.ConditionDegraded, false, "Healthy", "")
 	}
 	if len(expected) > 0 {
-		kit.SetCondition(p.cluster, v1alpha1.ConditionNotice, true, "ExpectedWarning", strings.Join(slices.Compact(expected), " | "))
+		kit.SetCondition(p.cluster, v1alpha1.ConditionNotice, true, "NoActionNeeded", strings.Join(slices.Compact(expected), " | "))
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionNotice)
 	}

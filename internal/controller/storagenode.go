@@ -10,6 +10,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,11 +43,13 @@ func setupStorageNode(mgr manager.Manager, env *Env) error {
 			{Name: "survey the node", Run: (*nodePass).surveyNode},
 			{Name: "check the devices", Run: (*nodePass).checkDevices, Advisory: true},
 			{Name: "apply the daemons", Run: (*nodePass).applyDaemons, Advisory: true},
+			{Name: "guard against drains", Run: (*nodePass).guardDrain, Advisory: true},
 			{Name: "join", Run: (*nodePass).join},
 		},
 		Summary: (*nodePass).summary,
-		// The finalizer has no work of its own: it tells the cluster when the last pass has ended.
+		// The finalizer also tells the cluster when the last pass has ended.
 		Finalizer: v1alpha1.Finalizer,
+		Cleanup:   []kit.Step[*nodePass]{{Name: "remove the budget", Run: (*nodePass).removeBudget}},
 	}
 	list := &v1alpha1.StorageNodeList{}
 	onNode := func(label func(client.Object) string) func(client.Object) []client.ListOption {
@@ -57,7 +61,9 @@ func setupStorageNode(mgr manager.Manager, env *Env) error {
 	byLabel := env.enqueueListed(list, onNode(func(obj client.Object) string { return obj.GetLabels()[v1alpha1.LabelNode] }))
 	return builder.ControllerManagedBy(mgr).For(&v1alpha1.StorageNode{}).WithOptions(workers).
 		Watches(&v1alpha1.StorageCluster{}, env.enqueueListed(list, ofCluster),
-			builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+			builder.WithPredicates(predicate.Or[client.Object](clusterMoved, predicate.AnnotationChangedPredicate{}))).
+		// The first pool is what makes drains need a guard.
+		Watches(&storagev1.StorageClass{}, env.enqueueListed(list, labelCluster), builder.WithPredicates(comingAndGoing)).
 		Watches(&corev1.Secret{}, env.enqueueListed(list, labelCluster), builder.WithPredicates(isIdentity)).
 		Watches(&corev1.Node{}, byName, builder.WithPredicates(nodeChanged)).
 		Watches(&v1alpha1.NodeAgent{}, byName).
@@ -65,6 +71,7 @@ func setupStorageNode(mgr manager.Manager, env *Env) error {
 		Watches(&appsv1.Deployment{}, byLabel).
 		Watches(&corev1.Pod{}, byLabel).
 		Watches(&corev1.Secret{}, byLabel).
+		Watches(&policyv1.PodDisruptionBudget{}, byLabel).
 		Complete(loop)
 }
 
@@ -96,8 +103,25 @@ func (p *nodePass) surveyNode(ctx context.Context) (err error) {
 	}
 	known := p.member.Status.Devices
 	p.member.Status.Devices = mergeDevices(known, p.site.devices(spec.ClusterID, known))
+	if err := p.dropDeparted(ctx); err != nil {
+		return err
+	}
 	p.node = p.site.forDriver(&p.handle.Object.Spec, d.DaemonTypes(), p.member.Status.Devices)
 	return nil
+}
+
+// dropDeparted forgets the devices that have been removed, and disks that are now on another node.
+func (p *nodePass) dropDeparted(ctx context.Context) (err error) {
+	p.member.Status.Devices = slices.DeleteFunc(p.member.Status.Devices, func(d v1alpha1.Device) bool {
+		var bearers v1alpha1.DiskList
+		if d.Missing {
+			err = errors.Join(err, p.Client.List(ctx, &bearers, client.MatchingFields{indexDevice: d.ID}, client.UnsafeDisableDeepCopy))
+		}
+		return p.member.Spec.FindRemoved(d.ID) != nil || slices.ContainsFunc(bearers.Items, func(disk v1alpha1.Disk) bool {
+			return disk.Status.State == v1alpha1.DiskInUse && disk.Status.Node != p.member.Spec.Node
+		})
+	})
+	return err
 }
 
 // mergeDevices keeps a device that has vanished, marked as missing.
@@ -120,12 +144,12 @@ func (p *nodePass) checkDevices(context.Context) error {
 	}
 	for _, device := range p.member.Status.Devices {
 		if device.Missing {
-			errs = append(errs, kit.Stalled("DeviceMissing", "%s (%s) is missing or has lost its label. Attach it again and it rejoins",
-				cmp.Or(device.Disk, device.Path), device.ID))
+			errs = append(errs, kit.Stalled("DeviceMissing", "%s (%s) is missing or has lost its label. Attach it again and it rejoins, or run `keelson disk replace %s`",
+				cmp.Or(device.Disk, device.Path), device.ID, device.ID))
 		}
 	}
 	for _, dir := range p.member.Spec.Directories {
-		found := slices.ContainsFunc(p.member.Status.Devices, func(d v1alpha1.Device) bool { return d.Path == dir.Path })
+		found := slices.ContainsFunc(slices.Concat(p.member.Status.Devices, p.site.report.Directories), func(d v1alpha1.Device) bool { return d.Path == dir.Path })
 		if !found && len(p.site.report.Problems) == 0 {
 			errs = append(errs, kit.Waiting("PreparingDirectory", "The agent is reserving space in %s", dir.Path))
 		}
@@ -134,7 +158,7 @@ func (p *nodePass) checkDevices(context.Context) error {
 }
 
 func (p *nodePass) applyDaemons(ctx context.Context) error {
-	if err := checkPaused(p.handle); err != nil {
+	if err := p.checkRunning(ctx, p.handle); err != nil {
 		return err
 	}
 	daemons, err := p.handle.System.Daemons(ctx, p.handle.Cluster, p.node)
@@ -145,27 +169,32 @@ func (p *nodePass) applyDaemons(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+func (p *nodePass) deployments(ctx context.Context) ([]appsv1.Deployment, error) {
+	var list appsv1.DeploymentList
+	err := p.Client.List(ctx, &list, client.MatchingFields{indexNode: v1alpha1.NodeLabel(p.node.Name)}, madeFor(clusterOwner(p.member.Spec.Cluster)))
+	slices.SortFunc(list.Items, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
+	return list.Items, err
+}
+
 // join prefers a pod's own trouble to the driver's word that a daemon is not there: it is the cause.
 func (p *nodePass) join(ctx context.Context) error {
-	var deployments appsv1.DeploymentList
-	if err := p.Client.List(ctx, &deployments, client.MatchingFields{indexNode: v1alpha1.NodeLabel(p.node.Name)},
-		madeFor(clusterOwner(p.member.Spec.Cluster))); err != nil {
+	deployments, err := p.deployments(ctx)
+	if err != nil {
 		return err
 	}
-	slices.SortFunc(deployments.Items, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
 	status := &p.member.Status
 	status.Daemons = nil
-	for _, d := range deployments.Items {
+	for _, d := range deployments {
 		status.Daemons = append(status.Daemons, v1alpha1.DaemonStatus{
 			Type: d.Labels[v1alpha1.LabelDaemon], ID: d.Labels[v1alpha1.LabelDaemonID], Running: d.Status.ReadyReplicas > 0,
 		})
 	}
-	err := p.handle.System.Join(ctx, p.handle.Cluster, p.node)
+	err = p.handle.System.Join(ctx, p.handle.Cluster, p.node)
 	status.Joined = err == nil
 	if !nodeIsUp(p.site.node) {
 		return kit.Waiting("NodeDown", "Node %s is not ready. Its daemons start by themselves when it returns", p.node.Name)
 	}
-	if trouble := p.podTrouble(ctx, deployments.Items); trouble != nil {
+	if trouble := p.podTrouble(ctx, deployments); trouble != nil {
 		return trouble
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -92,13 +93,17 @@ func (e *Env) survey(ctx context.Context, cluster *v1alpha1.StorageCluster, entr
 	return s, nil
 }
 
+// unusedReasons are those of a labelled disk that is sound, but that no StorageNode counts as its own. One
+// that has just been removed is busy until its daemon has stopped.
+var unusedReasons = []string{disks.ReasonOtherCluster, disks.ReasonRemoved, disks.ReasonBusy}
+
 // devices returns what carries the cluster's label now. A label that is being written may lack the
 // cluster's ID, and is then recognised among the devices already known.
 func (s site) devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Device {
 	var devices []v1alpha1.Device
 	for _, disk := range s.disks {
 		label := disk.Status.Owner
-		if label == nil || (disk.Status.State != v1alpha1.DiskInUse && disk.Status.Reason != disks.ReasonOtherCluster) {
+		if label == nil || (disk.Status.State != v1alpha1.DiskInUse && !slices.Contains(unusedReasons, disk.Status.Reason)) {
 			continue
 		}
 		isKnown := slices.ContainsFunc(known, func(d v1alpha1.Device) bool { return d.ID == label.DeviceID })
@@ -120,7 +125,7 @@ func (s site) devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 // forDriver describes the site as the driver contract does.
 func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string, devices []v1alpha1.Device) driver.Node {
 	node := driver.Node{
-		Name: s.node.Name, Address: nodeAddress(s.node), Zone: s.node.Labels[corev1.LabelTopologyZone],
+		Name: s.node.Name, Address: s.address(spec.Network), Zone: s.node.Labels[corev1.LabelTopologyZone],
 		Ready: nodeIsUp(s.node) && !s.node.Spec.Unschedulable, Fit: map[string]int64{}, Devices: devices,
 	}
 	for _, label := range rackLabels {
@@ -132,19 +137,26 @@ func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string,
 	if s.agent != nil {
 		node.Kernel, node.Clients = s.agent.Status.Kernel, s.agent.Status.Clients
 	}
+	if s.report != nil {
+		node.Logins = s.report.Logins
+	}
 	for _, daemonType := range daemonTypes {
 		p := placementOf(spec, daemonType)
-		if score, err := p.fit(s.node); err == nil && (s.entry != nil || p.ownNodes) {
+		if score, err := p.fit(s.node); err == nil && (s.entry != nil || p.ownNodes) && !spec.RetiresNode(node.Name) {
 			node.Fit[daemonType] = score
 		}
 	}
 	return node
 }
 
-func nodeAddress(node *corev1.Node) string {
+// address is empty if the node has none that the network allows.
+func (s site) address(network v1alpha1.Network) string {
+	if len(network.PublicCIDRs) > 0 {
+		return cmp.Or(s.report, &v1alpha1.ClusterReport{}).Address
+	}
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
-		for _, address := range node.Status.Addresses {
-			if address.Type == kind {
+		for _, address := range s.node.Status.Addresses {
+			if address.Type == kind && strings.Contains(address.Address, ":") == (network.Family == corev1.IPv6Protocol) {
 				return address.Address
 			}
 		}

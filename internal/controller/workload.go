@@ -127,6 +127,26 @@ func (w workload) pin(pod *corev1.PodSpec, p placement) {
 	pod.Tolerations = append(p.tolerations(), tolerateOutage(nil)...)
 }
 
+// nodeOf returns the node that a daemon is pinned to, if any. Its label may be cut short.
+func nodeOf(d *appsv1.Deployment) string {
+	if affinity := d.Spec.Template.Spec.Affinity; d.Labels[v1alpha1.LabelNode] != "" && affinity != nil && affinity.NodeAffinity != nil {
+		for _, term := range cmp.Or(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{}).NodeSelectorTerms {
+			for _, field := range term.MatchFields {
+				return field.Values[0]
+			}
+		}
+	}
+	return d.Labels[v1alpha1.LabelNode]
+}
+
+func workloadOf(d *appsv1.Deployment) driver.Workload {
+	_, restarting := d.Labels[labelRestarting]
+	return driver.Workload{
+		Type: d.Labels[v1alpha1.LabelDaemon], ID: d.Labels[v1alpha1.LabelDaemonID], Node: nodeOf(d), Image: d.Spec.Template.Spec.Containers[0].Image,
+		Restarting: restarting || (d.Spec.Strategy.RollingUpdate != nil && !rolledOut(d)),
+	}
+}
+
 func (w workload) mount(pod *corev1.PodSpec, spec *v1alpha1.StorageClusterSpec, helperDir string) {
 	add := func(name, path string, readOnly bool, source corev1.VolumeSource) {
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: source})
@@ -137,7 +157,9 @@ func (w workload) mount(pod *corev1.PodSpec, spec *v1alpha1.StorageClusterSpec, 
 		return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: &kind}}
 	}
 	add("keelson-bin", driver.HelperDir, true, hostPath(helperDir, corev1.HostPathDirectory))
-	add("keelson-files", driver.FilesDir, true, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: w.name(), DefaultMode: new(int32(0o400))}})
+	if w.Files != nil {
+		add("keelson-files", driver.FilesDir, true, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: w.name(), DefaultMode: new(int32(0o400))}})
+	}
 	if w.State {
 		add("keelson-state", driver.StateDir, false, hostPath(spec.DataDir+"/"+w.owner.cluster, corev1.HostPathDirectoryOrCreate))
 	}

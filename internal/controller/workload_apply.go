@@ -3,24 +3,23 @@ package controller
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
 )
 
 // labelRestarting is on a Deployment from the edit that restarts its daemon until the daemon serves
-// again. While one has it, no other of the cluster is edited, so a bad edit costs one daemon at most.
+// again. Meanwhile only what the driver lets stop beside it is edited, so a bad edit costs no data.
 const labelRestarting = "keelson.dev/restarting"
 
 // place makes sure that a daemon has its files and a Deployment.
 func (e *Env) place(ctx context.Context, h *systems.Handle, w workload) (want, live *appsv1.Deployment, err error) {
-	if err := checkPaused(h); err != nil {
+	if err := e.checkRunning(ctx, h); err != nil {
 		return nil, nil, err
 	}
 	if err := ensureSecret(ctx, e, w.meta(), w.Files); err != nil {
@@ -56,7 +55,7 @@ func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) er
 	}
 	_, restarting := live.Labels[labelRestarting]
 	if sameSettings(want, live) {
-		back := w.Serving && rolledOut(live)
+		back := w.Standing == driver.Serving && rolledOut(live)
 		err := update(ctx, e, live, func() {
 			live.Spec.Replicas = want.Spec.Replicas
 			if back {
@@ -70,13 +69,13 @@ func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) er
 	}
 
 	// A daemon that is down cannot be disturbed, and the edit may be what it needs.
-	if !restarting && (w.Serving || live.Status.AvailableReplicas > 0) {
-		lock, _ := e.restarts.LoadOrStore(h.Object.Name, &sync.Mutex{})
-		if !lock.(*sync.Mutex).TryLock() {
+	if !restarting && (w.Standing == driver.Serving || (w.Standing == driver.Unknown && live.Status.AvailableReplicas > 0)) {
+		lock := e.stopLock(h.Object.Name)
+		if !lock.TryLock() {
 			return kit.Waiting("Restarting", "%s.%s is waiting its turn to restart", w.Type, w.ID)
 		}
-		defer lock.(*sync.Mutex).Unlock()
-		if err := e.mayRestart(ctx, h, w); err != nil {
+		defer lock.Unlock()
+		if err := e.mayRestart(ctx, h, live); err != nil {
 			return fmt.Errorf("%s.%s is waiting to restart: %w", w.Type, w.ID, err)
 		}
 		restarting = true
@@ -89,29 +88,18 @@ func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) er
 	})
 }
 
-func (e *Env) mayRestart(ctx context.Context, h *systems.Handle, w workload) error {
-	// The cache answers most often; only the API server can say for certain that the way is clear.
-	for _, reader := range []client.Reader{e.Client, e.Reader} {
-		var others appsv1.DeploymentList
-		if err := reader.List(ctx, &others, client.InNamespace(v1alpha1.Namespace),
-			client.MatchingLabels{v1alpha1.LabelCluster: h.Object.Name, labelRestarting: "true"}); err != nil {
-			return err
-		}
-		if len(others.Items) > 0 {
-			return kit.Waiting("Restarting", "%s has to serve again first", others.Items[0].Name)
-		}
-	}
-	return h.System.MayRestart(ctx, h.Cluster, w.Daemon)
-}
-
 func rolledOut(d *appsv1.Deployment) bool {
 	s := d.Status
 	return s.ObservedGeneration == d.Generation && s.Replicas == *d.Spec.Replicas && s.UpdatedReplicas == s.Replicas && s.AvailableReplicas == s.Replicas
 }
 
-func checkPaused(h *systems.Handle) error {
+// checkRunning refuses to touch the daemons of a cluster that is paused, or whose deletion is under way.
+func (e *Env) checkRunning(ctx context.Context, h *systems.Handle) error {
 	if h.Object.Annotations[v1alpha1.AnnotationPaused] == "true" {
 		return kit.Waiting(kit.ReasonPaused, "StorageCluster %s is paused, so its daemons are left as they are", h.Object.Name)
+	}
+	if e.isStopping(ctx, h.Object) {
+		return kit.Waiting("ClusterDeleted", "StorageCluster %s is being deleted", h.Object.Name)
 	}
 	return nil
 }

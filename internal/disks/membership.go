@@ -32,6 +32,9 @@ func (m memberships) owner(label *blockdev.Label) *v1alpha1.StorageNode {
 	}
 	listed := func(d v1alpha1.Device) bool { return d.ID == label.DeviceID }
 	for i, node := range m {
+		if node.Spec.FindRemoved(label.DeviceID) != nil {
+			continue
+		}
 		if label.ClusterID != "" && label.ClusterID == node.Spec.ClusterID ||
 			label.ClusterID == "" && slices.ContainsFunc(node.Status.Devices, listed) {
 			return &m[i]
@@ -45,4 +48,9 @@ func (m memberships) admits(claim *v1alpha1.DiskClaim) bool {
 	return claim.ClusterID != "" && slices.ContainsFunc(m, func(n v1alpha1.StorageNode) bool {
 		return n.Spec.ClusterID == claim.ClusterID && n.Spec.Cluster == claim.Cluster && n.DeletionTimestamp == nil
 	})
+}
+
+// removed reports whether a cluster has given up the device with this label.
+func (m memberships) removed(label *blockdev.Label) bool {
+	return label != nil && slices.ContainsFunc(m, func(n v1alpha1.StorageNode) bool { return n.Spec.FindRemoved(label.DeviceID) != nil })
 }

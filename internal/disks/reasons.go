@@ -1,6 +1,9 @@
 package disks
 
-import "keelson.dev/keelson/driver/blockdev"
+import (
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver/blockdev"
+)
 
 // Values of a Disk's status.reason.
 const (
@@ -21,6 +24,7 @@ const (
 	ReasonSwap           = string(blockdev.UseSwap)
 	ReasonCache          = string(blockdev.UseCache)
 	ReasonOtherCluster   = "OtherCluster"
+	ReasonRemoved        = v1alpha1.DiskRemoved
 	ReasonUnknownData    = "UnknownData"
 	ReasonMounted        = "Mounted"
 	ReasonHeld           = "Held"

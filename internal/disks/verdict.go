@@ -94,6 +94,9 @@ func (s scene) judge(d device) (verdict, bool) {
 	}
 
 	held := contents(d, f)
+	if s.clusters.removed(f.label) {
+		held = because(ReasonRemoved, "It has been removed from the cluster %s, and still holds %s", f.label.Cluster, f.label.Description)
+	}
 	if c := cmp.Or(s.obstacle(d), s.enclosure(d)); c != nil {
 		v.cause = *c
 		if held != nil {

@@ -22,6 +22,11 @@ func directoriesOf(cluster *v1alpha1.StorageCluster, member *v1alpha1.StorageNod
 		}
 	}
 	if member != nil {
+		for _, device := range member.Spec.Removed {
+			if device.Directory != "" {
+				paths = append(paths, device.Directory)
+			}
+		}
 		for _, device := range member.Status.Devices {
 			if device.Disk == "" {
 				paths = append(paths, device.Path)
@@ -51,6 +56,13 @@ func (p *pass) reportDirectories(d driver.NodeDriver, cluster *v1alpha1.StorageC
 			claim = &blockdev.Label{Cluster: cluster.Name, ClusterID: member.Spec.ClusterID, DeviceID: uuid.NewString()}
 		}
 		label, size, err := p.useDirectory(d, cluster.Name, path, asked, claim)
+		if label != nil && member != nil {
+			if removed := member.Spec.FindRemoved(label.DeviceID); removed != nil && removed.Erase {
+				if err = p.eraseDirectory(d, cluster.Name, path); err == nil {
+					label = nil
+				}
+			}
+		}
 		problem := func(format string, args ...any) {
 			report.Problems = append(report.Problems, "Directory "+path+" "+fmt.Sprintf(format, args...))
 		}
@@ -88,6 +100,14 @@ func (p *pass) useDirectory(d driver.NodeDriver, cluster, path string, asked *v1
 		return nil, 0, err
 	}
 	return d.FindDirectory(dir, cluster)
+}
+
+func (p *pass) eraseDirectory(d driver.NodeDriver, cluster, path string) error {
+	dir, err := p.resolve(path)
+	if err != nil {
+		return err
+	}
+	return d.EraseDirectory(dir, cluster)
 }
 
 func wholeBlocks(size resource.Quantity) int64 { return size.Value() &^ (1<<20 - 1) }

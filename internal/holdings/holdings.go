@@ -42,6 +42,8 @@ type Reporter struct {
 	Clients []v1alpha1.VolumeClient
 	// Labels returns the labels on the node's disks, and false until all have been read.
 	Labels func() ([]blockdev.Label, bool)
+	// Logins lists the users as which a cluster's volumes are mounted.
+	Logins func(cluster string) ([]string, error)
 	// Release ends the client of an attachment, if there is one.
 	Release func(ctx context.Context, attachment string) error
 }

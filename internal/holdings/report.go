@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,9 +65,18 @@ func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.Stora
 		identity, err = driver.DecodeIdentity(data)
 		report.Identity = identity.ID
 	}
+	if member != nil && member.Spec.EraseState && report.Identity == member.Spec.ClusterID && report.Identity != "" {
+		if err = p.eraseState(cluster); err == nil {
+			report.Identity = ""
+		}
+	}
 	if err != nil {
 		report.Error = fmt.Sprintf("%s: %s", identityPath(cluster), p.unrooted(err))
 	}
+	if report.Logins, err = p.Logins(cluster.Name); err != nil {
+		report.Error = err.Error()
+	}
+	report.Address = addressIn(cluster.Spec.Network)
 	for _, label := range labels {
 		if label.Cluster == cluster.Name && label.ClusterID != "" {
 			report.DeviceOwners = append(report.DeviceOwners, label.ClusterID)
@@ -79,6 +90,45 @@ func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.Stora
 	slices.Sort(report.DeviceOwners)
 	report.DeviceOwners = slices.Compact(report.DeviceOwners)
 	return report
+}
+
+// eraseState removes the identity last, so that the work is asked for again if it is cut short.
+func (r *Reporter) eraseState(cluster *v1alpha1.StorageCluster) error {
+	dir, err := r.resolve(filepath.Dir(identityPath(cluster)))
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if err == nil && entry.Name() != driver.IdentityFile {
+			err = os.RemoveAll(filepath.Join(dir, entry.Name()))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+// addressIn returns the node's lowest address in the public networks, or nothing.
+func addressIn(network v1alpha1.Network) string {
+	if len(network.PublicCIDRs) == 0 {
+		return ""
+	}
+	// Without a list there is no address to report, which the cluster then says.
+	all, _ := net.InterfaceAddrs()
+	var found []netip.Addr
+	for _, have := range all {
+		prefix, err := netip.ParsePrefix(have.String())
+		if address := prefix.Addr(); err == nil && address.Is6() == (network.Family == corev1.IPv6Protocol) &&
+			slices.ContainsFunc(network.PublicCIDRs, func(c v1alpha1.CIDR) bool { return c.Holds(address) }) {
+			found = append(found, address)
+		}
+	}
+	if len(found) == 0 {
+		return ""
+	}
+	return slices.MinFunc(found, netip.Addr.Compare).String()
 }
 
 // resolve follows the node's symbolic links within the node's own root.

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -30,6 +31,10 @@ func Prepare(ctx context.Context, config *rest.Config) error {
 	snapshots, err := snapshotcrds.All()
 	if err != nil {
 		return err
+	}
+	for _, definition := range snapshots {
+		// Only those that are made here get the label, by which Remove knows them.
+		metav1.SetMetaDataLabel(&definition.ObjectMeta, v1alpha1.LabelManagedBy, v1alpha1.ManagedBy)
 	}
 	if err := kit.EnsureCRDs(ctx, config, snapshots); err != nil {
 		return err

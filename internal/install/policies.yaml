@@ -61,3 +61,57 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: keelson-agent}
 spec: {policyName: keelson-agent, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-cluster-in-use}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [keelson.dev], apiVersions: ["*"], resources: [storageclusters], operations: [DELETE]}
+  variables:
+    - name: use
+      expression: oldObject.?status.?conditions.orValue([]).filter(c, c.type == 'InUse' && c.status == 'True')
+  validations:
+    - expression: >-
+        size(variables.use) == 0 || (oldObject.spec.deletionPolicy == 'Retain' &&
+        oldObject.metadata.?annotations[?'keelson.dev/abandon'].orValue('-') == oldObject.status.?id.orValue(''))
+      messageExpression: >-
+        variables.use[0].message + '. Delete those first. To stop the cluster and keep its disks whatever remains, give it ' +
+        'deletionPolicy: Retain and the annotation keelson.dev/abandon=' + oldObject.status.?id.orValue('')
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-cluster-in-use}
+spec: {policyName: keelson-cluster-in-use, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-installation-in-use}
+spec:
+  # Once the CRD of the parameters has gone, there is nothing left to protect.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: keelson.dev/v1alpha1, kind: StorageCluster}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], resourceNames: [keelson-system], operations: [DELETE]}
+      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
+  matchConditions:
+    - name: keelsons-own
+      expression: request.resource.resource == 'namespaces' || oldObject.spec.group == 'keelson.dev'
+  variables:
+    - name: use
+      expression: params.?status.?conditions.orValue([]).filter(c, c.type == 'InUse' && c.status == 'True')
+  validations:
+    - expression: size(variables.use) == 0
+      messageExpression: "'StorageCluster ' + params.metadata.name + ' needs it. ' + variables.use[0].message"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-installation-in-use}
+spec:
+  policyName: keelson-installation-in-use
+  validationActions: [Deny]
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}

@@ -27,16 +27,41 @@ func DiskPath(node, letter string) string { return "/dev/disk/by-id/lab-" + node
 // DiskAdd gives a node a new, blank disk.
 func (l *Lab) DiskAdd(ctx context.Context, name, letter string) error {
 	return l.changeNode(ctx, name, func(s *state, n *node) error {
-		if len(letter) != 1 || !strings.Contains(letters, letter) {
-			return fmt.Errorf("a disk is named by one letter from a to z, not %q", letter)
-		}
-		if n.Disks[letter] != nil {
-			return fmt.Errorf("%s already has a disk %s", name, letter)
-		}
-		if err := l.createDisk(n, letter); err != nil || !n.Init.Alive() {
+		return l.insertDisk(ctx, s, n, letter, func() error { return l.createDisk(n, letter) })
+	})
+}
+
+func (l *Lab) insertDisk(ctx context.Context, s *state, n *node, letter string, provide func() error) error {
+	if len(letter) != 1 || !strings.Contains(letters, letter) {
+		return fmt.Errorf("a disk is named by one letter from a to z, not %q", letter)
+	}
+	if n.Disks[letter] != nil {
+		return fmt.Errorf("%s already has a disk %s", n.name(), letter)
+	}
+	if err := provide(); err != nil || !n.Init.Alive() {
+		return err
+	}
+	return errors.Join(l.plugDisks(s, n), syncDevices(ctx, n))
+}
+
+// DiskMove puts a pulled disk into another node, under a letter that is free there.
+func (l *Lab) DiskMove(ctx context.Context, name, letter, toName, toLetter string) error {
+	return l.changeDisk(ctx, name, letter, func(s *state, n *node, d *disk) error {
+		to, err := s.node(toName)
+		if err != nil {
 			return err
 		}
-		return errors.Join(l.plugDisks(s, n), syncDevices(ctx, n))
+		if !d.Pulled {
+			return fmt.Errorf("pull disk %s of %s first", letter, name)
+		}
+		return l.insertDisk(ctx, s, to, toLetter, func() error {
+			// The old name stays, since it is how the lab finds the dead devices that still have the file open.
+			if err := os.Link(l.nodeDir(n, "disks", letter), l.nodeDir(to, "disks", toLetter)); err != nil {
+				return err
+			}
+			d.Moved, to.Disks[toLetter] = true, &disk{}
+			return nil
+		})
 	})
 }
 
@@ -68,7 +93,7 @@ func (l *Lab) DiskPush(ctx context.Context, name, letter string) error {
 
 func (l *Lab) changeDisk(ctx context.Context, name, letter string, do func(*state, *node, *disk) error) error {
 	return l.changeNode(ctx, name, func(s *state, n *node) error {
-		if n.Disks[letter] == nil {
+		if n.Disks[letter] == nil || n.Disks[letter].Moved {
 			return fmt.Errorf("%s has no disk %q", name, letter)
 		}
 		return do(s, n, n.Disks[letter])

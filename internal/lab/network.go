@@ -26,6 +26,18 @@ func (n *node) address() string { return fmt.Sprintf("10.200.0.%d", 10+n.Index) 
 
 func (n *node) podCIDR() string { return fmt.Sprintf("10.244.%d.0/24", n.Index) }
 
+// address6 and podCIDR6 are empty in a lab without IPv6.
+func (n *node) address6() string { return n.only6("fd00:200::1%d") }
+
+func (n *node) podCIDR6() string { return n.only6("fd00:244:%d::/64") }
+
+func (n *node) only6(format string) string {
+	if !n.IPv6 {
+		return ""
+	}
+	return fmt.Sprintf(format, n.Index)
+}
+
 // hardwareAddress is fixed, so that neighbours' caches still hold after a power cut.
 func hardwareAddress(index int) net.HardwareAddr {
 	return net.HardwareAddr{2, 0, 10, 200, 0, byte(index)}
@@ -47,7 +59,7 @@ func (s *state) wireHub() error {
 		if err := os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0); err != nil {
 			return err
 		}
-		return configure(bridgeName, hubAddress, s.podRoutes(nil))
+		return configure(bridgeName, hubAddress+"/24", s.podRoutes(nil))
 	})
 }
 
@@ -70,7 +82,18 @@ func (s *state) wireNode(n *node) error {
 	// Traffic to a Service needs some route before kube-proxy's rules see it.
 	routes["0.0.0.0/0"] = hubAddress
 	return errors.Join(
-		n.Init.Enter(unix.CLONE_NEWNET, func() error { return configure("eth0", n.address(), routes) }),
+		n.Init.Enter(unix.CLONE_NEWNET, func() error {
+			if err := configure("eth0", n.address()+"/24", routes); err != nil || !n.IPv6 {
+				return err
+			}
+			clear(routes)
+			for _, other := range s.Nodes {
+				if other != n {
+					routes[other.podCIDR6()] = other.address6()
+				}
+			}
+			return configure("eth0", n.address6()+"/64", routes)
+		}),
 		s.applyCut(n))
 }
 
@@ -122,10 +145,12 @@ func (s *state) podRoutes(except *node) map[string]string {
 func configure(name, address string, routes map[string]string) error {
 	loopback, loopbackErr := netlink.LinkByName("lo")
 	link, linkErr := netlink.LinkByName(name)
-	addr, addrErr := netlink.ParseAddr(address + "/24")
+	addr, addrErr := netlink.ParseAddr(address)
 	if err := errors.Join(loopbackErr, linkErr, addrErr); err != nil {
 		return err
 	}
+	// The lab hands out the addresses, so there is no duplicate to wait for.
+	addr.Flags = unix.IFA_F_NODAD
 	if err := errors.Join(netlink.LinkSetUp(loopback), netlink.AddrAdd(link, addr), netlink.LinkSetUp(link)); err != nil {
 		return fmt.Errorf("configure %s: %w", name, err)
 	}

@@ -66,6 +66,7 @@ func (s *state) nodeCgroup(n *node) cgroup.Group { return s.cgroup().Child(n.nam
 func (l *Lab) guestConfig(s *state, n *node) guest.Config {
 	return guest.Config{
 		Name: n.name(), Address: n.address(), PodCIDR: n.podCIDR(), AllPodCIDR: podCIDR, DNS: hubAddress,
+		Address6: n.address6(), PodCIDR6: n.podCIDR6(),
 		Cgroup: s.nodeCgroup(n), Dir: l.nodeDir(n), Shared: l.home.Path("shared"),
 		Root: s.Images.NodeRoot, Store: s.Images.Store, Kubernetes: s.Programs.Kubernetes,
 	}

@@ -39,6 +39,7 @@ type node struct {
 	Index int
 	Init  process.ID
 	Cut   bool
+	IPv6  bool
 	Disks map[string]*disk
 	// Loops are the numbers of the devices that the lab has added for the node's disks.
 	Loops []int
@@ -46,6 +47,8 @@ type node struct {
 
 type disk struct {
 	Pulled bool
+	// Moved is true of a pulled disk that is now in another node.
+	Moved bool `json:",omitempty"`
 	// Device is what the node sees, while it is on and the disk is in.
 	Device loop.Device `json:",omitzero"`
 }

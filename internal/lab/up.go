@@ -22,7 +22,11 @@ import (
 )
 
 // Size is how many nodes a lab has, and how many disks each starts with.
-type Size struct{ Nodes, Disks int }
+type Size struct {
+	Nodes, Disks int
+	// IPv6 gives nodes and pods a second address. Services keep to IPv4.
+	IPv6 bool
+}
 
 // DefaultSize is the smallest lab that holds three replicas and has disks to spare.
 var DefaultSize = Size{Nodes: 3, Disks: 2}
@@ -77,7 +81,7 @@ func (l *Lab) Up(ctx context.Context, size Size) error {
 		NextLoop: firstLoop, HostLoops: loop.List(),
 	}
 	for i := range size.Nodes {
-		s.Nodes = append(s.Nodes, &node{Index: i + 1, Disks: map[string]*disk{}})
+		s.Nodes = append(s.Nodes, &node{Index: i + 1, IPv6: size.IPv6, Disks: map[string]*disk{}})
 	}
 	if err := l.start(ctx, s, size.Disks); err != nil {
 		// The folder stays, for its logs.

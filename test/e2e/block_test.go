@@ -179,7 +179,7 @@ func TestSeveralFilesystems(t *testing.T) {
 	w.Launch("plain", "node3", "plain")
 	w.Pod("coded", "node3", "coded")
 	w.Write("coded", "file", 8)
-	scenario.Equal(w, "objects in the erasure-coded pool", w.AsAdmin("rados -p coded.fs.data ls | wc -l"), "2")
+	scenario.Equal(w, "files with a second object in the erasure-coded pool", w.AsAdmin("rados -p coded.fs.data ls | grep -c 00000001$"), "1")
 	w.Running("plain")
 	w.Refused(scenario.Failure(w.TryIn("plain", "touch /data/file")), "Read-only file system")
 	copiesOutliveSource(w, "coded")

@@ -115,7 +115,6 @@ func crushPaths(w *scenario.World) map[string]string {
 
 func TestTopologyAndPlacement(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 4, Disks: 1})
-	const cluster = "StorageCluster/main"
 	for i := 1; i <= 3; i++ {
 		w.Kubectl("label", "node", fmt.Sprint("node", i), fmt.Sprint(corev1.LabelTopologyZone, "=z", i), v1alpha1.LabelRack+"=r1")
 	}

@@ -36,7 +36,6 @@ func diskIs(w *scenario.World, link string, state v1alpha1.DiskState, reason str
 
 func TestDisks(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 1, Disks: 5})
-	const cluster = "StorageCluster/main"
 	path := func(letter string) string { return lab.DiskPath("node1", letter) }
 	spoilt := []struct{ letter, script, reason string }{
 		{"a", "mkfs.ext4 -q $disk", "Filesystem"},

@@ -39,7 +39,7 @@ func kernelClients(w *scenario.World, suite, release string, needsOldKeys bool) 
 	w.Must(scenario.Holds(g.run("grep /mnt/ /proc/mounts; lsblk -o NAME,MOUNTPOINTS"), "/mnt/block ext4", "/mnt/files ceph", "rbd0"))
 	sum := g.run("head -c 4M /dev/urandom | tee /mnt/block/file >/mnt/files/file; sync /mnt/block/file /mnt/files/file; sha256sum </mnt/block/file")
 	if needsOldKeys {
-		w.Is("StorageCluster/main", v1alpha1.ConditionNotice, true, "aes", "guest", "older than 7.0")
+		w.Is("StorageCluster/main", v1alpha1.ConditionNotice, true, "AUTH_INSECURE_KEYS_ALLOWED", "guest", "older than 7.0")
 		w.Is("StorageCluster/main", v1alpha1.ConditionDegraded, false)
 	} else {
 		w.Healthy()

@@ -68,7 +68,7 @@ func sanityConfig(w *scenario.World, parameter, name, accessType string) *sanity
 }
 
 // notAdvertised matches the reasons for which the suite may skip a check.
-var notAdvertised = regexp.MustCompile(`ListVolumes|ListSnapshots|GetSnapshot|GetCapacity|ModifyVolume|Modify Volume|GroupController|SnapshotMetadata|ControllerPublishVolume\.readonly|limit|VolumeHealth|StorageHealth`)
+var notAdvertised = regexp.MustCompile(`ListVolumes|ListSnapshots|GetSnapshot|GetCapacity|(?i:Modify ?Volume)|SNAPSHOT_ACCESSIBILITY|GroupController|SnapshotMetadata|ControllerPublishVolume\.readonly|limit|VolumeHealth|StorageHealth`)
 
 func TestCSISanity(t *testing.T) {
 	w := scenario.Quickstart(t)

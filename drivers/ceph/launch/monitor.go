@@ -39,7 +39,8 @@ func (l *launcher) prepareMonitor() ([]string, error) {
 			return nil, err
 		}
 	}
-	return append(address, "--mon-data", dir), l.own(dir)
+	// The store's keyring is what a monitor falls back on, so it follows a renewal of the keys.
+	return append(address, "--mon-data", dir), errors.Join(l.own(dir), l.install(keyring, filepath.Join(dir, KeyringFile)))
 }
 
 func knowsNewKeys() bool {

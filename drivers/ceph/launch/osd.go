@@ -18,25 +18,25 @@ import (
 // blockNode lies in the container's own /dev, so giving it to the ceph user changes nothing on the node.
 const blockNode = "/dev/keelson-block"
 
-func (l *launcher) prepareOSD() ([]string, error) {
+func (l *launcher) prepareOSD() error {
 	find := l.findDisk
 	if l.OSD.Directory {
 		find = l.findFile
 	}
 	path, err := find()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := errors.Join(os.Chown(path, l.uid, l.gid), l.prepareDataDir()); err != nil {
-		return nil, err
+		return err
 	}
 	label, err := readLabel(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	format, err := l.mayFormat(label)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if format {
 		err = l.format(path)
@@ -44,17 +44,10 @@ func (l *launcher) prepareOSD() ([]string, error) {
 		_, err = run("ceph-bluestore-tool", "prime-osd-dir", "--no-mon-config", "--dev", path, "--path", l.dataDir())
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// Priming wrote files as root, and a keyring with the key that the OSD was made with.
-	if err := errors.Join(l.linkBlock(path), l.prepareDataDir(), os.Chown(l.dataDir(), 0, 0), l.own(l.dataDir())); err != nil {
-		return nil, err
-	}
-	var args []string
-	if address := l.addressArgs(); len(address) > 0 {
-		args = []string{"--cluster-addr", address[len(address)-1]}
-	}
-	return args, nil
+	return errors.Join(l.linkBlock(path), l.prepareDataDir(), os.Chown(l.dataDir(), 0, 0), l.own(l.dataDir()))
 }
 
 // mayFormat needs both the device and the monitors to say that this OSD has never held anything.

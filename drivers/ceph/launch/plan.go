@@ -36,9 +36,6 @@ const (
 	BlockFile = "block"
 )
 
-// EnvAddress is the variable that holds the pod's address.
-const EnvAddress = "POD_IP"
-
 // Format is the version of Plan. A helper must read every earlier one: it is replaced before the files are.
 const Format = 1
 
@@ -50,7 +47,8 @@ type Plan struct {
 	Type    string `json:"type"`
 	ID      string `json:"id"`
 	// Args are given to the daemon after those that every daemon gets.
-	Args []string `json:"args,omitempty"`
+	Args    []string `json:"args,omitempty"`
+	Network Network  `json:"network,omitzero"`
 
 	Monitor *Monitor `json:"monitor,omitempty"`
 	OSD     *OSD     `json:"osd,omitempty"`
@@ -74,6 +72,8 @@ type Gateway struct {
 // Monitor is the part of a Plan for a monitor.
 type Monitor struct {
 	Address string `json:"address"`
+	// BehindService is true if Address is not the pod's own.
+	BehindService bool `json:"behindService,omitempty"`
 	// Founders make up the first monitor map. Once the cluster has had a quorum there are none, and a
 	// monitor without a store can only join that quorum: two such could otherwise form an empty one.
 	Founders []Founder `json:"founders,omitempty"`

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log"
-	"net/netip"
 	"os"
 	"os/exec"
 	"os/user"
@@ -50,12 +49,16 @@ func Start() error {
 	if err := l.prepareContainer(); err != nil {
 		return err
 	}
+	network, err := l.networkArgs(os.Getenv(EnvAddresses))
+	if err != nil {
+		return err
+	}
 	var args []string
 	switch {
 	case l.Monitor != nil:
 		args, err = l.prepareMonitor()
 	case l.OSD != nil:
-		args, err = l.prepareOSD()
+		err = l.prepareOSD()
 	case l.Gateway != nil:
 		args, err = l.prepareGateway()
 	default:
@@ -67,7 +70,7 @@ func Start() error {
 	if err := os.WriteFile(startedFile, nil, 0o644); err != nil {
 		return err
 	}
-	args = slices.Concat([]string{program, "--foreground", "--admin-socket", socket}, l.commonArgs(), l.addressArgs(), args, l.Args)
+	args = slices.Concat([]string{program, "--foreground", "--admin-socket", socket}, l.commonArgs(), network, args, l.Args)
 	return syscall.Exec(program, args, os.Environ())
 }
 
@@ -96,21 +99,6 @@ func (l *launcher) commonArgs() []string {
 		"--default-log-to-file=false", "--default-log-to-stderr=true", "--default-mon-cluster-log-to-file=false",
 		"--default-ms-bind-msgr1=false",
 	}
-}
-
-func (l *launcher) addressArgs() []string {
-	address, err := netip.ParseAddr(os.Getenv(EnvAddress))
-	if err != nil {
-		return nil
-	}
-	var args []string
-	if address.Is6() {
-		args = []string{"--ms-bind-ipv6=true", "--ms-bind-ipv4=false"}
-	}
-	if l.Monitor == nil && l.Gateway == nil {
-		args = append(args, "--public-addr", netip.AddrPortFrom(address, 0).String())
-	}
-	return args
 }
 
 // dataDir is where Ceph looks by default. It lies in the container and starts empty each time.

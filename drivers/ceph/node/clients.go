@@ -71,4 +71,14 @@ func kernelLogin(a access.Access) (user, key string, err error) {
 	return a.OldUser, a.OldKey, nil
 }
 
+// Login implements driver.NodeDriver.
+func (Driver) Login(m driver.Mount) string {
+	// A mount that cannot log in has no user.
+	a, _ := access.Decode(m.Access)
+	if isKernel(m) {
+		a.User, _, _ = kernelLogin(a)
+	}
+	return a.User
+}
+
 func isKernel(m driver.Mount) bool { return m.Client == v1alpha1.KernelClient }

@@ -94,6 +94,21 @@ func (Driver) ClaimDirectory(dir string, size int64, label blockdev.Label) (err 
 	return errors.Join(syncDir(folder), syncDir(dir))
 }
 
+// EraseDirectory implements driver.NodeDriver.
+func (Driver) EraseDirectory(dir, cluster string) (err error) {
+	folder := launch.FolderIn(dir, cluster)
+	file, err := os.OpenFile(filepath.Join(folder, launch.BlockFile), os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	// BlueStore holds this lock for as long as it runs.
+	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return fmt.Errorf("its OSD is still running: %w", err)
+	}
+	return errors.Join(os.Remove(file.Name()), os.Remove(folder))
+}
+
 func reserve(file *os.File, size int64) error {
 	var stat unix.Statfs_t
 	if err := unix.Fstatfs(int(file.Fd()), &stat); err != nil {

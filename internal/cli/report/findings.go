@@ -79,7 +79,8 @@ func findings(kind string, obj kit.Object) []Finding {
 func judge(c metav1.Condition) (severity Severity, noteworthy bool) {
 	isTrue := c.Status == metav1.ConditionTrue
 	switch {
-	case c.Type == v1alpha1.ConditionReady:
+	case slices.Contains([]string{v1alpha1.ConditionReady, v1alpha1.ConditionInUse, v1alpha1.ConditionRetiring, v1alpha1.ConditionDrainable}, c.Type):
+		// The last two repeat what Stalled or Reconciling says whenever they matter.
 		return "", false
 	case c.Type == v1alpha1.ConditionStalled:
 		return Problem, isTrue

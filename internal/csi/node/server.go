@@ -44,6 +44,15 @@ func PluginDir(kubeletDir string) string {
 	return filepath.Join(kubeletDir, "plugins", v1alpha1.CSIDriver)
 }
 
+func registrationSocket(kubeletDir string) string {
+	return filepath.Join(kubeletDir, "plugins_registry", v1alpha1.CSIDriver+"-reg.sock")
+}
+
+// Leave removes the driver's files from the kubelet's folder.
+func Leave(kubeletDir string) error {
+	return errors.Join(os.RemoveAll(registrationSocket(kubeletDir)), os.RemoveAll(PluginDir(kubeletDir)))
+}
+
 // Run serves the kubelet until the context ends.
 func (s *Server) Run(ctx context.Context, kubeletDir string) error {
 	socket := filepath.Join(PluginDir(kubeletDir), "csi.sock")
@@ -57,7 +66,7 @@ func (s *Server) Run(ctx context.Context, kubeletDir string) error {
 	if err != nil {
 		return err
 	}
-	registering, err := csi.Serve(ctx, filepath.Join(kubeletDir, "plugins_registry", v1alpha1.CSIDriver+"-reg.sock"), func(server *grpc.Server) {
+	registering, err := csi.Serve(ctx, registrationSocket(kubeletDir), func(server *grpc.Server) {
 		registration.RegisterRegistrationServer(server, registrar{socket: socket})
 	})
 	if err != nil {

@@ -82,6 +82,7 @@ func (v *volume) bringUp(ctx context.Context) error {
 	if healthy {
 		return v.save()
 	}
+	v.Login = v.driver.Login(v.Mount)
 	if err := errors.Join(v.save(), v.takeDown(ctx, v.broken() != nil)); err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type volume struct {
 	Options []string `json:"options,omitempty"`
 
 	Device string `json:"device,omitempty"`
+	// Login is the user of the client that runs, which Mount.Access may have moved on from.
+	Login string `json:"login,omitempty"`
 	// Formatting is true from just before mkfs until it has succeeded.
 	Formatting bool `json:"formatting,omitempty"`
 	// Staged is true once the kubelet has been told so, and will therefore unstage it.
@@ -44,8 +46,9 @@ type volume struct {
 	// Pods holds the pod of each path that the volume is published on.
 	Pods map[string]pod `json:"pods,omitempty"`
 
-	block driver.BlockClient
-	files driver.FileClient
+	driver driver.NodeDriver
+	block  driver.BlockClient
+	files  driver.FileClient
 }
 
 type pod struct {
@@ -80,10 +83,11 @@ func (s *Server) load(dir string) (*volume, error) {
 
 func (s *Server) findClient(v *volume) error {
 	ok := false
+	v.driver = s.Drivers[v.Driver]
 	if v.Kind == v1alpha1.BlockVolume {
-		v.block, ok = s.Drivers[v.Driver].(driver.BlockClient)
+		v.block, ok = v.driver.(driver.BlockClient)
 	} else {
-		v.files, ok = s.Drivers[v.Driver].(driver.FileClient)
+		v.files, ok = v.driver.(driver.FileClient)
 	}
 	if !ok {
 		return fmt.Errorf("this node's agent has no driver %q for %s volumes", v.Driver, v.Kind)

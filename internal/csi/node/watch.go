@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"keelson.dev/keelson/internal/csi/handle"
 )
 
 const (
@@ -73,4 +76,17 @@ func (s *Server) Release(ctx context.Context, attachment string) error {
 		})
 	}
 	return nil
+}
+
+// Logins lists the users as which a cluster's volumes are mounted.
+func (s *Server) Logins(cluster string) ([]string, error) {
+	volumes, err := s.all()
+	var logins []string
+	for _, v := range volumes {
+		if h, err := handle.Parse(v.ID); err == nil && h.Cluster == cluster && v.Login != "" {
+			logins = append(logins, v.Login)
+		}
+	}
+	slices.Sort(logins)
+	return slices.Compact(logins), err
 }

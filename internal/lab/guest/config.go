@@ -50,8 +50,10 @@ type Config struct {
 	Address    string
 	PodCIDR    string
 	AllPodCIDR string
-	DNS        string
-	Cgroup     cgroup.Group
+	// Address6 and PodCIDR6 are empty in a lab without IPv6.
+	Address6, PodCIDR6 string
+	DNS                string
+	Cgroup             cgroup.Group
 
 	// Folders of the host.
 	Dir, Root, Store, Kubernetes, Shared string
@@ -123,8 +125,12 @@ func (c Config) proxy(oomScore int, bridgeFilters bool) object {
 }
 
 func (c Config) podNetwork() object {
+	ranges, routes := [][]object{{{"subnet": c.PodCIDR}}}, []object{{"dst": "0.0.0.0/0"}}
+	if c.PodCIDR6 != "" {
+		ranges, routes = append(ranges, []object{{"subnet": c.PodCIDR6}}), append(routes, object{"dst": "::/0"})
+	}
 	return object{"cniVersion": "0.4.0", "name": "lab", "plugins": []object{{
 		"type": "bridge", "bridge": "cni0", "isGateway": true, "hairpinMode": true,
-		"ipam": object{"type": "host-local", "subnet": c.PodCIDR, "dataDir": "/run/cni-ipam", "routes": []object{{"dst": "0.0.0.0/0"}}},
+		"ipam": object{"type": "host-local", "ranges": ranges, "dataDir": "/run/cni-ipam", "routes": routes},
 	}}}
 }

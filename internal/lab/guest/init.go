@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,7 +49,7 @@ func Init() error {
 	}
 	awaitAPI()
 	first.Keep("kube-proxy", "--config", configDir+"/kube-proxy.json")
-	first.Keep("kubelet", "--config", configDir+"/kubelet.json", "--kubeconfig", configDir+"/kubelet.kubeconfig", "--node-ip", c.Address)
+	first.Keep("kubelet", "--config", configDir+"/kubelet.json", "--kubeconfig", configDir+"/kubelet.kubeconfig", "--node-ip", strings.TrimSuffix(c.Address+","+c.Address6, ","))
 	if err := os.WriteFile(BootedFile, nil, 0o644); err != nil {
 		return err
 	}

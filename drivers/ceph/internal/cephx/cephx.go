@@ -2,6 +2,7 @@
 package cephx
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
@@ -65,8 +66,13 @@ func (c Caps) Pairs() []string {
 type Entry struct {
 	Entity string `json:"entity"`
 	Key    string `json:"key"`
-	Caps   Caps   `json:"caps"`
+	// Pending takes the place of Key when it is first used.
+	Pending string `json:"pending_key"`
+	Caps    Caps   `json:"caps"`
 }
+
+// Next returns the entry as its holder should have it: with the newest key, and without caps.
+func (e Entry) Next() Entry { return Entry{Entity: e.Entity, Key: cmp.Or(e.Pending, e.Key)} }
 
 // Keyring returns a keyring file.
 func Keyring(entries ...Entry) []byte {

@@ -98,13 +98,18 @@ func (c Client) send(ctx context.Context, r request) ([]byte, error) {
 	}
 	req.URL.RawQuery = query.Encode()
 	sum := sha256.Sum256(r.body)
-	req.Header.Set("X-Amz-Content-Sha256", hex.EncodeToString(sum[:]))
+	payload := hex.EncodeToString(sum[:])
+	if r.body != nil && strings.HasPrefix(r.path, AdminEntry) {
+		// The admin API refuses a body that is signed.
+		payload = "UNSIGNED-PAYLOAD"
+	}
+	req.Header.Set("X-Amz-Content-Sha256", payload)
 	if r.body != nil {
 		digest := md5.Sum(r.body)
 		req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(digest[:]))
 	}
 	if err := signer.NewSigner().SignHTTP(ctx, aws.Credentials{AccessKeyID: c.Access, SecretAccessKey: c.Secret},
-		req, hex.EncodeToString(sum[:]), "s3", c.Region, time.Now()); err != nil {
+		req, payload, "s3", c.Region, time.Now()); err != nil {
 		return nil, err
 	}
 	response, err := c.Client.Do(req)

@@ -29,7 +29,7 @@ type Command struct {
 	Key    string   `json:"key,omitempty"`
 	Var    string   `json:"var,omitempty"`
 	Val    string   `json:"val,omitempty"`
-	Value  string   `json:"value,omitempty"`
+	Value  *string  `json:"value,omitempty"`
 	Field  string   `json:"field,omitempty"`
 	Args   []string `json:"args,omitempty"`
 	IDs    []string `json:"ids,omitempty"`
@@ -37,7 +37,7 @@ type Command struct {
 	UUID   string   `json:"uuid,omitempty"`
 	Root   string   `json:"root,omitempty"`
 	Class  string   `json:"class,omitempty"`
-	Weight Float    `json:"weight,omitempty"`
+	Weight *Float   `json:"weight,omitempty"`
 
 	Entity  string   `json:"entity,omitempty"`
 	Caps    []string `json:"caps,omitempty"`
@@ -77,6 +77,11 @@ type Command struct {
 	Addr        string `json:"addr,omitempty"`
 	Expire      Float  `json:"expire,omitempty"`
 
+	Flags string `json:"flags,omitempty"`
+	// Members takes the place of Who where that is a list.
+	Members []string `json:"-"`
+	Release string   `json:"release,omitempty"`
+
 	Dump []string `json:"dumpcontents,omitempty"`
 
 	Force    bool `json:"force,omitempty"`
@@ -114,6 +119,12 @@ type sender func(request, input []byte) (out []byte, text string, err error)
 func (c Command) send(send sender) ([]byte, error) {
 	c.Format = "json"
 	request, err := json.Marshal(c)
+	if c.Members != nil {
+		request, err = json.Marshal(struct {
+			Command
+			Who []string `json:"who"`
+		}{c, c.Members})
+	}
 	if err != nil {
 		return nil, err
 	}

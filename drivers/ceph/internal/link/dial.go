@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -21,6 +22,8 @@ type Target struct {
 	// User has no "client." before it.
 	User string
 	Key  string
+	// Options take precedence over the settings that the monitors hand out.
+	Options []Option
 }
 
 // Option is one of Ceph's settings.
@@ -47,8 +50,9 @@ func Dial(ctx context.Context, target Target, options ...Option) (*rados.Conn, e
 		{"client_mount_timeout", connectSeconds}, {"mon_client_hunt_interval", "1"}, {"ms_async_op_threads", "2"},
 		{"log_to_stderr", "false"}, {"err_to_stderr", "false"}, {"log_file", ""}, {"admin_socket", ""},
 	}
-	for _, option := range append(base, options...) {
-		if err := conn.SetConfigOption(option.Name, option.Value); err != nil {
+	for _, option := range slices.Concat(target.Options, base, options) {
+		// The cluster may have options that this library lacks.
+		if err := conn.SetConfigOption(option.Name, option.Value); err != nil && !slices.Contains(target.Options, option) {
 			return nil, fmt.Errorf("setting %s: %w", option.Name, err)
 		}
 	}

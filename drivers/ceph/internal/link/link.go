@@ -29,6 +29,8 @@ type Link struct {
 	// first is closed when the first attempt to connect has ended.
 	first chan struct{}
 	why   error
+	// since is when the attempts to connect began.
+	since time.Time
 }
 
 type session struct {
@@ -87,7 +89,7 @@ func (l *Link) acquire() (*session, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.session == nil && !l.dialing && l.ctx.Err() == nil {
-		l.dialing = true
+		l.dialing, l.since = true, time.Now()
 		go l.dial()
 	}
 	if first := l.first; first != nil {
@@ -162,9 +164,24 @@ func (l *Link) retire(s *session) {
 	}()
 }
 
+// DownFor returns how long the link has been trying to connect.
+func (l *Link) DownFor() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.dialing {
+		return 0
+	}
+	return time.Since(l.since)
+}
+
 // Close ends the connection for good.
 func (l *Link) Close() {
 	l.stop()
+	l.Reset()
+}
+
+// Reset ends the connection. The next use makes another.
+func (l *Link) Reset() {
 	l.mu.Lock()
 	s := l.session
 	l.mu.Unlock()

@@ -30,7 +30,8 @@ func command(script string) *exec.Cmd {
 
 func console(script string) {
 	cmd := command(script)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	// There is no /dev/null yet.
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	must(cmd.Run())
 }
 

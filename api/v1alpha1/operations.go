@@ -1,0 +1,143 @@
+package v1alpha1
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Network says how a cluster's daemons are reached.
+// +kubebuilder:validation:XValidation:rule="self.mode != 'Pod' || !(has(self.publicCIDRs) || has(self.clusterCIDRs))",message="publicCIDRs and clusterCIDRs need the mode Host"
+type Network struct {
+	// Mode Host uses the nodes' own network. With Pod, monitors get their lasting addresses from Services.
+	// +optional
+	// +kubebuilder:default=Host
+	// +kubebuilder:validation:Enum=Host;Pod
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="network.mode cannot change"
+	Mode NetworkMode `json:"mode,omitempty"`
+	// +optional
+	// +kubebuilder:default=IPv4
+	// +kubebuilder:validation:Enum=IPv4;IPv6
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="network.family cannot change"
+	Family corev1.IPFamily `json:"family,omitempty"`
+	// PublicCIDRs hold the nodes' addresses for clients. The default is each Node's own address.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=16
+	PublicCIDRs []CIDR `json:"publicCIDRs,omitempty"`
+	// ClusterCIDRs hold the nodes' addresses for replication. The default is the public ones.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=16
+	ClusterCIDRs []CIDR `json:"clusterCIDRs,omitempty"`
+}
+
+// NetworkMode says whose network daemons use.
+type NetworkMode string
+
+// The network modes.
+const (
+	HostNetwork NetworkMode = "Host"
+	PodNetwork  NetworkMode = "Pod"
+)
+
+// CIDR is a network, such as 10.1.0.0/24.
+// +kubebuilder:validation:MaxLength=43
+// +kubebuilder:validation:XValidation:rule="isCIDR(self)",message="must be a network, such as 10.1.0.0/24"
+type CIDR string
+
+// Holds reports whether the network has an address.
+func (c CIDR) Holds(address netip.Addr) bool {
+	prefix, err := netip.ParsePrefix(string(c))
+	return err == nil && prefix.Contains(address)
+}
+
+// UpgradeOptions steer a change of image.
+type UpgradeOptions struct {
+	// Paused restarts no further daemon for an upgrade. Everything else is still looked after.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+	// AllowDowntime upgrades even if a pool is unavailable whenever one of its daemons restarts.
+	// +optional
+	AllowDowntime bool `json:"allowDowntime,omitempty"`
+}
+
+// Retirement takes a device or a node out of a cluster, after its data has moved off.
+// +kubebuilder:validation:XValidation:rule="has(self.device) != has(self.node)",message="give device or node"
+// +kubebuilder:validation:XValidation:rule="!has(self.node) || self.action == 'Remove'",message="a node can only be removed; replace or wipe its devices"
+type Retirement struct {
+	// Device is the ID in a device's label, as its StorageNode lists it.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=64
+	Device string `json:"device,omitempty"`
+	// Node loses all of its devices and daemons, and gets none while it is listed.
+	// +optional
+	Node NodeName `json:"node,omitempty"`
+	// +optional
+	// +kubebuilder:default=Remove
+	Action RetireAction `json:"action,omitempty"`
+}
+
+// RetireAction says what becomes of a device.
+// +kubebuilder:validation:Enum=Remove;Replace;Wipe
+type RetireAction string
+
+// The actions.
+const (
+	// RetireRemove leaves the device's bytes as they are, so that no cluster takes it again.
+	RetireRemove RetireAction = "Remove"
+	// RetireReplace is RetireRemove, and keeps the device's place for the next new one on its node.
+	RetireReplace RetireAction = "Replace"
+	// RetireWipe is RetireRemove, and then makes the device blank.
+	RetireWipe RetireAction = "Wipe"
+)
+
+// RetiresNode reports whether spec.retire lists a node.
+func (s *StorageClusterSpec) RetiresNode(node string) bool {
+	return slices.ContainsFunc(s.Retire, func(r Retirement) bool { return string(r.Node) == node })
+}
+
+// RetireActionFor returns what the last entry for a device asks, or nothing if it is to stay.
+func (s *StorageClusterSpec) RetireActionFor(node, device string) (action RetireAction) {
+	for _, r := range s.Retire {
+		if r.Device == device {
+			action = cmp.Or(r.Action, RetireRemove)
+		}
+	}
+	if action != RetireWipe && s.RetiresNode(node) {
+		return RetireRemove
+	}
+	return action
+}
+
+// CephOptions are the settings of the driver ceph.
+type CephOptions struct {
+	// +optional
+	Monitors CephMonitors `json:"monitors,omitzero"`
+	// Config holds Ceph's own options, by section: global, a type of daemon, or one daemon such as osd.3.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	Config map[string]CephSection `json:"config,omitempty"`
+	// EncryptInTransit encrypts all traffic between daemons and clients.
+	// +optional
+	EncryptInTransit bool `json:"encryptInTransit,omitempty"`
+}
+
+// CephMonitors shape the quorum.
+type CephMonitors struct {
+	// Count defaults to 3, or to 1 where fewer than three nodes can have a monitor.
+	// +optional
+	// +kubebuilder:validation:Enum=1;3;5;7
+	Count int32 `json:"count,omitempty"`
+}
+
+// CephSection maps the names of options to their values.
+// +kubebuilder:validation:MaxProperties=128
+type CephSection map[string]CephValue
+
+// CephValue is the value of one of Ceph's options.
+// +kubebuilder:validation:MaxLength=1024
+type CephValue string

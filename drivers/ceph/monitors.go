@@ -1,0 +1,151 @@
+package ceph
+
+import (
+	"net"
+	"slices"
+	"strconv"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+func (st *state) monitor(name string) *monitor {
+	return find(st.Monitors, func(m *monitor) bool { return m.Name == name })
+}
+
+func (st *state) takeAddresses(addresses []driver.Address) {
+	for _, a := range addresses {
+		if m := st.monitor(a.ID); m != nil && a.Type == typeMon && m.Address == "" && a.IP != "" {
+			m.Address = net.JoinHostPort(a.IP, strconv.Itoa(st.Port))
+		}
+	}
+}
+
+// learnMonitors adds the monitors that Ceph has and the state lacks, as one adopted from a node may.
+func (st *state) learnMonitors(monmap *monMap, nodes []driver.Node) {
+	for _, m := range monmap.Mons {
+		host, _, _ := net.SplitHostPort(m.address())
+		if i := slices.IndexFunc(nodes, func(n driver.Node) bool { return n.Address == host }); i >= 0 && st.monitor(m.Name) == nil {
+			st.Monitors = append(st.Monitors, monitor{Name: m.Name, Node: nodes[i].Name, Address: m.address()})
+		}
+	}
+}
+
+// planMonitors makes one change at a time. A monitor is marked as leaving in one pass and removed in the next.
+func (s *system) planMonitors(spec *v1alpha1.StorageClusterSpec, st *state, monmap *monMap, nodes []driver.Node) error {
+	st.learnMonitors(monmap, nodes)
+	if i := slices.IndexFunc(st.Monitors, func(m monitor) bool { return m.Leaving }); i >= 0 {
+		name := st.Monitors[i].Name
+		switch {
+		case !monmap.has(name):
+			st.Monitors = slices.Delete(st.Monitors, i, i+1)
+		case !monmap.canSpare(name):
+			st.Monitors[i].Leaving = false
+		default:
+			if err := s.do(link.Command{Prefix: "mon rm", Name: name}); err != nil {
+				return err
+			}
+		}
+		return kit.Waiting("ChangingMonitors", "Removing mon.%s", name)
+	}
+	return st.changeMonitors(spec, monmap, nodes)
+}
+
+// canSpare reports whether the others would keep a quorum, with as much to spare as there is now.
+func (m *monMap) canSpare(name string) bool {
+	return !m.inQuorum(name) || (len(m.Quorum) == len(m.Mons) && len(m.Mons) > 1)
+}
+
+// roster sorts a cluster's monitors and the nodes that could have one.
+type roster struct {
+	want int
+	// good counts the monitors that are where they should be.
+	good int
+	// spare is the one to let go first.
+	spare *monitor
+	free  []driver.Node
+}
+
+func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes []driver.Node) roster {
+	var r roster
+	var taken []string
+	staying, worst := 0, 0
+	for i, m := range st.Monitors {
+		node := findNode(nodes, m.Node)
+		host, _, _ := net.SplitHostPort(m.Address)
+		moved := node != nil && node.Address != "" && node.Address != host && spec.Network.Mode != v1alpha1.PodNetwork
+		if !moved {
+			taken = append(taken, m.Node)
+		}
+		badness := 0
+		switch {
+		case spec.RetiresNode(m.Node):
+			badness = 4
+		case moved || (node != nil && !fits(*node, typeMon)):
+			badness = 2
+		default:
+			r.good++
+		}
+		if !moved && !spec.RetiresNode(m.Node) {
+			staying++
+		}
+		if !monmap.inQuorum(m.Name) {
+			badness++
+		}
+		if badness >= worst {
+			worst, r.spare = badness, &st.Monitors[i]
+		}
+	}
+	r.free = candidates(nodes, typeMon, taken)
+	// Two monitors are less available than one. Nodes that merely drop out of the spec lower nothing.
+	if r.want = int(spec.Ceph.Monitors.Count); r.want == 0 {
+		if r.want = 1; staying+len(r.free) >= 3 {
+			r.want = 3
+		}
+	}
+	return r
+}
+
+// changeMonitors adds a monitor before it lets one go, unless that one is out of the quorum anyway.
+func (st *state) changeMonitors(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes []driver.Node) error {
+	r := st.roster(spec, monmap, nodes)
+	whole := len(monmap.Quorum) == len(st.Monitors) && len(monmap.Mons) == len(st.Monitors)
+	retired := spec.RetiresNode(r.spare.Node)
+	replaceable := r.good < r.want && len(r.free) > 0
+	switch {
+	case replaceable && whole && len(st.Monitors) <= r.want:
+		st.addMonitor(spec, r.free[0])
+		return kit.Waiting("ChangingMonitors", "Adding a monitor on %s", r.free[0].Name)
+	case (retired || len(st.Monitors) > r.want || (replaceable && r.good < len(st.Monitors))) && monmap.canSpare(r.spare.Name) &&
+		(!monmap.inQuorum(r.spare.Name) || len(monmap.Mons) == len(st.Monitors)):
+		r.spare.Leaving = true
+		return kit.Waiting("ChangingMonitors", "Removing mon.%s", r.spare.Name)
+	case retired && len(st.Monitors) == 1:
+		return kit.Stalled(driver.ReasonRetireRefused, "%s has the only monitor, and no other node can take it. Add a node to spec.storage", r.spare.Node)
+	case len(st.Monitors)+len(r.free) < r.want:
+		return kit.Stalled("TooFewNodes", "%d monitors need %d nodes, and %d can have one. Add nodes, or lower spec.ceph.monitors.count", r.want, r.want, len(st.Monitors)+len(r.free))
+	case len(st.Monitors) != r.want || retired:
+		return kit.Waiting("ChangingMonitors", "Waiting for every monitor to be in quorum before the next change")
+	}
+	return nil
+}
+
+func (st *state) addMonitor(spec *v1alpha1.StorageClusterSpec, node driver.Node) {
+	m := monitor{Node: node.Name}
+	for ; m.Name == "" || st.monitor(m.Name) != nil; st.Named++ {
+		m.Name = letters(st.Named)
+	}
+	if spec.Network.Mode != v1alpha1.PodNetwork {
+		m.Address = net.JoinHostPort(node.Address, strconv.Itoa(st.Port))
+	}
+	st.Monitors = append(st.Monitors, m)
+}
+
+// foundMonitors chooses all the monitors of a new cluster.
+func (st *state) foundMonitors(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) {
+	for r := st.roster(spec, &monMap{}, nodes); len(st.Monitors) < r.want && len(r.free) > 0; r = st.roster(spec, &monMap{}, nodes) {
+		st.addMonitor(spec, r.free[0])
+	}
+}

@@ -1,0 +1,122 @@
+package ceph
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+// osdFill is how full each OSD is.
+type osdFill struct {
+	OSDs []osdUse `json:"nodes"`
+}
+
+type osdUse struct {
+	ID      int   `json:"id"`
+	KiB     int64 `json:"kb"`
+	UsedKiB int64 `json:"kb_used"`
+	PGs     int   `json:"pgs"`
+}
+
+func (s *system) osdFill() (*osdFill, error) {
+	return read[osdFill](s, s.mgr, link.Command{Prefix: "osd df"})
+}
+
+func (f *osdFill) of(id int) osdUse {
+	if use := find(f.OSDs, func(u *osdUse) bool { return u.ID == id }); use != nil {
+		return *use
+	}
+	return osdUse{}
+}
+
+// checkLastCopies keeps an OSD that is down for as long as it may hold what no other has.
+func checkLastCopies(leavers []leaver, pgs *pgStates) error {
+	i := slices.IndexFunc(leavers, func(l leaver) bool { return l.Up == 0 })
+	if i < 0 {
+		return nil
+	}
+	count := func(words ...string) (n int) {
+		for _, pg := range pgs.PGs {
+			if slices.ContainsFunc(strings.Split(pg.State, "+"), func(word string) bool { return slices.Contains(words, word) }) {
+				n++
+			}
+		}
+		return n
+	}
+	// A group is stale from when its primary goes down until another has reported, which for a last copy is never.
+	unsure, lost := count("peering", "activating", "unknown"), count("down", "incomplete", "recovery_unfound", "backfill_unfound")
+	for _, pg := range pgs.PGs {
+		if strings.Contains(pg.State, "stale") {
+			if len(pg.Acting) > 1 {
+				unsure++
+			} else {
+				lost++
+			}
+		}
+	}
+	switch {
+	case lost > 0:
+		return kit.Stalled(driver.ReasonRetireRefused, "osd.%d on %s is down, and may hold the last copy of %d of %d placement groups. Bring it back, or delete the pools that were on it",
+			leavers[i].ID, leavers[i].node, lost, len(pgs.PGs))
+	case unsure > 0:
+		return kit.Waiting("Retiring", "Waiting to learn whether %d placement groups have a copy besides that on osd.%d", unsure, leavers[i].ID)
+	}
+	return nil
+}
+
+// fullPercent is where Ceph starts to warn that an OSD is nearly full.
+const fullPercent = 85
+
+// checkRoom refuses to move data that has nowhere to go.
+func checkRoom(movers []int, osdmap *osdMap, crush *crushMap, fill *osdFill) error {
+	if len(movers) == 0 {
+		return nil
+	}
+	var names []string
+	for _, id := range movers {
+		names = append(names, fmt.Sprint("osd.", id))
+	}
+	refuse := func(format string, args ...any) error {
+		return kit.Stalled(driver.ReasonRetireRefused, "The data on %s has nowhere to go: %s", kit.Names(names), fmt.Sprintf(format, args...))
+	}
+	after := crush.without(movers)
+	if after.domains("")["osd"] == 0 {
+		return refuse("no other disk would be left. Add one first")
+	}
+	for _, pool := range osdmap.Pools {
+		domain, class := crush.shapeOf(pool.Rule)
+		have := after.domains(class)[domain]
+		if pool.Name == managerPool {
+			continue
+		}
+		if have < pool.Size {
+			return refuse("the pool %s needs %s, and %d would be left. Add a disk first, or lower the pool's replicas", pool.Name, plural(pool.Size, domainOf(domain)), have)
+		}
+		for _, id := range movers {
+			if class != "" && crush.class(id) != class {
+				continue
+			}
+			// With no domain to spare, data can only move within its own.
+			within := crushRoot
+			if own := crush.ancestor(id, domain); have == pool.Size && domain != "osd" && after.weighs(own) {
+				within = own
+			}
+			var used, room int64
+			for _, use := range fill.OSDs {
+				if (class == "" || crush.class(use.ID) == class) && (within == crushRoot || crush.ancestor(use.ID, domain) == within) {
+					if used += use.UsedKiB; after.weight(use.ID) > 0 {
+						room += use.KiB
+					}
+				}
+			}
+			if used*100 > room*fullPercent {
+				return refuse("%d MiB would have to fit on the %d MiB left in %s, which is more than %d%%. Add a disk first, or delete data", used>>10, room>>10, within, fullPercent)
+			}
+		}
+	}
+	return nil
+}

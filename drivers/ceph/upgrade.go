@@ -1,0 +1,187 @@
+package ceph
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+// upgradeOrder is the one that Ceph's release notes prescribe.
+var upgradeOrder = []string{typeMon, typeMgr, typeOSD, typeMDS, typeRGW}
+
+// longestJump is how many releases ahead Ceph lets a daemon be of its peers.
+const longestJump = 2
+
+// upgrade is a change of image that has passed its checks.
+type upgrade struct {
+	Image   string `json:"image"`
+	Version string `json:"version"`
+	// Release is the version's name, such as tentacle.
+	Release string `json:"release"`
+}
+
+func (st *state) imageFor(daemonType string) string { return cmp.Or(st.Images[daemonType], st.Image) }
+
+var versionLine = regexp.MustCompile(`^ceph version (\d+\.\d+\.\d+)\S* \(\w+\) (\w+)`)
+
+// versions counts running daemons, by type and by a line such as "ceph version 20.2.4 (hash) tentacle (stable)".
+type versions map[string]map[string]int
+
+func (s *system) versions() (versions, error) {
+	all, err := read[versions](s, s.link.Mon, link.Command{Prefix: "versions"})
+	return *all, err
+}
+
+// of lists the versions that these types of daemon run, the oldest first.
+func (v versions) of(types ...string) []*version.Version {
+	var found []*version.Version
+	for _, daemonType := range types {
+		for line := range v[daemonType] {
+			if parsed, err := version.ParseGeneric(strings.TrimPrefix(line, "ceph version ")); err == nil {
+				found = append(found, parsed)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b *version.Version) int { return slices.Compare(a.Components(), b.Components()) })
+	return found
+}
+
+// running leaves out the gateways, which Ceph goes on listing for a while after they have stopped.
+func (v versions) running() []*version.Version { return v.of(typeMon, typeMgr, typeOSD, typeMDS) }
+
+func (s *system) planUpgrade(c *driver.Cluster, st *state, survey driver.Survey, plan *driver.Plan) error {
+	target := st.Image
+	if st.Upgrade != nil {
+		target = st.Upgrade.Image
+	}
+	var refusal error
+	if c.Spec.Image != target {
+		plan.Inspect = inspector(c)
+		refusal = s.beginUpgrade(c, st, survey.Inspection)
+	}
+	if st.Upgrade == nil {
+		return cmp.Or(refusal, s.renewKeys(c, st))
+	}
+	return errors.Join(refusal, s.advanceUpgrade(c, st, survey))
+}
+
+func inspector(c *driver.Cluster) *corev1.PodSpec {
+	pod := newPod("inspect", c.Spec.Image, "version")
+	return &pod
+}
+
+func refuseImage(image, format string, args ...any) error {
+	return kit.Stalled("ImageRefused", "No daemon is given the image %s: %s", image, fmt.Sprintf(format, args...))
+}
+
+func (s *system) beginUpgrade(c *driver.Cluster, st *state, inspection *driver.Inspection) error {
+	if inspection == nil {
+		return kit.Waiting("CheckingImage", "Checking the image %s before any daemon gets it", c.Spec.Image)
+	}
+	all, err := s.versions()
+	if err != nil {
+		return err
+	}
+	running := all.running()
+	if st.Upgrade != nil && len(st.Images) > 0 {
+		// A daemon may have run it and be down now.
+		running = append(running, version.MustParseGeneric(st.Upgrade.Version))
+	}
+	next, err := checkImage(c.Spec.Image, *inspection, running)
+	if err != nil {
+		return err
+	}
+	osdmap, err := s.osdMap()
+	if err != nil {
+		return err
+	}
+	if frail := osdmap.frailPools(); len(frail) > 0 && !c.Spec.Upgrade.AllowDowntime {
+		return refuseImage(c.Spec.Image, "the pool %s has no copy to spare, so it could never let an OSD stop. Raise its replicas, or set spec.upgrade.allowDowntime", kit.Names(frail))
+	}
+	st.Upgrade = next
+	return nil
+}
+
+func checkImage(image string, inspection driver.Inspection, running []*version.Version) (*upgrade, error) {
+	match := versionLine.FindStringSubmatch(inspection.Text)
+	if inspection.Failed || match == nil {
+		return nil, refuseImage(image, "it is not a Ceph image (%.200s). Correct spec.image", inspection.Text)
+	}
+	next, err := version.ParseGeneric(match[1])
+	if err != nil {
+		return nil, refuseImage(image, "%v", err)
+	}
+	for _, have := range running {
+		if next.LessThan(have) {
+			return nil, refuseImage(image, "it has Ceph %s, and a downgrade from %s is not safe. Set spec.image back", next, have)
+		}
+		if next.Major() > have.Major()+longestJump {
+			return nil, refuseImage(image, "the jump from Ceph %s to %s is too long. Upgrade to Ceph %d first", have, next, have.Major()+longestJump)
+		}
+	}
+	return &upgrade{Image: image, Version: match[1], Release: match[2]}, nil
+}
+
+// frailPools leaves out the manager's, which no client waits for.
+func (m *osdMap) frailPools() []string {
+	var names []string
+	for _, pool := range m.Pools {
+		if pool.Size <= pool.MinSize && pool.Name != managerPool {
+			names = append(names, pool.Name)
+		}
+	}
+	return names
+}
+
+// advanceUpgrade gives the image to each type of daemon once those before it run it. The core restarts them.
+func (s *system) advanceUpgrade(c *driver.Cluster, st *state, survey driver.Survey) error {
+	all, err := s.versions()
+	if err != nil {
+		return err
+	}
+	goal := st.Upgrade
+	for step, daemonType := range upgradeOrder {
+		total, behind := 0, []string(nil)
+		for _, w := range survey.Workloads {
+			if w.Type != daemonType || (w.Node != "" && findNode(survey.Nodes, w.Node) == nil) {
+				continue
+			}
+			if total++; w.Image != goal.Image || w.Restarting {
+				behind = append(behind, w.String())
+			}
+		}
+		progress := fmt.Sprintf("Ceph %s, step %d of %d: %d of %d %s daemons are done", goal.Version, step+1, len(upgradeOrder)+1, total-len(behind), total, daemonType)
+		if c.Spec.Upgrade.Paused && (len(behind) > 0 || st.Images[daemonType] != goal.Image) {
+			return kit.Waiting("UpgradePaused", "spec.upgrade.paused holds the upgrade to %s", progress)
+		}
+		if st.Images == nil {
+			st.Images = map[string]string{}
+		}
+		st.Images[daemonType] = goal.Image
+		if len(behind) > 0 {
+			return kit.Waiting("Upgrading", "Upgrading to %s; still to do: %s", progress, kit.Names(behind))
+		}
+		if running := all.of(daemonType); daemonType != typeRGW && len(running) > 0 && running[0].String() != goal.Version {
+			return kit.Waiting("Upgrading", "Upgrading to %s, but one still reports Ceph %s", progress, running[0])
+		}
+	}
+	osdmap, err := s.osdMap()
+	if err == nil && osdmap.Release != goal.Release {
+		err = s.do(link.Command{Prefix: "osd require-osd-release", Release: goal.Release})
+	}
+	if err != nil {
+		return err
+	}
+	st.Image, st.Images, st.Upgrade = goal.Image, nil, nil
+	return kit.Waiting("Upgrading", "Every daemon runs Ceph %s", goal.Version)
+}

@@ -1,0 +1,171 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/kit"
+)
+
+// A node's daemons have a PodDisruptionBudget that allows no eviction. Draining cordons the node first; the
+// budget is opened when the driver finds that safe. So with the operator down, a drain waits.
+
+const (
+	// labelDraining is on a budget that is open.
+	labelDraining = "keelson.dev/draining"
+	// annotationTurn holds the time at which a budget was last opened or closed.
+	annotationTurn = "keelson.dev/changed-at"
+	// turnLasts is how long a node that is cordoned but not drained holds up another. It then waits turnGap.
+	turnLasts = time.Minute
+	turnGap   = 10 * time.Second
+)
+
+func (p *nodePass) budget(open bool) *policyv1.PodDisruptionBudget {
+	cluster, node := p.member.Spec.Cluster, v1alpha1.NodeLabel(p.node.Name)
+	budget := &policyv1.PodDisruptionBudget{
+		ObjectMeta: clusterOwner(cluster).meta(p.member.Name),
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:       &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.LabelCluster: cluster, v1alpha1.LabelNode: node}},
+			MaxUnavailable: new(intstr.FromInt32(0)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		},
+	}
+	budget.Labels[v1alpha1.LabelNode] = node
+	if open {
+		budget.Labels[labelDraining], budget.Spec.MaxUnavailable = "true", new(intstr.FromString("100%"))
+	}
+	return budget
+}
+
+func (p *nodePass) removeBudget(ctx context.Context) error {
+	return deleteListed(ctx, p.Env, &policyv1.PodDisruptionBudgetList{}, nil,
+		client.MatchingLabels{v1alpha1.LabelCluster: p.member.Spec.Cluster, v1alpha1.LabelNode: v1alpha1.NodeLabel(p.member.Spec.Node)})
+}
+
+func (p *nodePass) setBudget(ctx context.Context, live *policyv1.PodDisruptionBudget, open bool) error {
+	want := p.budget(open)
+	return update(ctx, p.Env, live, func() {
+		if live.Labels[labelDraining] != want.Labels[labelDraining] {
+			metav1.SetMetaDataAnnotation(&live.ObjectMeta, annotationTurn, time.Now().UTC().Format(time.RFC3339))
+		}
+		live.Labels, live.Spec = want.Labels, want.Spec
+	})
+}
+
+func (p *nodePass) guardDrain(ctx context.Context) error {
+	drainer, ok := p.handle.System.(driver.Drainer)
+	if !ok || p.isStopping(ctx, p.handle.Object) {
+		return nil
+	}
+	cordoned := p.site.node.Spec.Unschedulable
+	guarded, unknown := drainer.NeedsGuard(ctx, p.handle.Cluster)
+	if unknown == nil && !guarded {
+		kit.SetCondition(p.member, v1alpha1.ConditionDrainable, true, "NothingToWaitFor", "")
+		return errors.Join(p.removeBudget(ctx), drainer.Draining(ctx, p.handle.Cluster, p.node, cordoned))
+	}
+	live := &policyv1.PodDisruptionBudget{}
+	err := p.Client.Get(ctx, client.ObjectKeyFromObject(p.budget(false)), live)
+	if apierrors.IsNotFound(err) && unknown == nil {
+		live, _, err = findOrCreate(ctx, p.Env, p.budget(false))
+	}
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	refusal := p.decideDrain(ctx, drainer, live, cordoned)
+	var blocked *kit.Blocked
+	switch {
+	case refusal == nil:
+		kit.SetCondition(p.member, v1alpha1.ConditionDrainable, true, "Safe", "")
+	case !errors.As(refusal, &blocked):
+		return refusal
+	default:
+		kit.SetCondition(p.member, v1alpha1.ConditionDrainable, false, blocked.Reason, "A drain has to wait: "+refusal.Error())
+		if cordoned {
+			return kit.Waiting(blocked.Reason, "The drain has to wait: %v", refusal)
+		}
+	}
+	if unknown != nil {
+		return nil
+	}
+	err = drainer.Draining(ctx, p.handle.Cluster, p.node, cordoned)
+	if err == nil && cordoned {
+		// Passes stay frequent, so that its turn can end.
+		return kit.Waiting("Draining", "The node is cordoned, and may be drained")
+	}
+	return err
+}
+
+// decideDrain opens or closes the budget, and says why the node may not be drained.
+func (p *nodePass) decideDrain(ctx context.Context, drainer driver.Drainer, live *policyv1.PodDisruptionBudget, cordoned bool) error {
+	own, err := p.deployments(ctx)
+	if err != nil {
+		return err
+	}
+	// A budget that has never changed has the zero time.
+	changed, _ := time.Parse(time.RFC3339, live.Annotations[annotationTurn])
+	if cordoned && live.Labels[labelDraining] != "" {
+		idle := time.Since(changed) > turnLasts && !slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas == 0 })
+		if !idle || !p.anotherWaits(ctx) {
+			return p.setBudget(ctx, live, true)
+		}
+		changed = time.Now()
+	}
+	if err := p.setBudget(ctx, live, false); err != nil {
+		return err
+	}
+	if cordoned && time.Since(changed) < turnGap {
+		return kit.Waiting("Draining", "other cordoned nodes get their turn first")
+	}
+	if err := p.mayDrain(ctx, drainer, p.Client, own); err != nil || !cordoned {
+		return err
+	}
+	lock := p.stopLock(p.member.Spec.Cluster)
+	if !lock.TryLock() {
+		return kit.Waiting("Draining", "another drain or a restart is being decided")
+	}
+	defer lock.Unlock()
+	if err := p.mayDrain(ctx, drainer, p.Reader, own); err != nil {
+		return err
+	}
+	// The driver hears of it before any daemon can stop.
+	if err := drainer.Draining(ctx, p.handle.Cluster, p.node, true); err != nil {
+		return err
+	}
+	return p.setBudget(ctx, live, true)
+}
+
+func (p *nodePass) mayDrain(ctx context.Context, drainer driver.Drainer, reader client.Reader, own []appsv1.Deployment) error {
+	stopping, draining, err := mayStopNow(ctx, reader, p.member.Spec.Cluster)
+	if err != nil || len(own) == 0 {
+		return err
+	}
+	stopping = slices.DeleteFunc(stopping, func(w driver.Workload) bool { return w.Node == p.node.Name || w.Node == "" })
+	for i := range own {
+		stopping = append(stopping, workloadOf(&own[i]))
+	}
+	if err = drainer.MayDrain(ctx, p.handle.Cluster, stopping); err != nil && len(draining) > 0 {
+		return fmt.Errorf("with %s cordoned for a drain, %w", kit.Names(draining), err)
+	}
+	return err
+}
+
+func (p *nodePass) anotherWaits(ctx context.Context) bool {
+	var members v1alpha1.StorageNodeList
+	return p.Client.List(ctx, &members, ofCluster(p.handle.Object)...) == nil && slices.ContainsFunc(members.Items, func(m v1alpha1.StorageNode) bool {
+		node := &corev1.Node{}
+		return m.Name != p.member.Name && kit.Condition(&m, v1alpha1.ConditionDrainable).Status == metav1.ConditionFalse &&
+			p.Client.Get(ctx, client.ObjectKey{Name: m.Spec.Node}, node) == nil && node.Spec.Unschedulable
+	})
+}
