@@ -16,7 +16,7 @@ TOOLS          := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/tools
 CONTROLLER_GEN := $(TOOLS)/sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0/tool
 GOLANGCI_LINT  := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0/tool
 
-.PHONY: build demo lab test unit e2e generate generated-check lint vet packages
+.PHONY: build demo lab test unit e2e bench generate generated-check lint vet packages
 .NOTPARALLEL:
 
 build: packages
@@ -37,11 +37,14 @@ unit: packages
 test: build
 	$(ROOT) bin/keelson-lab images
 	$(GO) test -exec $(ROOT) -tags $(TAGS),apiserver ./...
-	$(ON_LAB) -timeout 20m ./internal/disks/... ./driver/... ./test/lab ./test/core
+	$(ON_LAB) -timeout 20m ./internal/disks/... ./internal/csi/node ./driver/... ./test/lab ./test/core
 
 e2e: build
 	@hack/packages.sh qemu-system-x86 kmod cpio rclone
-	$(ON_LAB) -timeout 80m $(if $(RUN),-run '$(RUN)') ./test/e2e
+	$(ON_LAB) -timeout 3h $(if $(RUN),-run '$(RUN)') ./test/e2e
+
+bench: build
+	$(ON_LAB) -timeout 30m ./test/bench
 
 generate: $(CONTROLLER_GEN)
 	hack/generate.sh $(CONTROLLER_GEN)

@@ -269,6 +269,10 @@ spec:
                 description: Joined is true once the storage system has accepted all
                   of the node's daemons.
                 type: boolean
+              observedCluster:
+                description: ObservedCluster names the version of the cluster's spec
+                  and state that the conditions describe.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that the conditions
                   describe.

@@ -170,3 +170,31 @@ func TestDefaults(t *testing.T) {
 		}
 	}
 }
+
+func TestStoresBucketsAndOperations(t *testing.T) {
+	const store, bucket = "ObjectStore", "Bucket"
+	for _, c := range []struct{ kind, spec, refusal string }{
+		{store, inMain + "port: 0, securePort: 443, tls: {secretName: a}", ""},
+		{store, inMain + "port: 0", "give a securePort"},
+		{store, inMain + "securePort: 443", "securePort and tls go together"},
+		{store, inMain + "securePort: 80, tls: {secretName: a}", "must differ"},
+		{store, inMain + "service: {nodePort: 30080}", "node ports need the type"},
+		{bucket, "store: s3, bucketName: a.b-c", ""},
+		{bucket, "store: s3, bucketName: swift", "cannot be auth or swift"},
+		{bucket, "store: s3, bucketName: 10.0.0.1", "IP address"},
+		{bucket, "store: s3, bucketName: a/b", "should match"},
+		{bucket, "store: s3, expiry: [{prefix: a}]", "give days"},
+		{"ClientKey", inMain + "secret: {namespace: a, name: b}", "at least one pool"},
+		{cluster, ceph + "retire: [{device: a, action: Wipe}, {node: b}], network: {publicCIDRs: ['fd00::/64']}", ""},
+		{cluster, ceph + "retire: [{node: a, action: Wipe}]", "a node can only be removed"},
+		{cluster, ceph + "retire: [{}]", "give device or node"},
+		{cluster, ceph + "network: {publicCIDRs: [10.0.0.1]}", "must be a network"},
+		{cluster, ceph + "network: {mode: Pod, clusterCIDRs: [10.0.0.0/8]}", "need the mode Host"},
+		{cluster, ceph + "ceph: {monitors: {count: 2}}", "Unsupported value"},
+		{cluster, "driver: other, image: a, ceph: {encryptInTransit: true}", "needs the driver ceph"},
+	} {
+		obj := object(t, c.kind, "a", c.spec)
+		obj.SetNamespace("default")
+		wantVerdict(t, c.spec, admit(t, obj), c.refusal)
+	}
+}

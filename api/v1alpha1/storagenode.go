@@ -84,6 +84,9 @@ func (s *StorageNodeSpec) FindRemoved(id string) *RemovedDevice {
 type StorageNodeStatus struct {
 	Status `json:",inline"`
 
+	// ObservedCluster names the version of the cluster's spec and state that the conditions describe.
+	// +optional
+	ObservedCluster string `json:"observedCluster,omitempty"`
 	// Joined is true once the storage system has accepted all of the node's daemons.
 	// +optional
 	Joined bool `json:"joined,omitempty"`

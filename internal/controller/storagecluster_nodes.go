@@ -87,7 +87,7 @@ func (p *clusterPass) followMembers(context.Context) error {
 	for _, node := range p.nodes {
 		devices[node.Name] = len(node.Devices)
 	}
-	var stalled, waiting []string
+	var stalled, waiting, behind []string
 	for i := range p.members {
 		member := &p.members[i]
 		say := func(condition string) string {
@@ -103,6 +103,8 @@ func (p *clusterPass) followMembers(context.Context) error {
 			}
 		case member.Status.ObservedGeneration != member.Generation || len(member.Status.Devices) < devices[member.Spec.Node]:
 			p.joining = append(p.joining, member.Spec.Node)
+		case member.Status.ObservedCluster != versionOf(p.handle) && member.Annotations[v1alpha1.AnnotationPaused] != "true":
+			behind = append(behind, member.Spec.Node)
 		}
 	}
 	slices.Sort(p.joining)
@@ -116,6 +118,8 @@ func (p *clusterPass) followMembers(context.Context) error {
 		errs = append(errs, kit.Waiting("WaitingForNodes", "%s", firstFew(waiting)))
 	} else if len(p.joining) > 0 {
 		errs = append(errs, kit.Waiting("WaitingForNodes", "Waiting for %s to join", kit.Names(p.joining)))
+	} else if len(behind) > 0 {
+		errs = append(errs, kit.Waiting("WaitingForNodes", "Applying the change on %s", kit.Names(behind)))
 	}
 	return errors.Join(errs...)
 }

@@ -83,6 +83,7 @@ func (p *nodePass) surveyNode(ctx context.Context) (err error) {
 	if id := p.handle.Cluster.Identity.ID; id != spec.ClusterID {
 		return kit.Stalled("IdentityMismatch", "This StorageNode was made for cluster %s, but %s is now %s", spec.ClusterID, spec.Cluster, id)
 	}
+	p.member.Status.ObservedCluster = versionOf(p.handle)
 	node := &corev1.Node{}
 	if err := p.Client.Get(ctx, client.ObjectKey{Name: spec.Node}, node); apierrors.IsNotFound(err) {
 		return kit.Stalled("NodeMissing", "Node %s has left Kubernetes. Its daemons and devices are kept for its return", spec.Node)
@@ -108,6 +109,10 @@ func (p *nodePass) surveyNode(ctx context.Context) (err error) {
 	}
 	p.node = p.site.forDriver(&p.handle.Object.Spec, d.DaemonTypes(), p.member.Status.Devices)
 	return nil
+}
+
+func versionOf(h *systems.Handle) string {
+	return fmt.Sprintf("%d.%d", h.Object.Generation, h.Cluster.Identity.Epoch)
 }
 
 // dropDeparted forgets the devices that have been removed, and disks that are now on another node.

@@ -167,9 +167,9 @@ func TestSettings(t *testing.T) {
 	})
 	w.Step("upgrading Keelson restarts no daemon", func(w *scenario.World) {
 		before := podsOf(w, "mon", "mgr", "osd")
-		w.On("node1", "ctr -n k8s.io images tag "+image.Keelson+" keelson.local/keelson:next")
-		w.On("node2", "ctr -n k8s.io images tag "+image.Keelson+" keelson.local/keelson:next")
-		w.On("node3", "ctr -n k8s.io images tag "+image.Keelson+" keelson.local/keelson:next")
+		for _, node := range []string{"node1", "node2", "node3"} {
+			w.On(node, "ctr -n k8s.io images tag "+image.Keelson+" keelson.local/keelson:next")
+		}
 		w.Keelson("install", "--image", "keelson.local/keelson:next")
 		w.Patch(cluster, "ignoreNodes: [node9]")
 		w.Settled(cluster)

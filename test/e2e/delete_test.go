@@ -5,7 +5,6 @@ package e2e_test
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"testing"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -42,8 +41,7 @@ func TestDelete(t *testing.T) {
 
 	w.Step("an annotation allows Retain whatever remains, even when Ceph is dead", func(w *scenario.World) {
 		for _, pod := range w.Daemons("mon") {
-			_, container, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
-			w.On(pod.Spec.NodeName, "ctr -n k8s.io tasks kill --signal STOP "+container)
+			w.Signal(pod, "STOP")
 		}
 		w.Kubectl("annotate", cluster, v1alpha1.AnnotationAbandon+"=yes")
 		w.Refused(scenario.Failure(w.TryKubectl("delete", cluster, "--dry-run=server")), v1alpha1.AnnotationAbandon+"="+id)

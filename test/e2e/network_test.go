@@ -5,7 +5,6 @@ package e2e_test
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"testing"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -44,12 +43,8 @@ func TestSeveralClusters(t *testing.T) {
 		w.Refused(scenario.Failure(w.TryKubectl("patch", cluster, "--type", "merge", "-p", `{"spec":{"network":null}}`)), "network.mode cannot change")
 	})
 	w.Step("a cluster that hangs holds up no other", func(w *scenario.World) {
-		for _, node := range []string{"node1", "node2", "node3"} {
-			for _, pod := range six.Daemons("mon") {
-				if _, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://"); pod.Spec.NodeName == node {
-					w.On(node, "ctr -n k8s.io tasks kill --signal STOP "+id)
-				}
-			}
+		for _, pod := range six.Daemons("mon") {
+			w.Signal(pod, "STOP")
 		}
 		for i := range 20 {
 			w.Put(fmt.Sprint("Pool/stuck", i), "cluster: six")

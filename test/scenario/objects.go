@@ -180,12 +180,18 @@ func (w *World) Operator(running bool) {
 	})
 }
 
-// Kill ends the processes of a pod's containers as a crash would. It finds them by their containers' IDs.
+// Kill ends the processes of a pod's containers as a crash would.
 func (w *World) Kill(pod corev1.Pod) {
+	w.Helper()
+	w.Signal(pod, "KILL")
+}
+
+// Signal signals the processes of a pod's containers, which it finds by the containers' IDs.
+func (w *World) Signal(pod corev1.Pod, signal string) {
 	w.Helper()
 	for _, container := range pod.Status.ContainerStatuses {
 		_, id, _ := strings.Cut(container.ContainerID, "://")
-		w.must(w.Lab.Output(w.Ctx(), pod.Spec.NodeName, "ctr", "-n", "k8s.io", "tasks", "kill", "--all", "--signal", "KILL", id))
+		w.must(w.Lab.Output(w.Ctx(), pod.Spec.NodeName, "ctr", "-n", "k8s.io", "tasks", "kill", "--all", "--signal", signal, id))
 	}
 }
 

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"os"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"golang.org/x/sys/unix"
@@ -15,11 +16,17 @@ import (
 
 func (v *volume) checkAt(path string) error {
 	if v != nil {
-		if _, published := v.Pods[path]; published || path == v.Staging || v.Raw {
+		if _, published := v.Pods[path]; published || path == v.Staging || (v.Raw && isBlockDevice(path)) {
 			return nil
 		}
 	}
 	return status.Errorf(codes.NotFound, "the volume is not mounted on %s", path)
+}
+
+// isBlockDevice covers the path under which the kubelet keeps a raw volume for all of its pods.
+func isBlockDevice(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&os.ModeDevice != 0
 }
 
 // NodeExpandVolume implements the CSI call.

@@ -1,0 +1,57 @@
+package launch
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"keelson.dev/keelson/driver/blockdev"
+)
+
+func TestMayFormat(t *testing.T) {
+	for _, c := range []struct {
+		name          string
+		label         *blockdev.Label
+		isNew, format bool
+		refused       bool
+	}{
+		{"a claim", &blockdev.Label{ClusterID: "fsid", DeviceID: "uuid"}, true, true, false},
+		{"a format that was cut short", &blockdev.Label{DeviceID: "uuid"}, true, true, false},
+		{"a finished OSD that has yet to be up", &blockdev.Label{ClusterID: "fsid", DeviceID: "uuid", Formatted: true}, true, false, false},
+		{"a claim on an OSD that has held data", &blockdev.Label{ClusterID: "fsid", DeviceID: "uuid"}, false, false, true},
+		{"no label", nil, true, false, true},
+		{"another OSD", &blockdev.Label{ClusterID: "fsid", DeviceID: "other"}, true, false, true},
+		{"another cluster", &blockdev.Label{ClusterID: "other", DeviceID: "uuid"}, true, false, true},
+	} {
+		plan := &Plan{FSID: "fsid", OSD: &OSD{UUID: "uuid", New: c.isNew}}
+		if format, err := plan.mayFormat(c.label); format != c.format || (err != nil) != c.refused {
+			t.Errorf("%s: got %v, %v", c.name, format, err)
+		}
+	}
+}
+
+func TestAnotherClustersIdentityIsKept(t *testing.T) {
+	files, state := t.TempDir(), t.TempDir()
+	for _, step := range []struct {
+		offered, kept string
+	}{{`{"id":"a","epoch":1}`, `{"id":"a","epoch":1}`}, {`{"id":"a","epoch":2}`, `{"id":"a","epoch":2}`}, {`{"id":"b"}`, `{"id":"a","epoch":2}`}} {
+		if err := os.WriteFile(filepath.Join(files, IdentityFile), []byte(step.offered), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		err := keepIdentity(files, state)
+		if kept, _ := os.ReadFile(filepath.Join(state, IdentityFile)); string(kept) != step.kept || (err == nil) != (step.offered == step.kept) {
+			t.Errorf("offered %s: the node keeps %s (%v)", step.offered, kept, err)
+		}
+	}
+}
+
+func TestAZoneStaysInItsStore(t *testing.T) {
+	z := zone{"gc_pool": quoted("s.s3.meta:moved"), "future_pool": quoted("keelson.rgw.future"), "name": quoted("keelson")}
+	if !z.confine("s.s3.meta") || z.confine("s.s3.meta") {
+		t.Error("confining must change the zone once")
+	}
+	if got, _ := json.Marshal(z); string(got) != `{"future_pool":"s.s3.meta:future","gc_pool":"s.s3.meta:moved","name":"keelson"}` {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,132 @@
+package ceph
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+)
+
+func testNodes(n int) []driver.Node {
+	nodes := make([]driver.Node, n)
+	for i := range nodes {
+		nodes[i] = driver.Node{Name: fmt.Sprint("n", i), Address: fmt.Sprint("10.0.0.", i+1), Ready: true, Fit: map[string]int64{typeMon: 0, typeMgr: 0}}
+	}
+	return nodes
+}
+
+func founded(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) *state {
+	st := newState("image")
+	st.foundMonitors(spec, nodes)
+	return st
+}
+
+// mapOf is the map of a cluster in which every monitor has joined, and those on the dead nodes are down.
+func mapOf(st *state, dead ...string) *monMap {
+	m := &monMap{}
+	for rank, mon := range st.Monitors {
+		m.Mons = append(m.Mons, monMapEntry{Rank: rank, Name: mon.Name})
+		if !slices.Contains(dead, mon.Node) {
+			m.Quorum = append(m.Quorum, rank)
+		}
+	}
+	return m
+}
+
+func monitorNodes(st *state) string {
+	var names []string
+	for _, m := range st.Monitors {
+		names = append(names, m.Node)
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+// settle plays changes out, and fails if any leaves no quorum.
+func settle(t interface{ Fatalf(string, ...any) }, st *state, spec *v1alpha1.StorageClusterSpec, nodes []driver.Node, dead ...string) error {
+	for range 40 {
+		before := slices.Clone(st.Monitors)
+		err := st.changeMonitors(spec, mapOf(st, dead...), nodes)
+		st.Monitors = slices.DeleteFunc(st.Monitors, func(m monitor) bool { return m.Leaving })
+		if slices.Equal(before, st.Monitors) {
+			return err
+		}
+		if m := mapOf(st, dead...); len(m.Quorum) <= len(m.Mons)/2 {
+			t.Fatalf("going from %v to %v with %v dead leaves no quorum", before, st.Monitors, dead)
+		}
+	}
+	t.Fatalf("the monitors never settle: %v", st.Monitors)
+	return nil
+}
+
+func TestFoundingSpreadsMonitors(t *testing.T) {
+	nodes := testNodes(6)
+	for i := range nodes {
+		nodes[i].Zone = fmt.Sprint("z", i/2)
+	}
+	for n, want := range map[int]string{1: "n0", 2: "n0", 3: "n0 n1 n2", 6: "n0 n2 n4"} {
+		if got := monitorNodes(founded(&v1alpha1.StorageClusterSpec{}, nodes[:n])); got != want {
+			t.Errorf("with %d nodes: got %s, want %s", n, got, want)
+		}
+	}
+}
+
+func TestMonitorChanges(t *testing.T) {
+	for _, c := range []struct {
+		name       string
+		nodes      int
+		unselected []int
+		retired    v1alpha1.NodeName
+		dead, want string
+		count      int32
+	}{
+		{name: "a typo that selects one node lowers nothing", nodes: 3, unselected: []int{1, 2}, want: "n0 n1 n2"},
+		{name: "an unselected node's monitor moves if it can", nodes: 4, unselected: []int{1}, want: "n0 n2 n3"},
+		{name: "a dead node keeps its monitor", nodes: 4, dead: "n1", want: "n0 n1 n2"},
+		{name: "a dead node that is retired does not", nodes: 4, unselected: []int{1}, retired: "n1", dead: "n1", want: "n0 n2 n3"},
+		{name: "two nodes are left with one", nodes: 3, unselected: []int{0}, retired: "n0", want: "n1"},
+		{name: "nothing is added to a broken quorum", nodes: 5, count: 5, dead: "n0", want: "n0 n1 n2"},
+		{name: "the dead one goes first", nodes: 3, count: 1, dead: "n0", want: "n1"},
+	} {
+		nodes, spec := testNodes(c.nodes), &v1alpha1.StorageClusterSpec{}
+		st := founded(spec, nodes)
+		for _, i := range c.unselected {
+			nodes[i].Fit = nil
+		}
+		spec.Ceph.Monitors.Count, spec.Retire = c.count, []v1alpha1.Retirement{{Node: c.retired}}
+		if err := settle(t, st, spec, nodes, c.dead); monitorNodes(st) != c.want {
+			t.Errorf("%s: got %s (%v), want %s", c.name, monitorNodes(st), err, c.want)
+		}
+	}
+}
+
+func TestNoEditCostsTheQuorum(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes, spec := testNodes(rapid.IntRange(1, 8).Draw(t, "nodes")), &v1alpha1.StorageClusterSpec{}
+		st := founded(spec, nodes)
+		for range 5 {
+			spec.Ceph.Monitors.Count = rapid.SampledFrom([]int32{0, 1, 3, 5, 7}).Draw(t, "count")
+			node := &nodes[rapid.IntRange(0, len(nodes)-1).Draw(t, "node")]
+			switch rapid.IntRange(0, 3).Draw(t, "edit") {
+			case 0:
+				node.Fit = nil
+			case 1:
+				node.Fit, spec.Retire = nil, append(spec.Retire, v1alpha1.Retirement{Node: v1alpha1.NodeName(node.Name)})
+			case 2:
+				node.Address = "10.0.1" + node.Address[6:]
+			}
+			victim := &nodes[rapid.IntRange(0, len(nodes)-1).Draw(t, "dead")]
+			var dead []string
+			if m := mapOf(st, victim.Name); len(m.Quorum) > len(m.Mons)/2 && rapid.Bool().Draw(t, "dies") {
+				dead, victim.Ready = []string{victim.Name}, false
+			}
+			_ = settle(t, st, spec, nodes, dead...)
+			victim.Ready = true
+		}
+	})
+}

@@ -1,0 +1,77 @@
+package ceph
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/launch"
+)
+
+func TestCheckImage(t *testing.T) {
+	running := versions{typeMon: {"ceph version 18.2.7 (6b0e) reef (stable)": 2}, typeOSD: {"ceph version 18.2.10 (6b0e) reef (stable)": 1}}.running()
+	for text, want := range map[string]string{
+		"ceph version 20.2.4 (7f79) tentacle (stable)":         "",
+		"ceph version 18.2.10-1.el9 (6b0e) reef (stable)":      "",
+		"ceph version 18.2.8 (6b0e) reef (stable)":             "a downgrade from 18.2.10",
+		"ceph version 21.2.0 (7f79) umbrella (stable)":         "Upgrade to Ceph 20 first",
+		"ceph version Development (no_version) umbrella (dev)": "not a Ceph image",
+		"it has no ceph-mon":                                   "not a Ceph image (it has no ceph-mon)",
+	} {
+		_, err := checkImage("image", driver.Inspection{Text: text}, running)
+		wantError(t, text, err, want)
+	}
+}
+
+// A change in these restarts every daemon of every user who upgrades Keelson.
+func TestRevisionsStayTheSame(t *testing.T) {
+	st := founded(&v1alpha1.StorageClusterSpec{}, testNodes(3))
+	c := &driver.Cluster{Name: "main", Identity: driver.Identity{ID: "fsid"}}
+	mon, err := monitorDaemon(c, st, st.Monitors[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	mgr := newDaemon(c, st, launch.Plan{Type: typeMgr, ID: "a"}, nil, "key")
+	if got, want := mon.Revision+" "+mgr.Revision, "fc19343cf8793f2a d4c1a6b3c8a97941"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestStartOnlySettingsReachOnlyTheirDaemons(t *testing.T) {
+	for section, want := range map[string]string{"global": "osd.1 osd.10 rgw.s3", "osd": "osd.1 osd.10", "osd.1": "osd.1", "client": "rgw.s3", "client.rgw.s": ""} {
+		st := &state{Settings: []setting{{Section: section, Applied: new("1"), StartOnly: []string{typeOSD, typeRGW}}}}
+		var got []string
+		for _, name := range []string{"mon.a", "osd.1", "osd.10", "rgw.s3"} {
+			if daemonType, id, _ := strings.Cut(name, "."); len(st.startOnly(daemonType, id)) > 0 {
+				got = append(got, name)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %v, want %s", section, got, want)
+		}
+	}
+}
+
+func TestOnlyEditedSettingsOfMonitorsAreOverridden(t *testing.T) {
+	st := &state{Settings: []setting{
+		{Section: "mon", Name: "kept", Value: "1"}, {Section: "osd", Name: "dropped", Value: "1"},
+		{Section: "global", Name: "changed_too", Value: "1", Default: "a"}, {Section: "mon.a", Name: "dropped", Value: "1", Default: "b"},
+	}}
+	st.overrideSettings(map[string]v1alpha1.CephSection{"mon": {"kept": "1"}, "global": {"changed too": "2"}})
+	if got := fmt.Sprint(st.overrides()); got != "[{changed_too a} {dropped b}]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestOldKeysOutlastASilentNode(t *testing.T) {
+	kernel := []v1alpha1.VolumeClient{{Driver: "ceph", Type: v1alpha1.KernelClient}}
+	got := needingOldKeys([]driver.Node{
+		{Name: "old", Kernel: "6.12.1", Clients: kernel}, {Name: "new", Kernel: "7.0.0", Clients: kernel},
+		{Name: "userspace", Kernel: "5.4.0"}, {Name: "silent"}, {Name: "stranger"},
+	}, []string{"silent", "new"})
+	if fmt.Sprint(got) != "[old silent]" {
+		t.Errorf("got %v", got)
+	}
+}

@@ -1,0 +1,139 @@
+package controller
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"pgregory.net/rapid"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+)
+
+func TestChooseIdentity(t *testing.T) {
+	type reports = []*v1alpha1.ClusterReport
+	empty := &v1alpha1.ClusterReport{}
+	for _, c := range []struct {
+		name    string
+		spec    v1alpha1.StorageClusterSpec
+		reports reports
+		want    string
+	}{
+		{name: "every node is empty", reports: reports{empty, empty}, want: "new"},
+		{name: "one is silent", reports: reports{empty, nil}, want: "Waiting to hear from n1"},
+		{name: "one cannot tell", reports: reports{empty, {Error: "denied"}}, want: "n1 (denied)"},
+		{name: "the silent one is ignored", spec: v1alpha1.StorageClusterSpec{IgnoreNodes: []v1alpha1.NodeName{"n1"}}, reports: reports{empty, nil}, want: "new"},
+		{name: "an ignored one still counts", spec: v1alpha1.StorageClusterSpec{IgnoreNodes: []v1alpha1.NodeName{"n1"}}, reports: reports{empty, {Identity: "a"}}, want: "adopt a [n1]"},
+		{name: "disks without keys", reports: reports{{DeviceOwners: []string{"a"}}}, want: "no node has its keys"},
+		{name: "two clusters", reports: reports{{Identity: "a"}, {Identity: "b"}}, want: "more than one cluster"},
+		{name: "spec.id chooses", spec: v1alpha1.StorageClusterSpec{ID: "b"}, reports: reports{{Identity: "a"}, {Identity: "b"}, nil}, want: "adopt b [n1]"},
+		{name: "spec.id never makes a new one", spec: v1alpha1.StorageClusterSpec{ID: "b"}, reports: reports{empty}, want: "No node holds cluster b"},
+	} {
+		var sites []site
+		for i, report := range c.reports {
+			sites = append(sites, site{node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}, report: report})
+		}
+		id, holders, err := chooseIdentity(&v1alpha1.StorageCluster{Spec: c.spec}, sites)
+		got := fmt.Sprint("adopt ", id, " ", holders)
+		if err != nil {
+			got = err.Error()
+		} else if id == "" {
+			got = "new"
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestNextClaim(t *testing.T) {
+	ours, theirs := v1alpha1.DiskClaim{Cluster: "ours"}, v1alpha1.DiskClaim{Cluster: "theirs"}
+	for _, c := range []struct {
+		have, want *v1alpha1.DiskClaim
+		state      v1alpha1.DiskState
+		selected   bool
+	}{
+		{nil, &ours, v1alpha1.DiskAvailable, true},
+		{nil, nil, v1alpha1.DiskAvailable, false},
+		{nil, nil, v1alpha1.DiskUnavailable, true},
+		{&ours, nil, v1alpha1.DiskUnavailable, true},
+		{&ours, nil, v1alpha1.DiskAvailable, false},
+		{&theirs, &theirs, v1alpha1.DiskAvailable, true},
+	} {
+		disk := &v1alpha1.Disk{Spec: v1alpha1.DiskSpec{Claim: c.have}, Status: v1alpha1.DiskStatus{State: c.state}}
+		if got := nextClaim(disk, ours, c.selected); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%v on a disk that is %s, selected %v: got %v, want %v", c.have, c.state, c.selected, got, c.want)
+		}
+	}
+}
+
+func TestToMakeRoom(t *testing.T) {
+	trash := []driver.Deleted{{ID: "held", Held: true}, {ID: "new", At: time.Unix(9, 0)}, {ID: "old", At: time.Unix(1, 0)}}
+	if got := toMakeRoom(driver.Space{Total: 1000, Used: 900}, trash); got == nil || got.ID != "old" {
+		t.Errorf("got %v, want the oldest that is not held", got)
+	}
+	for name, got := range map[string]*driver.Deleted{
+		"there is room":          toMakeRoom(driver.Space{Total: 1000, Used: 840}, trash),
+		"the size is unknown":    toMakeRoom(driver.Space{}, trash),
+		"one is already erasing": toMakeRoom(driver.Space{Total: 1000, Used: 900}, append(trash, driver.Deleted{Erasing: true})),
+	} {
+		if got != nil {
+			t.Errorf("%s is erased although %s", got.ID, name)
+		}
+	}
+}
+
+func TestOnlyEditsRestartADaemon(t *testing.T) {
+	build := func(spec v1alpha1.StorageClusterSpec, command, revision string) *appsv1.Deployment {
+		pod := corev1.PodSpec{Containers: []corev1.Container{{Image: "image", Command: []string{command}}}}
+		return workload{Daemon: driver.Daemon{Type: "osd", ID: "1", Pod: pod, Revision: revision}, owner: clusterOwner("main"), node: "n1"}.deployment(&spec, "/"+command)
+	}
+	var plain v1alpha1.StorageClusterSpec
+	annotated := func(daemon string) v1alpha1.StorageClusterSpec {
+		return v1alpha1.StorageClusterSpec{Annotations: map[string]v1alpha1.Metadata{daemon: {"a": "b"}}}
+	}
+	for name, c := range map[string]struct {
+		edited *appsv1.Deployment
+		same   bool
+	}{
+		"another version of Keelson":  {build(plain, "new", "1"), true},
+		"another daemon's annotation": {build(annotated("mon"), "old", "1"), true},
+		"its own annotation":          {build(annotated("all"), "old", "1"), false},
+		"its revision":                {build(plain, "old", "2"), false},
+	} {
+		if sameSettings(build(plain, "old", "1"), c.edited) != c.same {
+			t.Errorf("%s: the daemon restarts: %v", name, c.same)
+		}
+	}
+}
+
+// The scheduler places some daemons and the operator others, and both must read a placement alike.
+func TestAffinityAgreesWithFit(t *testing.T) {
+	labelSets := rapid.MapOfN(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.SampledFrom([]string{"1", "2"}), 0, 3)
+	entries := rapid.Custom(func(t *rapid.T) v1alpha1.Placement {
+		entry := v1alpha1.Placement{NodeSelector: labelSets.Draw(t, "selector")}
+		var terms []corev1.NodeSelectorTerm
+		for _, key := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c"}), 0, 2).Draw(t, "terms") {
+			terms = append(terms, corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpExists}}})
+		}
+		if terms != nil {
+			entry.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: terms}}
+		}
+		return entry
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		p, node := placement{entries: rapid.SliceOfN(entries, 2, 2).Draw(t, "entries")}, &corev1.Node{}
+		node.Labels = labelSets.Draw(t, "node")
+		scheduled, err := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: &corev1.Affinity{NodeAffinity: p.nodeAffinity()}}}).Match(node)
+		if _, unfit := p.fit(node); err != nil || scheduled != (unfit == nil) {
+			t.Fatalf("the scheduler says %v (%v), and fit says %v", scheduled, err, unfit)
+		}
+	})
+}
