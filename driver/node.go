@@ -20,6 +20,8 @@ type NodeDriver interface {
 	ClaimDirectory(dir string, size int64, label blockdev.Label) error
 	// EraseDirectory removes what a cluster keeps in a directory. It fails while a daemon has that open.
 	EraseDirectory(dir, cluster string) error
+	// EraseState removes what the daemons keep in a cluster's state folder, other than the identity.
+	EraseState(dir string) error
 	// Login names the user as which this node would mount a volume.
 	Login(m Mount) string
 	// Clients finds out what this node's kernel can do, and chooses a client for each kind of volume.

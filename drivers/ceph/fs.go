@@ -81,7 +81,8 @@ func (s *system) ownFilesystem(fs *v1alpha1.Filesystem) (*filesystem, error) {
 
 // EnsureFilesystem implements driver.File.
 func (s *system) EnsureFilesystem(_ context.Context, c *driver.Cluster, fs *v1alpha1.Filesystem) error {
-	if _, err := s.aim(c); err != nil {
+	st, err := s.aim(c)
+	if err != nil {
 		return err
 	}
 	pools := filePoolsOf(fs)
@@ -104,7 +105,7 @@ func (s *system) EnsureFilesystem(_ context.Context, c *driver.Cluster, fs *v1al
 	if err != nil {
 		return err
 	}
-	return s.do(found.corrections(data)...)
+	return cmp.Or(s.do(found.corrections(data)...), s.awaitOldKey(st, fileUser(fs.Name)))
 }
 
 // registerFilesystem enters a filesystem in Ceph's map. Pools that hold one are entered as such, or the first
@@ -159,6 +160,12 @@ func (s *system) ObserveFilesystem(_ context.Context, c *driver.Cluster, fs *v1a
 	}
 	if err := found.unusable(); err != nil && state.Serving {
 		state.Serving, state.Unusable = false, err
+	}
+	if state.Serving {
+		// Mounted volumes need no manager, so a missing one is left for the calls that do to report.
+		if _, err := s.mgr(link.Command{Prefix: "fs volume ls"}); err != nil && !kit.IsWaiting(err) {
+			state.Unusable = cmp.Or(state.Unusable, kit.Waiting("NoVolumesModule", "No claim can be made until the manager's module volumes has loaded; the cluster's health says if it cannot"))
+		}
 	}
 	state.Access, err = s.nodeAccess(c, st, fileUser(fs.Name), fileCaps("rw", fs.Name, "/volumes/"+subvolumeGroup))
 	return state, err

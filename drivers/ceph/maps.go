@@ -106,24 +106,20 @@ type osdInfo struct {
 func (o osdInfo) destroyed() bool { return slices.Contains(o.State, "destroyed") }
 
 type poolInfo struct {
-	ID        int64  `json:"pool"`
-	Name      string `json:"pool_name"`
-	Type      int    `json:"type"`
-	Flags     string `json:"flags_names"`
-	Size      int    `json:"size"`
-	MinSize   int    `json:"min_size"`
-	Rule      int    `json:"crush_rule"`
-	PGs       int    `json:"pg_num"`
-	Quota     int64  `json:"quota_max_bytes"`
-	ECProfile string `json:"erasure_code_profile"`
-	Options   struct {
+	ID      int64  `json:"pool"`
+	Name    string `json:"pool_name"`
+	Flags   string `json:"flags_names"`
+	Size    int    `json:"size"`
+	MinSize int    `json:"min_size"`
+	Rule    int    `json:"crush_rule"`
+	PGs     int    `json:"pg_num"`
+	Quota   int64  `json:"quota_max_bytes"`
+	Options struct {
 		CompressionMode      string `json:"compression_mode"`
 		CompressionAlgorithm string `json:"compression_algorithm"`
 	} `json:"options"`
 	Applications map[string]struct{} `json:"application_metadata"`
 }
-
-func (p *poolInfo) erasureCoded() bool { return p.Type == 3 }
 
 func (p *poolInfo) hasFlag(flag string) bool {
 	return slices.Contains(strings.Split(p.Flags, ","), flag)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -114,6 +115,18 @@ func (s *system) nodeAccess(c *driver.Cluster, st *state, user string, caps ceph
 		}
 	}
 	return a.Encode(), nil
+}
+
+// awaitOldKey keeps the passes coming until nodeAccess has got a key that a kernel needs.
+func (s *system) awaitOldKey(st *state, user string) error {
+	if len(st.OldKernels) == 0 {
+		return nil
+	}
+	_, err := s.oneKey(link.Command{Prefix: "auth get", Entity: "client." + user + oldKeySuffix})
+	if link.Errno(err) == syscall.ENOENT {
+		return kit.Waiting("IssuingKey", "Issuing a key that the kernel on %s can use", kit.Names(st.OldKernels))
+	}
+	return err
 }
 
 // explainOldKeys marks the warnings about the type that are expected, and says when each ends.

@@ -1,6 +1,7 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,10 +43,11 @@ func blockCaps(profile string, plans []poolPlan) cephx.Caps {
 
 // EnsurePool implements driver.Block.
 func (s *system) EnsurePool(_ context.Context, c *driver.Cluster, pool *v1alpha1.Pool) error {
-	if _, err := s.aim(c); err != nil {
+	st, err := s.aim(c)
+	if err != nil {
 		return err
 	}
-	return s.ensurePools(blockPlans(pool)...)
+	return cmp.Or(s.ensurePools(blockPlans(pool)...), s.awaitOldKey(st, blockUser(pool.Name)))
 }
 
 // ObservePool implements driver.Block.

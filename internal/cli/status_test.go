@@ -61,8 +61,8 @@ func newPool(name, cluster string) *v1alpha1.Pool {
 	return observed(&v1alpha1.Pool{
 		ObjectMeta: named(name),
 		Spec:       v1alpha1.PoolSpec{Cluster: cluster},
-		Status: v1alpha1.PoolStatus{DataStatus: v1alpha1.DataStatus{
-			Protection: "3 replicas", StorageClass: "gold", Capacity: space("10Gi", "1Gi", "9Gi"),
+		Status: v1alpha1.PoolStatus{StorageClass: "gold", DataStatus: v1alpha1.DataStatus{
+			Protection: "3 replicas", Capacity: space("10Gi", "1Gi", "9Gi"),
 		}},
 	})
 }

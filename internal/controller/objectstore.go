@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -156,15 +157,12 @@ func (e *Env) bucketsOf(ctx context.Context, store string) ([]string, error) {
 
 // inUse also counts the buckets that were kept, if the deletion would erase them.
 func (p *storePass) inUse(ctx context.Context) error {
-	if p.store.Status.Endpoint == "" {
-		// It does not serve, or its deletion has got past this check.
-		return nil
-	}
 	names, err := p.bucketsOf(ctx, p.store.Name)
 	if len(names) > 0 {
 		return kit.Stalled("DeletionBlocked", "The store keeps serving until these are deleted: %s", kit.Names(names))
 	}
-	if err != nil || p.policy != v1alpha1.Delete {
+	checked := kit.Condition(p.store, v1alpha1.ConditionInUse).Status == metav1.ConditionFalse
+	if err != nil || p.policy != v1alpha1.Delete || checked || p.status.Protection == "" {
 		return err
 	}
 	buckets, err := p.openBuckets(ctx, p.store)
@@ -174,7 +172,12 @@ func (p *storePass) inUse(ctx context.Context) error {
 	if len(names) > 0 {
 		return kit.Stalled("DeletionBlocked", "The store still holds buckets that have no Bucket: %s. Remove them, or set deletionPolicy to Retain", kit.Names(names))
 	}
-	return err
+	if err != nil && !nothingToRelease(err) {
+		return fmt.Errorf("looking for kept buckets before the store is erased: %w", err)
+	}
+	// The gateways stop next, and cannot be asked again.
+	kit.SetCondition(p.store, v1alpha1.ConditionInUse, false, "Empty", "")
+	return nil
 }
 
 func (p *storePass) stopGateways(ctx context.Context) error {

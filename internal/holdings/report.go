@@ -65,8 +65,9 @@ func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.Stora
 		identity, err = driver.DecodeIdentity(data)
 		report.Identity = identity.ID
 	}
-	if member != nil && member.Spec.EraseState && report.Identity == member.Spec.ClusterID && report.Identity != "" {
-		if err = p.eraseState(cluster); err == nil {
+	d, known := p.Drivers[cluster.Spec.Driver]
+	if known && member != nil && member.Spec.EraseState && report.Identity == member.Spec.ClusterID && report.Identity != "" {
+		if err = p.eraseState(d, cluster); err == nil {
 			report.Identity = ""
 		}
 	}
@@ -82,7 +83,7 @@ func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.Stora
 			report.DeviceOwners = append(report.DeviceOwners, label.ClusterID)
 		}
 	}
-	if d, ok := p.Drivers[cluster.Spec.Driver]; ok {
+	if known {
 		p.reportDirectories(d, cluster, member, &report)
 	} else {
 		report.Error = "its agent has no driver " + cluster.Spec.Driver
@@ -93,21 +94,21 @@ func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.Stora
 }
 
 // eraseState removes the identity last, so that the work is asked for again if it is cut short.
-func (r *Reporter) eraseState(cluster *v1alpha1.StorageCluster) error {
+func (r *Reporter) eraseState(d driver.NodeDriver, cluster *v1alpha1.StorageCluster) error {
 	dir, err := r.resolve(filepath.Dir(identityPath(cluster)))
 	if err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if err == nil && entry.Name() != driver.IdentityFile {
-			err = os.RemoveAll(filepath.Join(dir, entry.Name()))
-		}
-	}
-	if err != nil {
+	if err := d.EraseState(dir); err != nil {
 		return err
 	}
-	return os.RemoveAll(dir)
+	if err := os.Remove(filepath.Join(dir, driver.IdentityFile)); err != nil {
+		return err
+	}
+	if err := os.Remove(dir); !errors.Is(err, unix.ENOTEMPTY) {
+		return err
+	}
+	return nil
 }
 
 // addressIn returns the node's lowest address in the public networks, or nothing.

@@ -4,8 +4,8 @@ import "testing"
 
 func TestSizeLimits(t *testing.T) {
 	for size, valid := range map[Size]bool{
-		DefaultSize: true, {1, 0}: true, {32, 26}: true,
-		{0, 2}: false, {33, 2}: false, {3, -1}: false, {3, 27}: false,
+		DefaultSize: true, {Nodes: 1, Disks: 0}: true, {Nodes: 32, Disks: 26}: true,
+		{Nodes: 0, Disks: 2}: false, {Nodes: 33, Disks: 2}: false, {Nodes: 3, Disks: -1}: false, {Nodes: 3, Disks: 27}: false,
 	} {
 		if err := size.check(); (err == nil) != valid {
 			t.Errorf("%+v: %v", size, err)

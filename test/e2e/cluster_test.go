@@ -5,6 +5,8 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -35,8 +37,30 @@ func roundTrip(w *scenario.World, class, from, to string) {
 	w.Delete("pod/reader")
 }
 
+// ownSnapshotController gives the lab the snapshot CRDs and Kubernetes' controller for them, as many clusters have.
+func ownSnapshotController(w *scenario.World) {
+	w.Kubectl("apply", "-f", scenario.Path("internal", "csi", "snapshotcrds"))
+	program := filepath.Join(w.TempDir(), "snapshot-controller")
+	w.Must(scenario.Failure(scenario.Output(exec.Command(scenario.Path("hack", "go.sh"), "build", "-tags", "netgo,osusergo", "-ldflags", "-s -w", "-o", program,
+		"github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller"))))
+	kubeconfig, err := w.Lab.Kubeconfig()
+	w.Must(err)
+	controller := exec.Command(program, "--kubeconfig", kubeconfig, "--leader-election", "--leader-election-namespace", "kube-system",
+		"--feature-gates", "CSIVolumeGroupSnapshot=false")
+	w.Must(controller.Start())
+	w.Cleanup(func() {
+		w.Must(controller.Process.Kill())
+		_ = controller.Wait()
+	})
+	w.Await(func() error {
+		return scenario.Failure(w.TryKubectl("-n", "kube-system", "get", "lease/snapshot-controller-leader"))
+	})
+}
+
 func TestCeph18(t *testing.T) {
-	w := scenario.Fresh(t, lab.DefaultSize)
+	w := scenario.Bare(t, lab.DefaultSize)
+	ownSnapshotController(w)
+	w.Keelson("install")
 	w.Step("objects wait for each other, in any order", func(w *scenario.World) {
 		w.Put("ClientKey/key", "cluster: main, pools: [fast], secret: {namespace: default, name: key}")
 		w.Put("Filesystem/shared", "cluster: main")
@@ -57,6 +81,11 @@ func TestCeph18(t *testing.T) {
 	})
 	roundTrip(w, "fast", "node1", "node2")
 	roundTrip(w, "shared", "node1", "node3")
+	w.Step("snapshots are left to the cluster's own controller", func(w *scenario.World) {
+		w.Snapshot("block", "fast", "fast")
+		w.Snapshot("files", "shared", "shared")
+		scenario.Equal(w, "the operator runs a second one", strings.Contains(w.Kubectl("-n", v1alpha1.Namespace, "logs", "deploy/"+v1alpha1.OperatorName), "running one"), false)
+	})
 	w.Step("S3", func(w *scenario.World) {
 		w.ApplyFile("objectstore.yaml")
 		photos := w.OpenBucket("photos")

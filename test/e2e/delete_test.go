@@ -64,6 +64,7 @@ func TestDelete(t *testing.T) {
 				id = apply(w)
 				scenario.Equal(w, "it is the old cluster", id == last, false)
 			}
+			w.On("node1", "echo mine >/var/lib/keelson/main/notes")
 			w.Patch(cluster, "deletionPolicy: Delete")
 			w.Is(cluster, v1alpha1.ConditionInUse, false)
 			w.Delete(cluster, "--wait=false")
@@ -75,6 +76,7 @@ func TestDelete(t *testing.T) {
 			w.Await(diskIs(w, lab.DiskPath("node1", "a"), v1alpha1.DiskAvailable, ""))
 			w.Must(diskIs(w, lab.DiskPath("node1", "b"), v1alpha1.DiskUnavailable, "Filesystem")())
 
+			scenario.Equal(w, "a file that is not Keelson's", w.On("node1", "cd /var/lib/keelson/main; cat notes; rm notes"), "mine")
 			w.Keelson("uninstall")
 			left := w.Kubectl("get", "namespaces,crds,clusterroles,clusterrolebindings,csidrivers,storageclasses,validatingadmissionpolicies,validatingadmissionpolicybindings", "-o", "name")
 			scenario.Equal(w, "what is left in Kubernetes", regexp.MustCompile(`.*(keelson|snapshot|storageclass).*`).FindString(left), "")

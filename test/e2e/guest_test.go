@@ -135,9 +135,6 @@ func (g *guest) mount(claim string) guestVolume {
 			VolumeId: v.id, StagingTargetPath: v.path + "-staged", VolumeCapability: capability,
 			PublishContext: attached.PublishContext, VolumeContext: source.VolumeAttributes, Secrets: w.Secret(v1alpha1.Namespace, source.NodeStageSecretRef.Name),
 		})
-		if err != nil {
-			w.Log(err)
-		}
 		return err
 	})
 	_, err := g.node.NodePublishVolume(w.Ctx(), &spec.NodePublishVolumeRequest{

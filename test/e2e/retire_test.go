@@ -108,8 +108,11 @@ func TestRetireDisks(t *testing.T) {
 func TestRetireNodes(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 5, Disks: 1})
 	w.Put(cluster, small+firstDisks)
-	w.Put("Pool/fast", "cluster: main")
 	w.Settled(cluster)
+	w.Step("an empty cluster blocks no drain", func(w *scenario.World) {
+		w.Kubectl("drain", "node1", "node2", "--ignore-daemonsets", "--delete-emptydir-data", "--dry-run=server", "--timeout=30s")
+	})
+	w.Put("Pool/fast", "cluster: main")
 	finish := loaded(w, "fast", "node5")
 	gone := func(w *scenario.World, node string, left int) {
 		w.Helper()

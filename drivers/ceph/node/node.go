@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -108,6 +109,19 @@ func (Driver) EraseDirectory(dir, cluster string) (err error) {
 	}
 	return errors.Join(os.Remove(file.Name()), os.Remove(folder))
 }
+
+// EraseState implements driver.NodeDriver. Whatever else lies in the folder is not Ceph's.
+func (Driver) EraseState(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if err == nil && monitorStore.MatchString(entry.Name()) {
+			err = os.RemoveAll(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return err
+}
+
+var monitorStore = regexp.MustCompile(`^mon-[a-z]{1,3}(\.new)?$`)
 
 func reserve(file *os.File, size int64) error {
 	var stat unix.Statfs_t

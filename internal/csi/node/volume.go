@@ -82,7 +82,7 @@ func (s *Server) load(dir string) (*volume, error) {
 }
 
 func (s *Server) findClient(v *volume) error {
-	ok := false
+	var ok bool
 	v.driver = s.Drivers[v.Driver]
 	if v.Kind == v1alpha1.BlockVolume {
 		v.block, ok = v.driver.(driver.BlockClient)

@@ -43,6 +43,13 @@ var catalog = []recipe{
 	}},
 }
 
+// mends are shell commands that correct a fault in a recipe's packages. $1 is the root.
+var mends = map[string]string{
+	// Trixie's bcrypt cannot load in the manager's sub-interpreters, and takes every module down with it.
+	// Only the dashboard, which is not installed, calls it.
+	"keelson.local/ceph:18": `sed -i -e '/^import bcrypt$/d' -e 's/ bcrypt\./ __import__("bcrypt")./' "$1/usr/share/ceph/mgr/mgr_util.py"`,
+}
+
 var nodeRecipe = recipe{"node", "trixie", "apt", []string{
 	"containerd", "runc", "containernetworking-plugins", "iptables", "conntrack", "busybox-static",
 	"mount", "iproute2", "procps", "fdisk", "e2fsprogs", "xfsprogs",

@@ -30,7 +30,7 @@ var dpkgOptions = []string{
 }
 
 func (r recipe) key() string {
-	return key(strings.ReplaceAll(path.Base(r.name), ":", "-"), r.suite, r.variant, r.packages, dpkgOptions)
+	return key(strings.ReplaceAll(path.Base(r.name), ":", "-"), r.suite+mends[r.name], r.variant, r.packages, dpkgOptions)
 }
 
 func (b Builder) debianLayer(ctx context.Context, r recipe) (layer, error) {
@@ -56,6 +56,9 @@ func (b Builder) bootstrap(ctx context.Context, r recipe, dir, target string) er
 	args := []string{mode, "--variant=" + r.variant, "--skip=output/dev", "--include=" + strings.Join(r.packages, ",")}
 	for _, option := range dpkgOptions {
 		args = append(args, "--dpkgopt="+option)
+	}
+	if mend, ok := mends[r.name]; ok {
+		args = append(args, "--customize-hook="+mend)
 	}
 	for _, option := range hostAptOptions(ctx) {
 		args = append(args, "--aptopt="+option)

@@ -57,7 +57,7 @@ func takeKernel(unpacked, root, kernel string) (release string, err error) {
 	// The patterns are valid.
 	folders, _ := filepath.Glob(filepath.Join(unpacked, "usr/lib/modules/*"))
 	if len(folders) != 1 {
-		return "", fmt.Errorf("Debian's package holds %d kernels", len(folders))
+		return "", fmt.Errorf("the package holds %d kernels", len(folders))
 	}
 	release = filepath.Base(folders[0])
 	images, _ := filepath.Glob(filepath.Join(folders[0], "vmlinuz*"))
