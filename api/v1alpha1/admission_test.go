@@ -156,7 +156,7 @@ func TestEdits(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	for _, c := range []struct{ kind, spec, added string }{
-		{cluster, ceph, "profile: Standard, dataDir: /var/lib/keelson"},
+		{cluster, ceph, "profile: Standard, dataDir: /var/lib/keelson, deletionPolicy: Retain, network: {mode: Host, family: IPv4}"},
 		{pool, inMain, "failureDomain: host, keepDeleted: 24h, deletionPolicy: Retain"},
 	} {
 		obj := object(t, c.kind, "plain", c.spec)
