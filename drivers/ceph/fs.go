@@ -186,6 +186,15 @@ func (s *system) ReleaseFilesystem(_ context.Context, c *driver.Cluster, fs *v1a
 			return err
 		}
 	}
+	// The manager keeps its mounts of the old filesystem, and hangs for good when it comes to close them.
+	// A server's key shows that the restart is still due.
+	if _, err := s.oneKey(link.Command{Prefix: "auth get", Entity: serverEntities(fs.Name)[0]}); err == nil {
+		if err := s.do(link.Command{Prefix: "mgr fail"}); err != nil {
+			return err
+		}
+	} else if ignoreMissing(err) != nil {
+		return err
+	}
 	err = each(append(nodeEntities(fileUser(fs.Name)), serverEntities(fs.Name)...), s.revokeKey)
 	if fs.Spec.DeletionPolicy != v1alpha1.Delete {
 		return err

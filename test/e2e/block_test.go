@@ -27,6 +27,8 @@ func stored(w *scenario.World, volume string) int64 {
 	return usage.Images[0].Used
 }
 
+func readOnly(p *corev1.PodSpec) { p.Volumes[0].PersistentVolumeClaim.ReadOnly = true }
+
 func grow(w *scenario.World, claim, size string) {
 	w.Patch("pvc/"+claim, "resources: {requests: {storage: "+size+"}}")
 }
@@ -73,7 +75,7 @@ func TestBlockVolumes(t *testing.T) {
 	})
 	sum := w.Write("ext4", "file", 4)
 	w.Step("a read-only mount", func(w *scenario.World) {
-		w.Pod("readonly", "node3", "ext4", func(p *corev1.PodSpec) { p.Volumes[0].PersistentVolumeClaim.ReadOnly = true })
+		w.Pod("readonly", "node3", "ext4", readOnly)
 		w.Reads("readonly", "file", sum)
 		w.Refused(scenario.Failure(w.TryIn("readonly", "touch /data/other")), "Read-only file system")
 		w.Delete("pod/readonly")
@@ -176,7 +178,7 @@ func TestSeveralFilesystems(t *testing.T) {
 	w.Healthy()
 	w.Claim("plain", "plain", "64Mi", scenario.Mode(corev1.ReadOnlyMany))
 	w.Claim("coded", "coded", "64Mi", scenario.Mode(corev1.ReadWriteMany))
-	w.Launch("plain", "node3", "plain")
+	w.Launch("plain", "node3", "plain", readOnly)
 	w.Pod("coded", "node3", "coded")
 	w.Write("coded", "file", 8)
 	scenario.Equal(w, "files with a second object in the erasure-coded pool", w.AsAdmin("rados -p coded.fs.data ls | grep -c 00000001$"), "1")
