@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -138,6 +139,37 @@ func TestRetireNodes(t *testing.T) {
 		w.Refused(scenario.Failure(w.TryKeelson("node", "remove", "--yes", "node3")), "needs 3 hosts, and 2 would be left")
 		w.Settled(cluster)
 		scenario.Equal(w, "the monitors", podsOf(w, "mon"), monitors)
+	})
+	finish()
+}
+
+func TestTwoDisksOnEachNode(t *testing.T) {
+	w := scenario.Fresh(t, lab.DefaultSize)
+	w.Put(cluster, small+"storage: [{disks: {all: true}}]")
+	w.Put("Pool/fast", "cluster: main")
+	finish := loaded(w, "fast", "node1")
+	w.Settled(cluster)
+
+	w.Step("OSDs restart a node at a time", func(w *scenario.World) {
+		most := 0
+		w.Patch(cluster, "annotations: {osd: {round: two}}")
+		w.Await(func() error {
+			var restarting appsv1.DeploymentList
+			w.Must(w.Client.List(w.Ctx(), &restarting, client.HasLabels{"keelson.dev/restarting"}))
+			most = max(most, len(restarting.Items))
+			for _, d := range restarting.Items {
+				scenario.Equal(w, "the node of "+d.Name, d.Labels[v1alpha1.LabelNode], restarting.Items[0].Labels[v1alpha1.LabelNode])
+			}
+			return w.Check(cluster, v1alpha1.ConditionReconciling, false)
+		})
+		scenario.Equal(w, "the most that restarted together", most, 2)
+	})
+	w.Step("a live disk's replacement keeps its OSD's ID", func(w *scenario.World) {
+		osd, _ := osdOn(w, "node2", "b")
+		w.Must(scenario.Holds(w.Keelson("disk", "replace", "--yes", lab.DiskPath("node2", "b")), "Done."))
+		w.Must(w.Lab.DiskAdd(w.Ctx(), "node2", "c"))
+		successor, _ := osdOn(w, "node2", "c")
+		scenario.Equal(w, "the new disk's OSD", successor, osd)
 	})
 	finish()
 }
