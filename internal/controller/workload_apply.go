@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -83,9 +84,10 @@ func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) er
 	if restarting {
 		want.Labels[labelRestarting] = "true"
 	}
-	return update(ctx, e, live, func() {
+	// The old process still serves at this moment, which must not pass for the change being done.
+	return cmp.Or(update(ctx, e, live, func() {
 		live.Labels, live.Spec.Replicas, live.Spec.Template = want.Labels, want.Spec.Replicas, want.Spec.Template
-	})
+	}), kit.Waiting("Restarting", "Restarting %s.%s", w.Type, w.ID))
 }
 
 func rolledOut(d *appsv1.Deployment) bool {
