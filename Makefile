@@ -16,7 +16,7 @@ TOOLS          := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/tools
 CONTROLLER_GEN := $(TOOLS)/sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0/tool
 GOLANGCI_LINT  := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0/tool
 
-.PHONY: build demo lab test unit e2e bench generate generated-check lint vet packages
+.PHONY: build demo lab test unit e2e chaos bench generate generated-check lint vet packages
 .NOTPARALLEL:
 
 build: packages
@@ -43,8 +43,12 @@ e2e: build
 	@hack/packages.sh qemu-system-x86 kmod cpio rclone
 	$(ON_LAB) -timeout 3h $(if $(RUN),-run '$(RUN)') ./test/e2e
 
+chaos: build
+	$(ON_LAB) -timeout 4h $(if $(RUN),-run '$(RUN)') ./test/chaos $(if $(SEED),-seed $(SEED)) $(if $(FAULTS),-faults $(FAULTS))
+
 bench: build
-	$(ON_LAB) -timeout 30m ./test/bench
+	@hack/packages.sh fio
+	$(ON_LAB) -timeout 3h $(if $(RUN),-run '$(RUN)') ./test/bench
 
 generate: $(CONTROLLER_GEN)
 	hack/generate.sh $(CONTROLLER_GEN)

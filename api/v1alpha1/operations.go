@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Network says how a cluster's daemons are reached.
@@ -124,6 +125,14 @@ type CephOptions struct {
 	// EncryptInTransit encrypts all traffic between daemons and clients.
 	// +optional
 	EncryptInTransit bool `json:"encryptInTransit,omitempty"`
+
+	// MutedWarnings are health codes, such as MON_DISK_LOW, that do not count against the cluster's health.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=64
+	// +kubebuilder:validation:items:Pattern=`^[A-Z][A-Z0-9_]*$`
+	MutedWarnings []string `json:"mutedWarnings,omitempty"`
 }
 
 // CephMonitors shape the quorum.
@@ -132,6 +141,14 @@ type CephMonitors struct {
 	// +optional
 	// +kubebuilder:validation:Enum=1;3;5;7
 	Count int32 `json:"count,omitempty"`
+
+	// FailoverAfter is how long a monitor may be out of the quorum before it is replaced. The default is 5m.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(h|m|s))+$`
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('10s')",message="failoverAfter must be at least 10s"
+	FailoverAfter *metav1.Duration `json:"failoverAfter,omitempty"`
 }
 
 // CephSection maps the names of options to their values.

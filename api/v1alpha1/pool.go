@@ -42,6 +42,12 @@ type PoolSpec struct {
 	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(h|m|s))+)$`
 	KeepDeleted *metav1.Duration `json:"keepDeleted,omitempty"`
 
+	// Failover Automatic fences a node that has stopped answering, and moves the pods that use this pool's
+	// volumes. With Manual, that waits for the taint node.kubernetes.io/out-of-service.
+	// +optional
+	// +kubebuilder:default=Manual
+	Failover Failover `json:"failover,omitempty"`
+
 	// +optional
 	StorageClass BlockClassOptions `json:"storageClass,omitzero"`
 
@@ -50,6 +56,16 @@ type PoolSpec struct {
 	// +kubebuilder:default=Retain
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 }
+
+// Failover says who decides that a node is dead.
+// +kubebuilder:validation:Enum=Manual;Automatic
+type Failover string
+
+// The kinds of failover.
+const (
+	ManualFailover    Failover = "Manual"
+	AutomaticFailover Failover = "Automatic"
+)
 
 // BlockClassOptions shape a Pool's StorageClass.
 type BlockClassOptions struct {

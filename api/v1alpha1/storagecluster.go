@@ -97,6 +97,11 @@ type StorageClusterSpec struct {
 	// +optional
 	Ceph CephOptions `json:"ceph,omitzero"`
 
+	// Parameters are the settings of a driver from elsewhere. Keelson's own drivers have none.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	Parameters map[string]MetadataValue `json:"parameters,omitempty"`
+
 	// Placement is keyed by "all" or by a type of daemon, such as mon. Both entries apply.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=16
@@ -236,6 +241,17 @@ type StorageClusterStatus struct {
 	// Capacity is raw space, before replication.
 	// +optional
 	Capacity *Capacity `json:"capacity,omitempty"`
+	// Problems are what the storage system warns of.
+	// +optional
+	// +listType=map
+	// +listMapKey=code
+	// +kubebuilder:validation:MaxItems=32
+	Problems []Problem `json:"problems,omitempty"`
+
+	// Activity is absent while the cluster is at rest, and with a driver that does not measure it.
+	// +optional
+	Activity *Activity `json:"activity,omitempty"`
+
 	// Nodes is the number of StorageNodes.
 	// +optional
 	Nodes int32 `json:"nodes,omitempty"`
@@ -244,6 +260,39 @@ type StorageClusterStatus struct {
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=16
 	Daemons []DaemonCount `json:"daemons,omitempty"`
+}
+
+// Problem is one thing that a storage system warns of.
+type Problem struct {
+	// Code is the storage system's own, such as OSD_DOWN.
+	// +kubebuilder:validation:MaxLength=128
+	Code string `json:"code"`
+	// Message names what is wrong, says whether data is at risk, and gives the next step.
+	// +kubebuilder:validation:MaxLength=4096
+	Message string `json:"message"`
+	// DataAtRisk is true while some data has fewer copies than it should, or none that can be reached.
+	// +optional
+	DataAtRisk bool `json:"dataAtRisk,omitempty"`
+}
+
+// Activity is what a cluster is doing. It is renewed every ten seconds at most.
+type Activity struct {
+	Time metav1.Time `json:"time"`
+	// +optional
+	ReadBytesPerSecond int64 `json:"readBytesPerSecond,omitempty"`
+	// +optional
+	WriteBytesPerSecond int64 `json:"writeBytesPerSecond,omitempty"`
+	// +optional
+	ReadsPerSecond int64 `json:"readsPerSecond,omitempty"`
+	// +optional
+	WritesPerSecond int64 `json:"writesPerSecond,omitempty"`
+	// +optional
+	RecoveryBytesPerSecond int64 `json:"recoveryBytesPerSecond,omitempty"`
+	// Copies counts the copies of objects that there should be, and CopiesBehind those still to be made or moved.
+	// +optional
+	Copies int64 `json:"copies,omitempty"`
+	// +optional
+	CopiesBehind int64 `json:"copiesBehind,omitempty"`
 }
 
 // DaemonCount says how many daemons of one type serve.

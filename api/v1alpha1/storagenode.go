@@ -124,6 +124,19 @@ type Device struct {
 	Formatted bool `json:"formatted,omitempty"`
 	// +optional
 	Missing bool `json:"missing,omitempty"`
+
+	// Use is in a StorageNode's status, once the storage system has reported on the device.
+	// +optional
+	Use *DeviceUse `json:"use,omitempty"`
+}
+
+// DeviceUse is what a storage system says of one device.
+type DeviceUse struct {
+	// Daemon serves the device, such as osd.3.
+	Daemon string `json:"daemon"`
+	Up     bool   `json:"up"`
+	// Percent is how full the device is.
+	Percent int32 `json:"percent"`
 }
 
 // CommonStatus returns the part of the status that every kind has.

@@ -130,3 +130,7 @@ func manifest(obj client.Object, scheme *runtime.Scheme) ([]byte, error) {
 	delete(fields, "status")
 	return yaml.Marshal(fields)
 }
+
+func installCommands(kube *connection) []*cobra.Command {
+	return []*cobra.Command{newInstall(kube), newUninstall(kube)}
+}

@@ -68,7 +68,7 @@ func newRoot(kube *connection) *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newInstall(kube), newUninstall(kube), newStatus(kube), newDisks(kube),
+		newStatus(kube), newDisks(kube),
 		group("disk", "Act on disks", newWipe(kube),
 			newDiskRetire(kube, v1alpha1.RetireRemove, "Move the data off disks, and take them out of their cluster"),
 			newDiskRetire(kube, v1alpha1.RetireReplace, "Remove disks, and give their places to the next new ones on their nodes")),
@@ -76,6 +76,9 @@ func newRoot(kube *connection) *cobra.Command {
 		group("volume", "Act on deleted block volumes", newVolumeList(kube), newVolumeRestore(kube), newVolumePurge(kube)),
 		newCeph(kube), newVersion(),
 	)
+	root.AddCommand(installCommands(kube)...)
+	root.AddCommand(manifestCommands(kube)...)
+	root.AddCommand(recoverCommands(kube)...)
 	return root
 }
 

@@ -31,15 +31,17 @@ type recipe struct {
 
 var cephPackages = []string{
 	"mount", "iproute2", "procps", "e2fsprogs", "xfsprogs",
-	"ceph-mon", "ceph-mgr", "ceph-osd", "ceph-mds", "radosgw", "ceph-common", "ceph-fuse",
+	"ceph-mon", "ceph-mgr", "ceph-osd", "ceph-mds", "radosgw", "ceph-common", "ceph-fuse", "nfs-ganesha", "nfs-ganesha-ceph",
 }
 
 // catalog lists the images that are one layer of Debian. A new one needs only a row.
 var catalog = []recipe{
 	{"keelson.local/ceph:20", "forky", "apt", cephPackages},
 	{"keelson.local/ceph:18", "trixie", "apt", cephPackages},
+	{"keelson.local/glusterfs:11", "trixie", "essential", []string{"glusterfs-server", "xfsprogs", "attr", "mount", "procps"}},
+	{"keelson.local/nfs:6", "trixie", "essential", []string{"nfs-ganesha", "nfs-ganesha-vfs"}},
 	{keelsonBase, "forky", "essential", []string{
-		"librados2", "librbd1", "ceph-fuse", "e2fsprogs", "xfsprogs", "mount", "util-linux", "kmod",
+		"librados2", "librbd1", "ceph-fuse", "glusterfs-client", "e2fsprogs", "xfsprogs", "mount", "util-linux", "kmod",
 	}},
 }
 
@@ -52,7 +54,7 @@ var mends = map[string]string{
 
 var nodeRecipe = recipe{"node", "trixie", "apt", []string{
 	"containerd", "runc", "containernetworking-plugins", "iptables", "conntrack", "busybox-static",
-	"mount", "iproute2", "procps", "fdisk", "e2fsprogs", "xfsprogs",
+	"mount", "iproute2", "procps", "fdisk", "e2fsprogs", "xfsprogs", "libnfs-utils",
 }}
 
 // Set is everything that a node boots from.

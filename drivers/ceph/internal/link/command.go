@@ -80,6 +80,10 @@ type Command struct {
 	Flags string `json:"flags,omitempty"`
 	// Members takes the place of Who where that is a list.
 	Members []string `json:"-"`
+	Module  string   `json:"module,omitempty"`
+	Code    string   `json:"code,omitempty"`
+	Detail  string   `json:"detail,omitempty"`
+	Sticky  bool     `json:"sticky,omitempty"`
 	Release string   `json:"release,omitempty"`
 
 	Dump []string `json:"dumpcontents,omitempty"`

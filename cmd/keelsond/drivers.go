@@ -1,0 +1,27 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph"
+	cephnode "keelson.dev/keelson/drivers/ceph/node"
+)
+
+var drivers = []driver.Driver{ceph.Driver{}}
+
+// nodeDrivers are given this program's path.
+func nodeDrivers(self string) []driver.NodeDriver {
+	return []driver.NodeDriver{cephnode.Driver{BlockClient: []string{self, blockClient}}}
+}
+
+const blockClient = "rbd-client"
+
+func blockClientCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: blockClient + " VOLUME", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(*cobra.Command, []string) error { return cephnode.ServeImage(os.Stdin) },
+	}
+}
