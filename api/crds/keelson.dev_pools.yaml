@@ -115,6 +115,15 @@ spec:
                 - message: 'erasureCoded cannot change: make a new object and copy
                     the data'
                   rule: self == oldSelf
+              failover:
+                default: Manual
+                description: |-
+                  Failover Automatic fences a node that has stopped answering, and moves the pods that use this pool's
+                  volumes. With Manual, that waits for the taint node.kubernetes.io/out-of-service.
+                enum:
+                - Manual
+                - Automatic
+                type: string
               failureDomain:
                 default: host
                 description: FailureDomain is what no two copies or chunks may share.

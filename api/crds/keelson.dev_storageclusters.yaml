@@ -111,7 +111,26 @@ spec:
                         - 7
                         format: int32
                         type: integer
+                      failoverAfter:
+                        description: FailoverAfter is how long a monitor may be out
+                          of the quorum before it is replaced. The default is 5m.
+                        maxLength: 32
+                        pattern: ^([0-9]{1,5}(h|m|s))+$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: failoverAfter must be at least 10s
+                          rule: duration(self) >= duration('10s')
                     type: object
+                  mutedWarnings:
+                    description: MutedWarnings are health codes, such as MON_DISK_LOW,
+                      that do not count against the cluster's health.
+                    items:
+                      maxLength: 64
+                      pattern: ^[A-Z][A-Z0-9_]*$
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
                 type: object
               dataDir:
                 default: /var/lib/keelson
@@ -251,6 +270,15 @@ spec:
                 x-kubernetes-validations:
                 - message: publicCIDRs and clusterCIDRs need the mode Host
                   rule: self.mode != 'Pod' || !(has(self.publicCIDRs) || has(self.clusterCIDRs))
+              parameters:
+                additionalProperties:
+                  description: MetadataValue is the value of a label or an annotation.
+                  maxLength: 16384
+                  type: string
+                description: Parameters are the settings of a driver from elsewhere.
+                  Keelson's own drivers have none.
+                maxProperties: 64
+                type: object
               placement:
                 additionalProperties:
                   description: Placement says which nodes a daemon may be given. A
@@ -761,6 +789,39 @@ spec:
             description: StorageClusterStatus holds nothing that grows with the number
               of nodes.
             properties:
+              activity:
+                description: Activity is absent while the cluster is at rest, and
+                  with a driver that does not measure it.
+                properties:
+                  copies:
+                    description: Copies counts the copies of objects that there should
+                      be, and CopiesBehind those still to be made or moved.
+                    format: int64
+                    type: integer
+                  copiesBehind:
+                    format: int64
+                    type: integer
+                  readBytesPerSecond:
+                    format: int64
+                    type: integer
+                  readsPerSecond:
+                    format: int64
+                    type: integer
+                  recoveryBytesPerSecond:
+                    format: int64
+                    type: integer
+                  time:
+                    format: date-time
+                    type: string
+                  writeBytesPerSecond:
+                    format: int64
+                    type: integer
+                  writesPerSecond:
+                    format: int64
+                    type: integer
+                required:
+                - time
+                type: object
               capacity:
                 description: Capacity is raw space, before replication.
                 properties:
@@ -885,6 +946,33 @@ spec:
                   describe.
                 format: int64
                 type: integer
+              problems:
+                description: Problems are what the storage system warns of.
+                items:
+                  description: Problem is one thing that a storage system warns of.
+                  properties:
+                    code:
+                      description: Code is the storage system's own, such as OSD_DOWN.
+                      maxLength: 128
+                      type: string
+                    dataAtRisk:
+                      description: DataAtRisk is true while some data has fewer copies
+                        than it should, or none that can be reached.
+                      type: boolean
+                    message:
+                      description: Message names what is wrong, says whether data
+                        is at risk, and gives the next step.
+                      maxLength: 4096
+                      type: string
+                  required:
+                  - code
+                  - message
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - code
+                x-kubernetes-list-type: map
               version:
                 description: Version is the oldest version that a daemon runs.
                 type: string

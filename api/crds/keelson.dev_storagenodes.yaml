@@ -258,6 +258,24 @@ spec:
                       - type: string
                       pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                       x-kubernetes-int-or-string: true
+                    use:
+                      description: Use is in a StorageNode's status, once the storage
+                        system has reported on the device.
+                      properties:
+                        daemon:
+                          description: Daemon serves the device, such as osd.3.
+                          type: string
+                        percent:
+                          description: Percent is how full the device is.
+                          format: int32
+                          type: integer
+                        up:
+                          type: boolean
+                      required:
+                      - daemon
+                      - percent
+                      - up
+                      type: object
                   required:
                   - id
                   - path
