@@ -10,6 +10,10 @@ type Survey struct {
 	Addresses []Address
 	// Inspection is nil until the pod that a Plan asked for has examined the present spec.image.
 	Inspection *Inspection
+	// Results has an entry, by ID, for each of the last Plan's Tasks that has ended.
+	Results map[string]Inspection
+	// Approved is the ID of the recovery that an administrator has approved, if any.
+	Approved string
 }
 
 // Workload is a Daemon that the core runs.
@@ -32,7 +36,13 @@ type Address struct {
 	IP string
 }
 
-// Inspection is the termination message of the pod that examined an image.
+// Task is a pod that runs once on a node. Its Type is not used.
+type Task struct {
+	Node string
+	Daemon
+}
+
+// Inspection is the termination message of a Task, or of the pod that examined an image.
 type Inspection struct {
 	Text   string
 	Failed bool

@@ -24,6 +24,8 @@ type Node struct {
 	Zone, Rack string
 	// Ready is true if the node is up and takes new pods.
 	Ready bool
+	// Up is true while the node answers, and Cordoned while it is being drained.
+	Up, Cordoned bool
 	// Fit has an entry for each type of daemon that placement allows here. Higher is preferred.
 	Fit map[string]int64
 
@@ -35,6 +37,9 @@ type Node struct {
 	// Kernel and Clients are as the node's agent reports them.
 	Kernel  string
 	Clients []v1alpha1.VolumeClient
+	// State names the folders in the node's StateDir that hold something. It counts only if Reported is true.
+	State    []string
+	Reported bool
 	// Logins are the users as which the node has volumes of the cluster mounted.
 	Logins []string
 }

@@ -33,6 +33,12 @@ type Driver interface {
 	Open() System
 }
 
+// Parameterized is implemented by a Driver that reads spec.parameters. For any other, the core refuses them.
+type Parameterized interface {
+	// CheckParameters returns kit.Stalled for one that is unknown or has a bad value.
+	CheckParameters(parameters map[string]v1alpha1.MetadataValue) error
+}
+
 // System is one cluster. It may also implement Block, File, Object, Keys, Retirer and Drainer.
 type System interface {
 	// Plan decides what runs where. It may return a Plan together with an error about a part of the
@@ -50,7 +56,7 @@ type System interface {
 	// Gone reports whether a node's daemon is certainly no longer part of the cluster. The core then removes it.
 	Gone(ctx context.Context, c *Cluster, daemon Workload) (bool, error)
 	// Observe reports on the whole cluster.
-	Observe(ctx context.Context, c *Cluster) (Health, error)
+	Observe(ctx context.Context, c *Cluster, nodes []Node) (Health, error)
 	// Close releases connections. It leaves the cluster running.
 	Close()
 }
@@ -65,6 +71,12 @@ type Plan struct {
 	Addresses []Address
 	// Inspect, if set, is run once to examine spec.image. It has HelperDir. A later Survey has the result.
 	Inspect *corev1.PodSpec
+	// Tasks are each run until they leave a termination message, and removed when a Plan no longer lists them.
+	Tasks []Task
+	// SetAside names, by node, the folders in StateDir that no daemon may ever use again.
+	SetAside map[string][]string
+	// Recoveries are offered to the administrator.
+	Recoveries []v1alpha1.Recovery
 	// Notices explain what is unusual but needs no action.
 	Notices []string
 }
@@ -81,12 +93,17 @@ type Health struct {
 	Problems []Problem
 	// NoRedundancy says why the loss of one node can lose data or stop the cluster, and is empty otherwise.
 	NoRedundancy string
+	// Activity is nil at rest. The core sets its Time.
+	Activity *v1alpha1.Activity
+	// Devices is keyed by their IDs.
+	Devices map[string]v1alpha1.DeviceUse
 }
 
 // Problem is one thing that a storage system warns of.
 type Problem struct {
-	Code    string
-	Message string
+	Code       string
+	Message    string
+	DataAtRisk bool
 	// Expected problems follow from a choice that Message explains, and do not make a cluster Degraded.
 	Expected bool
 }

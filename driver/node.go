@@ -28,6 +28,9 @@ type NodeDriver interface {
 	Clients(ctx context.Context) []v1alpha1.VolumeClient
 }
 
+// SetAsideSuffix ends the name of a folder in StateDir that a Plan has had set aside.
+const SetAsideSuffix = ".superseded"
+
 // Mount is one volume on one node.
 type Mount struct {
 	// Dir is this mount's own folder, in memory. It outlives the agent, but not a reboot.

@@ -77,6 +77,11 @@ type Volumes interface {
 	Get(ctx context.Context, name string) (Volume, error)
 	// List names the volumes and snapshots that are not deleted.
 	List(ctx context.Context) ([]string, error)
+	// Claimed describes the finished volumes, and what each remembers of its claim. It asks skip about
+	// every one, and leaves out those for which that is true.
+	Claimed(ctx context.Context, skip func(name string) bool) ([]Claimed, error)
+	// Rebind makes a volume remember another claim's name. It writes nothing if that is the same.
+	Rebind(ctx context.Context, name string, claim v1alpha1.ClaimName) error
 	// Expand never shrinks a volume.
 	Expand(ctx context.Context, name string, size int64) (Volume, error)
 	// Delete leaves the volume's snapshots and clones whole. It returns nil if there is no such volume.
@@ -165,11 +170,26 @@ type Claim struct {
 	AccessModes []string `json:"accessModes,omitempty"`
 }
 
+// Rename reports whether the claim had another name.
+func (c *Claim) Rename(to v1alpha1.ClaimName) bool {
+	differs := c.Namespace != to.Namespace || c.Name != to.Name
+	c.Namespace, c.Name = to.Namespace, to.Name
+	return differs
+}
+
 // Volume is a volume that exists.
 type Volume struct {
 	Size int64
 	// Context reaches the NodeDriver with each mount. It must hold no key.
 	Context map[string]string
+}
+
+// Claimed is all that it takes to make a volume's PersistentVolume anew.
+type Claimed struct {
+	Volume
+	Name    string
+	Claim   Claim
+	Created time.Time
 }
 
 // Snapshot is a snapshot that is ready to use.

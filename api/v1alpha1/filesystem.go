@@ -53,6 +53,9 @@ type FilesystemStatus struct {
 
 	// +optional
 	StorageClass string `json:"storageClass,omitempty"`
+	// Lost is there while `keelson recover volumes` has something to bring back.
+	// +optional
+	Lost *LostVolumes `json:"lost,omitempty"`
 
 	// Servers counts the filesystem's own daemons, active and standby.
 	// +optional

@@ -96,3 +96,13 @@ type DataStatus struct {
 	// +optional
 	Capacity *Capacity `json:"capacity,omitempty"`
 }
+
+// LostVolumes are volumes that remember a claim and have no PersistentVolume.
+type LostVolumes struct {
+	Count int32 `json:"count"`
+	// Claims are the first few, as namespace/name.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MaxLength=317
+	Claims []string `json:"claims"`
+}

@@ -48,6 +48,17 @@ const (
 	AnnotationConfirmErase = "keelson.dev/confirm-erase"
 )
 
+// Annotations that approve a recovery. Each names what it approves, so that one left in Git does nothing later.
+const (
+	// AnnotationRecoverQuorum on a StorageCluster holds the ID of one of its status.recoveries.
+	AnnotationRecoverQuorum = "keelson.dev/recover-quorum"
+	// AnnotationRecoverVolumes on a Pool or Filesystem holds that object's UID.
+	AnnotationRecoverVolumes = "keelson.dev/recover-volumes"
+)
+
+// AnnotationNewVolume, set to "true" on a claim, gives it an empty volume although a lost one bears its name.
+const AnnotationNewVolume = "keelson.dev/new-volume"
+
 // Finalizer holds an object until what depends on it has gone.
 const Finalizer = "keelson.dev/protect"
 

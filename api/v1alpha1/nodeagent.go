@@ -39,6 +39,19 @@ type NodeAgentSpec struct {
 	// +listMapKey=attachment
 	// +kubebuilder:validation:MaxItems=4096
 	Fences []Fence `json:"fences,omitempty"`
+	// SetAside are folders of daemons that must never start again. The agent renames them, and erases nothing.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=4096
+	SetAside []StateFolder `json:"setAside,omitempty"`
+}
+
+// StateFolder is one of the folders that a cluster keeps under its dataDir.
+type StateFolder struct {
+	// +kubebuilder:validation:MaxLength=40
+	Cluster string `json:"cluster"`
+	// +kubebuilder:validation:MaxLength=255
+	Name string `json:"name"`
 }
 
 // Fence names an attachment whose client is locked out until its node has dropped it.
@@ -117,6 +130,12 @@ type ClusterReport struct {
 	// +optional
 	// +kubebuilder:validation:MaxItems=512
 	Directories []Device `json:"directories,omitempty"`
+	// State names the folders under the cluster's dataDir that hold something and are not set aside.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=255
+	State []string `json:"state,omitempty"`
 	// Address is the node's within the cluster's publicCIDRs.
 	// +optional
 	Address string `json:"address,omitempty"`

@@ -90,6 +90,9 @@ type PoolStatus struct {
 
 	// +optional
 	StorageClass string `json:"storageClass,omitempty"`
+	// Lost is there while `keelson recover volumes` has something to bring back.
+	// +optional
+	Lost *LostVolumes `json:"lost,omitempty"`
 }
 
 // CommonStatus returns the part of the status that every kind has.

@@ -248,6 +248,13 @@ type StorageClusterStatus struct {
 	// +kubebuilder:validation:MaxItems=32
 	Problems []Problem `json:"problems,omitempty"`
 
+	// Recoveries are the ways to bring back a cluster that cannot come back by itself, the best first.
+	// +optional
+	// +listType=map
+	// +listMapKey=from
+	// +kubebuilder:validation:MaxItems=16
+	Recoveries []Recovery `json:"recoveries,omitempty"`
+
 	// Activity is absent while the cluster is at rest, and with a driver that does not measure it.
 	// +optional
 	Activity *Activity `json:"activity,omitempty"`
@@ -260,6 +267,20 @@ type StorageClusterStatus struct {
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=16
 	Daemons []DaemonCount `json:"daemons,omitempty"`
+}
+
+// Recovery is a plan that is carried out once the annotation keelson.dev/recover-quorum holds its ID.
+type Recovery struct {
+	// From is what the cluster is restored from, such as mon.a or osds.
+	// +kubebuilder:validation:MaxLength=64
+	From string `json:"from"`
+	// ID changes with the steps, and is never offered again once they have been carried out.
+	// +kubebuilder:validation:MaxLength=64
+	ID string `json:"id"`
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=4096
+	Steps []string `json:"steps"`
 }
 
 // Problem is one thing that a storage system warns of.

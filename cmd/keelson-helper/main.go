@@ -13,6 +13,7 @@ import (
 var commands = map[string]func() error{
 	"ceph start":   launch.Start,
 	"ceph alive":   launch.Alive,
+	"ceph collect": launch.CollectMaps,
 	"ceph version": launch.Version,
 }
 

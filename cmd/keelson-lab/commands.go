@@ -26,6 +26,7 @@ func newRoot() *cobra.Command {
 		group("node", "Switch a node off and on, or cut it off",
 			onNode("off", "Cut the node's power", (*lab.Lab).NodeOff),
 			onNode("on", "Boot the node", (*lab.Lab).NodeOn),
+			onNode("readdress", "Cut the node's power, and give it its other address", (*lab.Lab).NodeReaddress),
 			onNode("cut", "Separate the node from the network", (*lab.Lab).NodeCut),
 			onNode("heal", "Connect the node again", (*lab.Lab).NodeHeal),
 		),
@@ -37,6 +38,8 @@ func newRoot() *cobra.Command {
 				return l.DiskMove(ctx, args[0], args[1], args[2], args[3])
 			}),
 		),
+		plain("stop-kubernetes", "Kill the control plane, leaving the nodes on", (*lab.Lab).StopKubernetes),
+		plain("start-kubernetes", "Start the control plane again", (*lab.Lab).StartKubernetes),
 		plain("reset-kubernetes", "Empty the control plane, keeping disks and nodes' files", (*lab.Lab).ResetKubernetes),
 		plain("load", "Rebuild Keelson's image and import it into the nodes", (*lab.Lab).Load),
 		plain("images", "Fetch and build what up needs, and start nothing", (*lab.Lab).Images),

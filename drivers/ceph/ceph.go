@@ -2,9 +2,11 @@
 package ceph
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 
@@ -73,6 +75,10 @@ type system struct {
 	crushEdits sync.Mutex
 	// vacancies gives the ID of a replaced OSD to one device only.
 	vacancies sync.Mutex
+	// outSince holds the time since which each monitor has been out of a quorum.
+	outSince sync.Map
+	// backedUp is the digest of the last backup that is known to be stored.
+	backedUp atomic.Pointer[[sha256.Size]byte]
 	// idleKeys holds the time since which each old key has had no mount.
 	idleKeys sync.Map
 	// poolDeletions guards the setting that allows them.

@@ -20,7 +20,7 @@ func (s *system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node)
 	if err != nil {
 		return nil, err
 	}
-	monmap, unreachable := s.monMap()
+	monmap, unreachable := s.quorum(st)
 	var daemons []driver.Daemon
 	for _, m := range st.Monitors {
 		if m.Node != node.Name || m.Leaving {
@@ -42,6 +42,9 @@ func (s *system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node)
 	}
 	if unreachable != nil {
 		return daemons, unreachable
+	}
+	if st.Recovery != nil && !st.Recovery.Prepared {
+		return daemons, kit.Waiting(reasonRecovering, "Waiting for the recovered monitor to be prepared")
 	}
 
 	var jobs []func() (*driver.Daemon, error)
@@ -71,6 +74,10 @@ func monitorDaemon(c *driver.Cluster, st *state, m monitor) (driver.Daemon, erro
 	plan := launch.Plan{Type: typeMon, ID: m.Name, Monitor: &launch.Monitor{Address: m.Address, BehindService: c.Spec.Network.Mode == v1alpha1.PodNetwork}}
 	for _, option := range st.overrides() {
 		plan.Args = append(plan.Args, "--"+option.Name+"="+option.Value)
+	}
+	plan.Monitor.Stored = m.Stored
+	if r := st.Recovery; r != nil {
+		plan.Monitor.From = r.Store
 	}
 	if !st.Formed {
 		for _, founder := range st.Monitors {

@@ -1,9 +1,9 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -16,15 +16,11 @@ import (
 type status struct {
 	Health struct {
 		Status string `json:"status"`
-		Checks map[string]struct {
-			Summary struct {
-				Message string `json:"message"`
-			} `json:"summary"`
-			Muted bool `json:"muted"`
-		} `json:"checks"`
+		Mutes  []mute `json:"mutes"`
 	} `json:"health"`
-	Quorum []int `json:"quorum"`
-	OSDs   struct {
+	Quorum    []int `json:"quorum"`
+	QuorumAge int64 `json:"quorum_age"`
+	OSDs      struct {
 		Total int32 `json:"num_osds"`
 		Up    int32 `json:"num_up_osds"`
 	} `json:"osdmap"`
@@ -38,11 +34,23 @@ type status struct {
 		Misplaced        int64   `json:"misplaced_objects"`
 		Degraded         int64   `json:"degraded_objects"`
 		ObjectsPerSecond float64 `json:"recovering_objects_per_sec"`
+
+		Copies        int64 `json:"degraded_total"`
+		MovingCopies  int64 `json:"misplaced_total"`
+		ReadBytes     int64 `json:"read_bytes_sec"`
+		WriteBytes    int64 `json:"write_bytes_sec"`
+		Reads         int64 `json:"read_op_per_sec"`
+		Writes        int64 `json:"write_op_per_sec"`
+		RecoveryBytes int64 `json:"recovering_bytes_per_sec"`
 	} `json:"pgmap"`
 	Managers struct {
 		Available bool  `json:"available"`
 		Standbys  int32 `json:"num_standbys"`
 	} `json:"mgrmap"`
+}
+
+type mute struct {
+	Code string `json:"code"`
 }
 
 func (s *system) status() (*status, error) {
@@ -74,25 +82,58 @@ func isActive(state string) bool {
 }
 
 // Observe implements driver.System.
-func (s *system) Observe(_ context.Context, c *driver.Cluster) (driver.Health, error) {
+func (s *system) Observe(_ context.Context, c *driver.Cluster, nodes []driver.Node) (driver.Health, error) {
 	st, err := s.aim(c)
 	if err != nil {
 		return driver.Health{}, err
 	}
-	status, err := s.status()
-	if err != nil {
+	if _, err := s.quorum(st); err != nil {
 		return driver.Health{}, err
 	}
-	crush, err := s.crushMap()
-	if err != nil {
+	status, statusErr := s.status()
+	crush, crushErr := s.crushMap()
+	osdmap, osdErr := s.osdMap()
+	checks, checkErr := read[healthChecks](s, s.link.Mon, link.Command{Prefix: "health", Detail: "detail"})
+	all, versionErr := s.versions()
+	if err := cmp.Or(statusErr, crushErr, osdErr, checkErr, versionErr); err != nil {
 		return driver.Health{}, err
 	}
 	health := judge(st, status, crush.domains("")["host"])
-	all, err := s.versions()
+	health.Problems, health.Activity = checks.problems(c.Name, st, placesOf(st, osdmap, nodes)), status.activity()
 	if running := all.running(); len(running) > 0 {
 		health.Version = running[0].String()
 	}
-	return health, err
+	// Without a manager the last figures stay, and the health says that there is none.
+	if fill, err := s.osdFill(); err == nil {
+		health.Devices = deviceUse(osdmap, fill)
+	}
+	return health, nil
+}
+
+func deviceUse(osdmap *osdMap, fill *osdFill) map[string]v1alpha1.DeviceUse {
+	percent := map[int]int32{}
+	for _, use := range fill.OSDs {
+		percent[use.ID] = int32(use.UsedKiB * 100 / max(use.KiB, 1))
+	}
+	devices := map[string]v1alpha1.DeviceUse{}
+	for _, osd := range osdmap.OSDs {
+		devices[osd.UUID] = v1alpha1.DeviceUse{Daemon: fmt.Sprint("osd.", osd.ID), Up: osd.Up != 0, Percent: percent[osd.ID]}
+	}
+	return devices
+}
+
+// restingBytes is more than gateways and metadata servers move each second with no client.
+const restingBytes = 64 << 10
+
+func (s *status) activity() *v1alpha1.Activity {
+	pgs := s.PGs
+	if pgs.ReadBytes+pgs.WriteBytes < restingBytes && pgs.RecoveryBytes == 0 && pgs.Degraded+pgs.Misplaced == 0 {
+		return nil
+	}
+	return &v1alpha1.Activity{
+		ReadBytesPerSecond: pgs.ReadBytes, WriteBytesPerSecond: pgs.WriteBytes, ReadsPerSecond: pgs.Reads, WritesPerSecond: pgs.Writes,
+		RecoveryBytesPerSecond: pgs.RecoveryBytes, Copies: max(pgs.Copies, pgs.MovingCopies), CopiesBehind: pgs.Degraded + pgs.Misplaced,
+	}
 }
 
 func judge(st *state, status *status, hosts int) driver.Health {
@@ -108,13 +149,6 @@ func judge(st *state, status *status, hosts int) driver.Health {
 			{Type: typeMgr, Up: managers, Total: int32(len(st.Managers))},
 			{Type: typeOSD, Up: status.OSDs.Up, Total: status.OSDs.Total},
 		},
-	}
-	for _, code := range slices.Sorted(maps.Keys(status.Health.Checks)) {
-		if check := status.Health.Checks[code]; !check.Muted {
-			problem := driver.Problem{Code: code, Message: check.Summary.Message}
-			explainOldKeys(st, &problem)
-			health.Problems = append(health.Problems, problem)
-		}
 	}
 	switch {
 	case status.OSDs.Total == 0:

@@ -8,6 +8,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/kit"
 )
 
@@ -27,7 +28,7 @@ func (st *state) takeAddresses(addresses []driver.Address) {
 func (st *state) learnMonitors(monmap *monMap, nodes []driver.Node) {
 	for _, m := range monmap.Mons {
 		host, _, _ := net.SplitHostPort(m.address())
-		if i := slices.IndexFunc(nodes, func(n driver.Node) bool { return n.Address == host }); i >= 0 && st.monitor(m.Name) == nil {
+		if i := slices.IndexFunc(nodes, func(n driver.Node) bool { return n.Address == host }); i >= 0 && st.monitor(m.Name) == nil && !slices.Contains(st.Superseded, m.Name) {
 			st.Monitors = append(st.Monitors, monitor{Name: m.Name, Node: nodes[i].Name, Address: m.address()})
 		}
 	}
@@ -36,6 +37,9 @@ func (st *state) learnMonitors(monmap *monMap, nodes []driver.Node) {
 // planMonitors makes one change at a time. A monitor is marked as leaving in one pass and removed in the next.
 func (s *system) planMonitors(spec *v1alpha1.StorageClusterSpec, st *state, monmap *monMap, nodes []driver.Node) error {
 	st.learnMonitors(monmap, nodes)
+	if err := s.findFailures(spec, st, monmap, nodes); err != nil {
+		return err
+	}
 	if i := slices.IndexFunc(st.Monitors, func(m monitor) bool { return m.Leaving }); i >= 0 {
 		name := st.Monitors[i].Name
 		switch {
@@ -83,6 +87,8 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 		switch {
 		case spec.RetiresNode(m.Node):
 			badness = 4
+		case m.failed:
+			badness = 3
 		case moved || (node != nil && !fits(*node, typeMon)):
 			badness = 2
 		default:
@@ -99,9 +105,18 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 		}
 	}
 	r.free = candidates(nodes, typeMon, taken)
-	// Two monitors are less available than one. Nodes that merely drop out of the spec lower nothing.
+	if i := slices.IndexFunc(r.free, func(n driver.Node) bool { return n.Name == st.Shunned }); i >= 0 {
+		r.free = slices.Concat(r.free[:i], r.free[i+1:], r.free[i:i+1])
+	}
+	// Two monitors are less available than one. Nodes that are down, or merely drop out of the spec, lower nothing.
+	possible := staying
+	for _, node := range nodes {
+		if fits(node, typeMon) && !slices.Contains(taken, node.Name) {
+			possible++
+		}
+	}
 	if r.want = int(spec.Ceph.Monitors.Count); r.want == 0 {
-		if r.want = 1; staying+len(r.free) >= 3 {
+		if r.want = 1; staying+len(r.free) >= 3 || (len(st.Monitors) > 1 && possible >= 3) {
 			r.want = 3
 		}
 	}
@@ -118,12 +133,16 @@ func (st *state) changeMonitors(spec *v1alpha1.StorageClusterSpec, monmap *monMa
 	case replaceable && whole && len(st.Monitors) <= r.want:
 		st.addMonitor(spec, r.free[0])
 		return kit.Waiting("ChangingMonitors", "Adding a monitor on %s", r.free[0].Name)
-	case (retired || len(st.Monitors) > r.want || (replaceable && r.good < len(st.Monitors))) && monmap.canSpare(r.spare.Name) &&
+	case (retired || (r.spare.broken && len(st.Monitors) > 2) || len(st.Monitors) > r.want || (replaceable && r.good < len(st.Monitors))) && monmap.canSpare(r.spare.Name) &&
 		(!monmap.inQuorum(r.spare.Name) || len(monmap.Mons) == len(st.Monitors)):
-		r.spare.Leaving = true
+		if r.spare.Leaving = true; r.spare.failed {
+			st.Shunned = r.spare.Node
+		}
 		return kit.Waiting("ChangingMonitors", "Removing mon.%s", r.spare.Name)
 	case retired && len(st.Monitors) == 1:
 		return kit.Stalled(driver.ReasonRetireRefused, "%s has the only monitor, and no other node can take it. Add a node to spec.storage", r.spare.Node)
+	case len(st.Monitors)+len(r.free) < r.want && spec.Ceph.Monitors.Count == 0:
+		return kit.Waiting("ChangingMonitors", "Waiting for a node that can take a monitor")
 	case len(st.Monitors)+len(r.free) < r.want:
 		return kit.Stalled("TooFewNodes", "%d monitors need %d nodes, and %d can have one. Add nodes, or lower spec.ceph.monitors.count", r.want, r.want, len(st.Monitors)+len(r.free))
 	case len(st.Monitors) != r.want || retired:
@@ -134,7 +153,8 @@ func (st *state) changeMonitors(spec *v1alpha1.StorageClusterSpec, monmap *monMa
 
 func (st *state) addMonitor(spec *v1alpha1.StorageClusterSpec, node driver.Node) {
 	m := monitor{Node: node.Name}
-	for ; m.Name == "" || st.monitor(m.Name) != nil; st.Named++ {
+	// A state that was adopted may not know of every name that has been used.
+	for ; m.Name == "" || st.monitor(m.Name) != nil || slices.Contains(node.State, launch.StoreOf(m.Name)); st.Named++ {
 		m.Name = letters(st.Named)
 	}
 	if spec.Network.Mode != v1alpha1.PodNetwork {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
@@ -57,9 +55,7 @@ func (s *system) osdDaemon(c *driver.Cluster, st *state, node driver.Node, devic
 	if plan.OSD.Directory {
 		mountHostPath(&daemon.Pod, "directory", launch.FolderIn(device.Path, c.Name), launch.DirectoryDir, false)
 	} else {
-		// Only privilege opens a block device whose name is not known in advance.
-		daemon.Pod.Containers[0].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0)), Privileged: new(true)}
-		mountHostPath(&daemon.Pod, "dev", "/dev", launch.DevDir, true)
+		mountDisks(&daemon.Pod)
 	}
 	return &daemon, nil
 }

@@ -29,19 +29,26 @@ func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey
 	vacated, nodes := c.Spec, withRetired(&c.Spec, survey.Nodes)
 	vacated.Retire = nil
 	st.takeAddresses(survey.Addresses)
-	monmap, unreachable := s.monMap()
+	monmap, unreachable := s.quorum(st)
 	switch {
+	case st.Recovery != nil:
+		errs = append(errs, s.recover(c, st, survey, unreachable == nil, &plan))
 	case unreachable == nil:
 		st.Formed = true
 		if key := s.link.Key(); key != "" && st.KeyType == "" {
 			st.KeyType = cephx.TypeOf(key)
 		}
 		vacated.Retire, err = s.vacatedNodes(c.Spec.Retire)
-		errs = append(errs, err, s.planUpgrade(c, st, survey, &plan), s.planSettings(c, st), s.planMonitors(&vacated, st, monmap, nodes))
+		errs = append(errs, err, s.planUpgrade(c, st, survey, &plan), s.planSettings(c, st), s.planMutes(c, st),
+			s.planMonitors(&vacated, st, monmap, nodes), s.backUp(st))
+		plan.SetAside = st.staleStores(monmap, survey.Nodes)
 	case !st.Formed:
 		st.Image = c.Spec.Image
 	case s.link.DownFor() > quorumLost:
+		// Whoever is late after an outage gets the whole time again.
+		s.outSince.Clear()
 		st.overrideSettings(c.Spec.Ceph.Config)
+		errs = append(errs, st.offerRecoveries(c, survey, &plan))
 	}
 	st.placeManagers(&vacated, nodes)
 	st.OldKernels = needingOldKeys(survey.Nodes, st.OldKernels)
@@ -89,6 +96,9 @@ func (s *system) Gone(_ context.Context, c *driver.Cluster, w driver.Workload) (
 	st, err := s.aim(c)
 	if err != nil {
 		return false, err
+	}
+	if st.stops(w) {
+		return true, nil
 	}
 	switch w.Type {
 	case typeMon:

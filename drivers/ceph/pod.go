@@ -55,6 +55,9 @@ func newDaemon(c *driver.Cluster, st *state, plan launch.Plan, keyring []byte, r
 		ProbeHandler:        corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{helper, "ceph", "alive"}}},
 		InitialDelaySeconds: 30, PeriodSeconds: 30, TimeoutSeconds: 25, FailureThreshold: 6,
 	}
+	if st.Restarts > 0 {
+		restartFor = append(restartFor, strconv.Itoa(st.Restarts))
+	}
 	return driver.Daemon{
 		Type: plan.Type, ID: plan.ID, Pod: pod,
 		Files:    map[string][]byte{launch.PlanFile: encoded, launch.ConfFile: cephx.Conf(c.Identity.ID, st.addresses()), launch.KeyringFile: keyring},
@@ -101,4 +104,10 @@ func mountHostPath(pod *corev1.PodSpec, name, hostPath, path string, readOnly bo
 	}})
 	main := &pod.Containers[0]
 	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: readOnly})
+}
+
+// mountDisks makes a pod privileged: nothing less opens a block device whose name is not known in advance.
+func mountDisks(pod *corev1.PodSpec) {
+	pod.Containers[0].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0)), Privileged: new(true)}
+	mountHostPath(pod, "dev", "/dev", launch.DevDir, true)
 }

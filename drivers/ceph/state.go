@@ -33,6 +33,14 @@ type state struct {
 	Monitors []monitor `json:"monitors"`
 	// Named counts the monitors that there have ever been. A name is never used twice.
 	Named int `json:"named"`
+	// Shunned is the node of the last monitor that failed, which is the last choice for the next.
+	Shunned string `json:"shunned,omitempty"`
+	// Superseded are the monitors from before the last recovery. Restarts counts the recoveries that no daemon could follow.
+	Superseded []string  `json:"superseded,omitempty"`
+	Restarts   int       `json:"restarts,omitempty"`
+	Recovery   *recovery `json:"recovery,omitempty"`
+	// Muted are the health codes that Keelson has muted.
+	Muted []string `json:"muted,omitempty"`
 	// Managers holds the node of each manager.
 	Managers []string `json:"managers"`
 }
@@ -47,7 +55,12 @@ type monitor struct {
 	Node string `json:"node"`
 	// Address is host:port. On the pod network it is empty until the monitor has its Service.
 	Address string `json:"address"`
-	Leaving bool   `json:"leaving,omitempty"`
+	// Stored is true once the node has been seen to hold its store, and Behind while it is out of the quorum.
+	Stored bool `json:"stored,omitempty"`
+	Behind bool `json:"behind,omitempty"`
+	// failed monitors are replaced on another node; broken ones, failing that, on their own.
+	failed, broken bool
+	Leaving        bool `json:"leaving,omitempty"`
 }
 
 func newState(image string) *state {

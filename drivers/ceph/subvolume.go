@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"syscall"
+	"time"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -88,7 +89,7 @@ func (v *subvolumes) Expand(ctx context.Context, name string, size int64) (drive
 
 // Create implements driver.Volumes.
 func (v *subvolumes) Create(ctx context.Context, request driver.VolumeRequest) (driver.Volume, error) {
-	want := indexEntry{Claim: request.Claim}
+	want := indexEntry{Claim: request.Claim, Created: time.Now().UTC()}
 	if request.Source != nil {
 		want.Source = request.Source.Name
 	}

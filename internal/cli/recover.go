@@ -1,5 +1,74 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"strings"
+	"time"
 
-func recoverCommands(*connection) []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/kit"
+)
+
+func recoverCommands(kube *connection) []*cobra.Command {
+	return []*cobra.Command{group("recover", "Bring back what a disaster has taken", newRecoverQuorum(kube), newRecoverVolumes(kube))}
+}
+
+// recoverOptions are those of both commands.
+type recoverOptions struct {
+	yes     bool
+	timeout time.Duration
+}
+
+func (o *recoverOptions) bind(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().DurationVar(&o.timeout, "timeout", 30*time.Minute, "how long to wait for the operator")
+	return cmd
+}
+
+func (o *recoverOptions) ask(cmd *cobra.Command, s *screen) error {
+	if s.err != nil || o.yes {
+		return s.err
+	}
+	return confirm(cmd, "Go ahead?")
+}
+
+// await rereads the object until done, and prints what the operator says meanwhile. Errors are ridden out:
+// the request has been made.
+func (o *recoverOptions) await(ctx context.Context, api client.Client, s *screen, obj kit.Object, done func() (bool, error)) error {
+	said := ""
+	err := wait.PollUntilContextTimeout(ctx, time.Second, o.timeout, false, func(ctx context.Context) (bool, error) {
+		// Reading into the old object would keep the fields that have gone.
+		fresh := reflect.New(reflect.TypeOf(obj).Elem())
+		if api.Get(ctx, client.ObjectKeyFromObject(obj), fresh.Interface().(client.Object)) != nil {
+			return false, nil
+		}
+		reflect.ValueOf(obj).Elem().Set(fresh.Elem())
+		if text, _, _ := strings.Cut(kit.Condition(obj, v1alpha1.ConditionReconciling).Message, " | "); text != said && text != "" {
+			said = text
+			s.line(span{"  " + text, faint})
+		}
+		return done()
+	})
+	if wait.Interrupted(err) {
+		return fmt.Errorf("the operator goes on with it, and `keelson status` shows how far it is: %w", err)
+	}
+	return err
+}
+
+// approve sets an annotation, or removes it if the value is empty.
+func approve(ctx context.Context, api client.Client, obj client.Object, key, value string) error {
+	patch, annotations := client.MergeFrom(obj.DeepCopyObject().(client.Object)), map[string]string{}
+	maps.Copy(annotations, obj.GetAnnotations())
+	if annotations[key] = value; value == "" {
+		delete(annotations, key)
+	}
+	obj.SetAnnotations(annotations)
+	return api.Patch(ctx, obj, patch)
+}

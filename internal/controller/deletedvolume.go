@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,9 +20,6 @@ import (
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
 )
-
-// annotationRestored on a PersistentVolume holds the UID of the DeletedVolume that it came back from.
-const annotationRestored = "keelson.dev/restored-from"
 
 // deletedPass is one pass over a DeletedVolume.
 type deletedPass struct {
@@ -112,33 +108,15 @@ func (p *deletedPass) bringBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.Client.Create(ctx, restoredVolume(p.object, p.pool, p.parent.Handle.Object.Spec.Driver, volume))
-}
-
-func restoredVolume(deleted *v1alpha1.DeletedVolume, pool *v1alpha1.Pool, driverName string, volume driver.Volume) *corev1.PersistentVolume {
-	was, class := deleted.Spec.Volume, pool.Spec.StorageClass
-	attributes := map[string]string{handle.ContextDriver: driverName}
-	maps.Copy(attributes, volume.Context)
-	pv := &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: was.Name, Annotations: map[string]string{
-			annotationRestored: string(deleted.UID), "pv.kubernetes.io/provisioned-by": v1alpha1.CSIDriver,
-		}},
-		Spec: corev1.PersistentVolumeSpec{
-			Capacity: corev1.ResourceList{corev1.ResourceStorage: was.Size}, AccessModes: was.AccessModes, VolumeMode: &was.VolumeMode,
-			ClaimRef:         &corev1.ObjectReference{Namespace: deleted.Spec.RestoreTo.Namespace, Name: deleted.Spec.RestoreTo.Name},
-			StorageClassName: cmp.Or(class.Name, pool.Name), MountOptions: class.MountOptions,
-			PersistentVolumeReclaimPolicy: cmp.Or(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{
-				Driver: v1alpha1.CSIDriver, FSType: was.FSType, VolumeAttributes: attributes,
-				VolumeHandle:       handle.Handle{Kind: v1alpha1.BlockVolume, Cluster: pool.Spec.Cluster, Parent: pool.Name, Name: was.Name}.String(),
-				NodeStageSecretRef: &corev1.SecretReference{Namespace: v1alpha1.Namespace, Name: owner{kind: handle.ParamPool, name: pool.Name}.String()},
-			}},
-		},
+	was, to := p.object.Spec.Volume, p.object.Spec.RestoreTo
+	if err := p.parent.Volumes.Rebind(ctx, was.Name, *to); err != nil {
+		return err
 	}
-	if len(pv.Spec.AccessModes) == 0 {
-		pv.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	claim := driver.Claim{Namespace: to.Namespace, Name: to.Name, FSType: was.FSType, Raw: was.VolumeMode == corev1.PersistentVolumeBlock}
+	for _, mode := range was.AccessModes {
+		claim.AccessModes = append(claim.AccessModes, string(mode))
 	}
-	return pv
+	return p.Client.Create(ctx, persistentVolume(p.parent, p.pool.Spec.StorageClass.ClassOptions, driver.Claimed{Volume: volume, Name: was.Name, Claim: claim}, p.object.UID))
 }
 
 func (p *deletedPass) erase(ctx context.Context) error {

@@ -36,9 +36,11 @@ type Env struct {
 	// founding lets one cluster at a time be founded, so that each sees the ports of the others.
 	founding sync.Mutex
 	// stops holds a *sync.Mutex for each cluster, so that one restart or drain at a time is decided.
-	stops    sync.Map
-	purges   purgeClock
-	gateways gatewayClient
+	stops sync.Map
+	// deviceUse holds each cluster's last driver.Health.Devices, for the passes over its nodes.
+	deviceUse sync.Map
+	purges    purgeClock
+	gateways  gatewayClient
 }
 
 // Setup adds every controller to the manager.
@@ -55,6 +57,7 @@ func Setup(ctx context.Context, mgr manager.Manager, env *Env) error {
 		setupClientKey(mgr, env),
 		setupObjectStore(mgr, env),
 		setupBucket(mgr, env),
+		setupFailover(mgr, env),
 	)
 }
 

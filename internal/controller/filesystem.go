@@ -34,7 +34,7 @@ func setupFilesystem(mgr manager.Manager, env *Env) error {
 					Env: env, owner: owner{kind: handle.ParamFilesystem, name: fs.Name, cluster: fs.Spec.Cluster},
 					object: fs, status: &fs.Status.DataStatus, policy: fs.Spec.DeletionPolicy,
 				},
-				class: fs.Spec.StorageClass, className: &fs.Status.StorageClass,
+				class: fs.Spec.StorageClass, kind: v1alpha1.FileVolume, className: &fs.Status.StorageClass, lost: &fs.Status.Lost,
 			}}
 		},
 		Steps: []kit.Step[*filesystemPass]{
@@ -43,6 +43,7 @@ func setupFilesystem(mgr manager.Manager, env *Env) error {
 			{Name: "observe", Run: (*filesystemPass).observe},
 			{Name: "run the servers", Run: (*filesystemPass).runServers, Advisory: true},
 			{Name: "publish the classes", Run: (*filesystemPass).publish},
+			{Name: "look for lost volumes", Run: (*filesystemPass).tendLost, Advisory: true},
 			{Name: "check that it is usable", Run: (*filesystemPass).usable},
 		},
 		Summary:   (*filesystemPass).summary,

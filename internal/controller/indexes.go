@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/csi/handle"
+	"keelson.dev/keelson/internal/systems"
 )
 
 // Indexes of the caches.
@@ -39,6 +40,13 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		index(ctx, indexer, &v1alpha1.Bucket{}, indexStore, func(b *v1alpha1.Bucket) string { return b.Spec.Store }),
 		index(ctx, indexer, &v1alpha1.Disk{}, indexDevice, func(d *v1alpha1.Disk) string { return cmp.Or(d.Status.Owner, &v1alpha1.DiskOwner{}).DeviceID }),
 		index(ctx, indexer, &corev1.PersistentVolume{}, indexCluster, func(pv *corev1.PersistentVolume) string { return parentOf(pv).cluster }),
+		index(ctx, indexer, &corev1.PersistentVolume{}, systems.IndexVolume, func(pv *corev1.PersistentVolume) string { return handleOf(pv).Name }),
+		index(ctx, indexer, &corev1.PersistentVolume{}, systems.IndexRecovered, func(pv *corev1.PersistentVolume) string {
+			if claim := pv.Spec.ClaimRef; claim != nil && pv.Annotations[annotationRestored] != "" {
+				return claim.Namespace + "/" + claim.Name
+			}
+			return ""
+		}),
 		index(ctx, indexer, &appsv1.Deployment{}, indexNode, func(d *appsv1.Deployment) string { return d.Labels[v1alpha1.LabelNode] }),
 		index(ctx, indexer, &corev1.Pod{}, indexDaemon, func(p *corev1.Pod) string {
 			return daemonName(p.Labels[v1alpha1.LabelCluster], p.Labels[v1alpha1.LabelDaemon], p.Labels[v1alpha1.LabelDaemonID])
@@ -51,16 +59,20 @@ func index[T client.Object](ctx context.Context, indexer client.FieldIndexer, em
 	return indexer.IndexField(ctx, empty, name, func(obj client.Object) []string { return []string{value(obj.(T))} })
 }
 
+// handleOf is empty for a PersistentVolume that is not Keelson's.
+func handleOf(pv *corev1.PersistentVolume) (h handle.Handle) {
+	if pv.Spec.CSI != nil && pv.Spec.CSI.Driver == v1alpha1.CSIDriver {
+		h, _ = handle.Parse(pv.Spec.CSI.VolumeHandle)
+	}
+	return h
+}
+
 // parentOf returns the Pool or Filesystem of one of Keelson's PersistentVolumes.
 func parentOf(pv *corev1.PersistentVolume) owner {
-	if pv.Spec.CSI == nil || pv.Spec.CSI.Driver != v1alpha1.CSIDriver {
-		return owner{}
+	if h := handleOf(pv); h.Name != "" {
+		return parentOfHandle(h)
 	}
-	h, err := handle.Parse(pv.Spec.CSI.VolumeHandle)
-	if err != nil {
-		return owner{}
-	}
-	return parentOfHandle(h)
+	return owner{}
 }
 
 func parentOfHandle(h handle.Handle) owner {

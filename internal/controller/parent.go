@@ -24,8 +24,10 @@ type parentPass struct {
 	dataPass
 	class  v1alpha1.ClassOptions
 	fsType string
-	// className is the field of the status.
+	kind   v1alpha1.VolumeKind
+	// className and lost are the fields of the status.
 	className *string
+	lost      **v1alpha1.LostVolumes
 }
 
 func (e *Env) watchParent(mgr manager.Manager, empty client.Object, list client.ObjectList, kind string) *builder.Builder {

@@ -30,7 +30,8 @@ func setupPool(mgr manager.Manager, env *Env) error {
 					Env: env, owner: owner{kind: handle.ParamPool, name: pool.Name, cluster: pool.Spec.Cluster},
 					object: pool, status: &pool.Status.DataStatus, policy: pool.Spec.DeletionPolicy,
 				},
-				class: pool.Spec.StorageClass.ClassOptions, fsType: pool.Spec.StorageClass.FSTypeOrDefault(), className: &pool.Status.StorageClass,
+				class: pool.Spec.StorageClass.ClassOptions, fsType: pool.Spec.StorageClass.FSTypeOrDefault(),
+				kind: v1alpha1.BlockVolume, className: &pool.Status.StorageClass, lost: &pool.Status.Lost,
 			}}
 		},
 		Steps: []kit.Step[*poolPass]{
@@ -39,6 +40,7 @@ func setupPool(mgr manager.Manager, env *Env) error {
 			{Name: "observe", Run: (*poolPass).observe},
 			{Name: "publish the classes", Run: (*poolPass).publish},
 			{Name: "tend the trash", Run: (*poolPass).tendTrash, Advisory: true},
+			{Name: "look for lost volumes", Run: (*poolPass).tendLost, Advisory: true},
 			{Name: "check that it is usable", Run: (*poolPass).usable},
 		},
 		Summary:   (*poolPass).summary,

@@ -137,6 +137,11 @@ func (p *clusterPass) checkSpec(context.Context) error {
 	if unknown := unknownDaemonKeys(&p.cluster.Spec, types); len(unknown) > 0 {
 		problems = append(problems, kit.Stalled("InvalidSpec", "%s names no daemon; the keys are all, %s", kit.Names(unknown), strings.Join(types, ", ")))
 	}
+	if checker, ok := p.driver.(driver.Parameterized); ok {
+		problems = append(problems, checker.CheckParameters(p.cluster.Spec.Parameters))
+	} else if len(p.cluster.Spec.Parameters) > 0 {
+		problems = append(problems, kit.Stalled("InvalidSpec", "The driver %s has no parameters. Take out spec.parameters", p.driver.Name()))
+	}
 	if p.storageInvalid == nil {
 		problems = append(problems, namedButUnusable(p.cluster, p.driver.StorageDaemon(), p.sites)...)
 		p.notices = append(p.notices, outsideSpec(p.cluster, p.sites)...)

@@ -23,7 +23,7 @@ func (p *clusterPass) stopDaemons(ctx context.Context) error {
 		deleteListed(ctx, p.Env, &appsv1.DeploymentList{}, nil, ours),
 		deleteListed(ctx, p.Env, &policyv1.PodDisruptionBudgetList{}, nil, ours),
 		deleteListed(ctx, p.Env, &corev1.ServiceList{}, nil, ours),
-		p.inspect(ctx, nil),
+		p.runTasks(ctx, nil),
 		p.Client.List(ctx, &pods, ours),
 	); err != nil {
 		return err
@@ -104,5 +104,6 @@ func (p *clusterPass) release(ctx context.Context) error {
 		deleteListed(ctx, p.Env, &corev1.SecretList{},
 			func(secret client.Object) bool { return secret.GetName() == identity && !p.erases() }, madeFor(clusterOwner(p.cluster.Name))))
 	p.Systems.Close(p.cluster.Name)
+	p.deviceUse.Delete(p.cluster.Name)
 	return errors.Join(errs...)
 }

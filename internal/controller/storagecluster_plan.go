@@ -4,12 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,9 +14,6 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/kit"
 )
-
-// inspectorType is the daemon label of the pod that examines an image.
-const inspectorType = "inspect"
 
 func (p *clusterPass) plan(ctx context.Context) error {
 	p.nodes = p.describeNodes(p.cluster.Status.ID)
@@ -39,11 +32,10 @@ func (p *clusterPass) plan(ctx context.Context) error {
 	for _, s := range services.Items {
 		survey.Addresses = append(survey.Addresses, driver.Address{Type: s.Labels[v1alpha1.LabelDaemon], ID: s.Labels[v1alpha1.LabelDaemonID], IP: s.Spec.ClusterIP})
 	}
-	inspector := &corev1.Pod{}
-	if err := p.Client.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: p.inspector(nil).name()}, inspector); client.IgnoreNotFound(err) != nil {
+	survey.Approved = p.cluster.Annotations[v1alpha1.AnnotationRecoverQuorum]
+	if err := p.collectResults(ctx, &survey); err != nil {
 		return err
 	}
-	survey.Inspection = inspectionBy(inspector)
 
 	plan, leftOut := p.handle.System.Plan(ctx, p.handle.Cluster, survey)
 	p.retireRefusal = kit.WithReason(leftOut, driver.ReasonRetireRefused)
@@ -53,51 +45,28 @@ func (p *clusterPass) plan(ctx context.Context) error {
 			return errors.Join(leftOut, err)
 		}
 	}
-	errs := []error{p.inspect(ctx, plan.Inspect), leftOut}
+	p.cluster.Status.Recoveries = plan.Recoveries
+	errs := []error{p.runTasks(ctx, p.tasksOf(plan)), leftOut, p.setAside(ctx, plan.SetAside)}
 	for _, address := range plan.Addresses {
 		errs = append(errs, p.giveAddress(ctx, address))
 	}
 	return errors.Join(errs...)
 }
 
-// inspector is named after its image, so that no answer is ever taken for another's.
-func (p *clusterPass) inspector(pod *corev1.PodSpec) workload {
-	sum := sha256.Sum256([]byte(p.cluster.Spec.Image))
-	return workload{owner: clusterOwner(p.cluster.Name), Daemon: driver.Daemon{Type: inspectorType, ID: hex.EncodeToString(sum[:5]), Pod: *cmp.Or(pod, &corev1.PodSpec{})}}
-}
-
-func inspectionBy(pod *corev1.Pod) *driver.Inspection {
-	for _, c := range pod.Status.ContainerStatuses {
-		if ended := c.State.Terminated; ended != nil && ended.Message != "" {
-			return &driver.Inspection{Text: strings.TrimSpace(ended.Message), Failed: ended.ExitCode != 0}
+func (p *clusterPass) setAside(ctx context.Context, byNode map[string][]string) error {
+	var errs []error
+	for _, s := range p.sites {
+		if s.agent == nil {
+			continue
 		}
+		folders := slices.DeleteFunc(slices.Clone(s.agent.Spec.SetAside), func(f v1alpha1.StateFolder) bool { return f.Cluster == p.cluster.Name })
+		for _, name := range byNode[s.node.Name] {
+			folders = append(folders, v1alpha1.StateFolder{Cluster: p.cluster.Name, Name: name})
+		}
+		slices.SortStableFunc(folders, func(a, b v1alpha1.StateFolder) int { return cmp.Compare(a.Cluster, b.Cluster) })
+		errs = append(errs, update(ctx, p.Env, s.agent, func() { s.agent.Spec.SetAside = folders }))
 	}
-	return nil
-}
-
-// inspect runs the pod that the plan asks for, and removes any other, and any that has ended without an answer.
-func (p *clusterPass) inspect(ctx context.Context, spec *corev1.PodSpec) error {
-	w := p.inspector(spec)
-	if err := deleteListed(ctx, p.Env, &corev1.PodList{}, func(obj client.Object) bool {
-		pod := obj.(*corev1.Pod)
-		return spec != nil && pod.Name == w.name() && (pod.Status.Phase != corev1.PodFailed || inspectionBy(pod) != nil)
-	}, client.MatchingLabels{v1alpha1.LabelCluster: p.cluster.Name, v1alpha1.LabelDaemon: inspectorType}); err != nil || spec == nil {
-		return err
-	}
-	want := &corev1.Pod{ObjectMeta: w.meta(), Spec: w.deployment(&p.cluster.Spec, p.HelperDir).Spec.Template.Spec}
-	want.Spec.RestartPolicy = corev1.RestartPolicyNever
-	// A cluster whose nodes are all tainted has its tolerations under one daemon or another.
-	for _, key := range slices.Sorted(maps.Keys(p.cluster.Spec.Placement)) {
-		want.Spec.Tolerations = append(want.Spec.Tolerations, p.cluster.Spec.Placement[key].Tolerations...)
-	}
-	live, _, err := findOrCreate(ctx, p.Env, want)
-	if err != nil || inspectionBy(live) != nil {
-		return err
-	}
-	if !slices.Equal(live.Spec.ImagePullSecrets, want.Spec.ImagePullSecrets) {
-		return client.IgnoreNotFound(p.Client.Delete(ctx, live))
-	}
-	return troubleOf(live.Name, live)
+	return errors.Join(errs...)
 }
 
 // giveAddress makes a daemon's Service, and makes it again with the same address if it is deleted.

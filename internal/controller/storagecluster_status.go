@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -19,13 +20,14 @@ import (
 const startingTime = 2 * time.Minute
 
 func (p *clusterPass) observe(ctx context.Context) error {
-	health, err := p.handle.System.Observe(ctx, p.handle.Cluster)
+	health, err := p.handle.System.Observe(ctx, p.handle.Cluster, p.withVanished())
 	if err == nil {
 		p.health = health
 		p.recordHealth()
 		err = health.Unusable
 	} else if p.cluster.Status.Health != "" {
-		p.cluster.Status.Health, p.cluster.Status.Daemons = "Unknown", nil
+		status := &p.cluster.Status
+		status.Health, status.Daemons, status.Problems, status.Activity = "Unknown", nil, nil, nil
 		kit.SetCondition(p.cluster, v1alpha1.ConditionDegraded, true, "Unreachable", err.Error())
 	}
 	hasDevice := slices.ContainsFunc(p.nodes, func(n driver.Node) bool { return len(n.Devices) > 0 }) ||
@@ -49,13 +51,24 @@ func (p *clusterPass) recordHealth() {
 	}
 	status.Capacity = capacityOf(health.Space, status.Capacity)
 
+	status.Activity = activityOf(health.Activity, status.Activity, time.Now())
+	if health.Devices != nil {
+		p.deviceUse.Store(p.cluster.Name, health.Devices)
+	}
+
 	var faults []string
 	expected := p.notices
+	status.Problems = nil
 	for _, problem := range health.Problems {
 		if problem.Expected {
 			expected = append(expected, problem.Message)
-		} else {
-			faults = append(faults, problem.Code+": "+problem.Message)
+			continue
+		}
+		faults = append(faults, problem.Code+": "+problem.Message)
+		if len(status.Problems) < mostProblems {
+			status.Problems = append(status.Problems, v1alpha1.Problem{
+				Code: fmt.Sprintf("%.128s", problem.Code), Message: fmt.Sprintf("%.4096s", problem.Message), DataAtRisk: problem.DataAtRisk,
+			})
 		}
 	}
 	if len(faults) > 0 {
@@ -73,6 +86,23 @@ func (p *clusterPass) recordHealth() {
 	} else {
 		kit.SetCondition(p.cluster, v1alpha1.ConditionRedundant, true, "Redundant", "")
 	}
+}
+
+const (
+	// mostProblems is the API's bound.
+	mostProblems = 32
+	activityGap  = 10 * time.Second
+)
+
+// activityOf keeps what is shown for a while, since each write of the status sets off another pass.
+func activityOf(measured, shown *v1alpha1.Activity, now time.Time) *v1alpha1.Activity {
+	if shown != nil && now.Sub(shown.Time.Time) < activityGap {
+		return shown
+	}
+	if measured != nil {
+		measured.Time = metav1.NewTime(now.Truncate(time.Second))
+	}
+	return measured
 }
 
 func (p *clusterPass) summary() string {

@@ -107,8 +107,22 @@ func (p *nodePass) surveyNode(ctx context.Context) (err error) {
 	if err := p.dropDeparted(ctx); err != nil {
 		return err
 	}
+	p.recordUse(known)
 	p.node = p.site.forDriver(&p.handle.Object.Spec, d.DaemonTypes(), p.member.Status.Devices)
 	return nil
+}
+
+// recordUse keeps the last figures until the cluster has been observed again.
+func (p *nodePass) recordUse(known []v1alpha1.Device) {
+	stored, _ := p.deviceUse.Load(p.member.Spec.Cluster)
+	latest, _ := stored.(map[string]v1alpha1.DeviceUse)
+	for i, device := range p.member.Status.Devices {
+		if use, ok := latest[device.ID]; ok {
+			p.member.Status.Devices[i].Use = &use
+		} else if j := slices.IndexFunc(known, func(d v1alpha1.Device) bool { return d.ID == device.ID }); j >= 0 {
+			p.member.Status.Devices[i].Use = known[j].Use
+		}
+	}
 }
 
 func versionOf(h *systems.Handle) string {

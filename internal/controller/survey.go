@@ -126,7 +126,8 @@ func (s site) devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string, devices []v1alpha1.Device) driver.Node {
 	node := driver.Node{
 		Name: s.node.Name, Address: s.address(spec.Network), Zone: s.node.Labels[corev1.LabelTopologyZone],
-		Ready: nodeIsUp(s.node) && !s.node.Spec.Unschedulable, Fit: map[string]int64{}, Devices: devices,
+		Ready: nodeIsUp(s.node) && !s.node.Spec.Unschedulable, Up: nodeIsUp(s.node), Cordoned: s.node.Spec.Unschedulable,
+		Fit: map[string]int64{}, Devices: devices,
 	}
 	for _, label := range rackLabels {
 		node.Rack = cmp.Or(node.Rack, s.node.Labels[label])
@@ -138,7 +139,7 @@ func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string,
 		node.Kernel, node.Clients = s.agent.Status.Kernel, s.agent.Status.Clients
 	}
 	if s.report != nil {
-		node.Logins = s.report.Logins
+		node.Logins, node.State, node.Reported = s.report.Logins, s.report.State, s.report.Error == ""
 	}
 	for _, daemonType := range daemonTypes {
 		p := placementOf(spec, daemonType)

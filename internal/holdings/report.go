@@ -74,6 +74,9 @@ func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.Stora
 	if err != nil {
 		report.Error = fmt.Sprintf("%s: %s", identityPath(cluster), p.unrooted(err))
 	}
+	if report.State, err = p.stateFolders(cluster); err != nil {
+		report.Error = p.unrooted(err)
+	}
 	if report.Logins, err = p.Logins(cluster.Name); err != nil {
 		report.Error = err.Error()
 	}

@@ -21,6 +21,35 @@ spec: {policyName: keelson-operator, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-failover}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes/status], operations: [UPDATE]}
+  matchConditions:
+    - name: operator
+      expression: request.userInfo.username == 'system:serviceaccount:keelson-system:keelson-operator'
+  validations:
+    - expression: >-
+        request.resource.resource != 'pods' || oldObject.metadata.namespace == 'keelson-system' ||
+        (oldObject.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral)) &&
+        !oldObject.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True'))
+      message: outside its namespace, Keelson's operator may delete only pods that have a claim and are not ready
+    - expression: >-
+        request.resource.resource != 'nodes' ||
+        (oldObject.status.conditions.exists(c, c.type == 'Ready' && c.status == 'Unknown') &&
+        object.status.conditions == oldObject.status.conditions && object.status.?addresses == oldObject.status.?addresses &&
+        object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations)
+      message: Keelson's operator may only take volumes off a node that has stopped answering
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-failover}
+spec: {policyName: keelson-failover, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata: {name: keelson-agent}
 spec:
   matchConstraints:

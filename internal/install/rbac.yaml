@@ -50,7 +50,14 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
+  # To move pods off a dead node. The policy keelson-failover narrows both writes.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, delete]
   # A Bucket's or a ClientKey's Secret may be in any namespace, and RBAC cannot select by label. The
   # policy keelson-operator keeps the operator from writing any Secret but its own.
   - apiGroups: [""]

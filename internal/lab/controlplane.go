@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,6 +112,25 @@ func runControlPlane(dir string) error {
 	first.Keep(filepath.Join(p.Kubernetes, "kube-scheduler"), "--kubeconfig=scheduler.kubeconfig", "--leader-elect=false", "--secure-port=0")
 	first.Keep(p.CoreDNS, "-conf", "Corefile")
 	select {}
+}
+
+// StopKubernetes kills the control plane and DNS. Nodes and their pods run on.
+func (l *Lab) StopKubernetes(ctx context.Context) error {
+	return l.change(ctx, func(s *state) error { return end(s.controlCgroup(), s.Control) })
+}
+
+// StartKubernetes undoes StopKubernetes.
+func (l *Lab) StartKubernetes(ctx context.Context) error {
+	return l.change(ctx, func(s *state) error {
+		if s.Control.Alive() {
+			return nil
+		}
+		client, err := kube.NewClient(l.kubeconfig())
+		if err = cmp.Or(err, l.startControlPlane(s)); err != nil {
+			return err
+		}
+		return process.Await(ctx, startLimit, func() error { return client.Check(ctx, "/readyz") })
+	})
 }
 
 // ResetKubernetes replaces the control plane with an empty one. Nodes lose their power and

@@ -57,6 +57,19 @@ func (l *Lab) Dial(ctx context.Context, name, address string) (conn net.Conn, er
 	return conn, err
 }
 
+// Listen opens a port that nodes and pods can reach, and that outlasts any of them.
+func (l *Lab) Listen() (listener net.Listener, err error) {
+	s, err := l.running()
+	if err != nil {
+		return nil, err
+	}
+	err = s.inHub(func() error {
+		listener, err = net.Listen("tcp", hubAddress+":0")
+		return err
+	})
+	return listener, err
+}
+
 // Guest builds, if need be, a machine for QEMU with the kernel of a Debian suite.
 func (l *Lab) Guest(ctx context.Context, suite string) (image.Guest, error) {
 	s, err := newSupplier(l.progress)

@@ -22,7 +22,17 @@ const (
 	deadBridgeName = "cut0"
 )
 
-func (n *node) address() string { return fmt.Sprintf("10.200.0.%d", 10+n.Index) }
+// addresses are the two that a node can have.
+func (n *node) addresses() []string {
+	return []string{fmt.Sprintf("10.200.0.%d", 10+n.Index), fmt.Sprintf("10.200.0.%d", 110+n.Index)}
+}
+
+func (n *node) address() string {
+	if n.Moved {
+		return n.addresses()[1]
+	}
+	return n.addresses()[0]
+}
 
 func (n *node) podCIDR() string { return fmt.Sprintf("10.244.%d.0/24", n.Index) }
 
@@ -129,6 +139,19 @@ func (s *state) unwireNode(n *node) error {
 		}
 		return err
 	})
+}
+
+// reroute tells the hub and the nodes that are on of a node's new address.
+func (s *state) reroute(moved *node) error {
+	_, pods, err := net.ParseCIDR(moved.podCIDR())
+	replace := func() error { return netlink.RouteReplace(&netlink.Route{Dst: pods, Gw: net.ParseIP(moved.address())}) }
+	errs := []error{err, s.inHub(replace)}
+	for _, n := range s.Nodes {
+		if n.Init.Alive() {
+			errs = append(errs, n.Init.Enter(unix.CLONE_NEWNET, replace))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (s *state) podRoutes(except *node) map[string]string {

@@ -46,6 +46,17 @@ func (l *Lab) NodeOn(ctx context.Context, name string) error {
 	return l.awaitNode(ctx, booted, since)
 }
 
+// NodeReaddress switches a node off, and gives it its other IPv4 address for when it next boots.
+func (l *Lab) NodeReaddress(ctx context.Context, name string) error {
+	return l.changeNode(ctx, name, func(s *state, n *node) error {
+		if err := l.powerOff(s, n); err != nil {
+			return err
+		}
+		n.Moved = !n.Moved
+		return s.reroute(n)
+	})
+}
+
 // NodeCut separates a node from the other nodes, the API and DNS, also across a power cut.
 func (l *Lab) NodeCut(ctx context.Context, name string) error { return l.setCut(ctx, name, true) }
 
@@ -82,7 +93,7 @@ func (l *Lab) createNode(s *state, n *node, authority *kube.Authority, disks int
 	server, user := "https://"+apiAddress, "system:node:"+n.name()
 	err := errors.Join(
 		os.WriteFile(filepath.Join(dir, "ca.crt"), authority.PEM, 0o600),
-		authority.WritePair(filepath.Join(dir, "kubelet"), kube.Identity{User: user, Hosts: []string{n.name(), n.address()}}),
+		authority.WritePair(filepath.Join(dir, "kubelet"), kube.Identity{User: user, Hosts: append(n.addresses(), n.name())}),
 		authority.WriteKubeconfig(filepath.Join(dir, "kubelet.kubeconfig"), server, kube.Identity{User: user, Groups: []string{"system:nodes"}}),
 		authority.WriteKubeconfig(filepath.Join(dir, "kube-proxy.kubeconfig"), server, kube.Identity{User: "system:kube-proxy"}),
 		l.forgetPods(s, n),

@@ -40,6 +40,8 @@ type node struct {
 	Init  process.ID
 	Cut   bool
 	IPv6  bool
+	// Moved is true while the node has its second address.
+	Moved bool `json:",omitempty"`
 	Disks map[string]*disk
 	// Loops are the numbers of the devices that the lab has added for the node's disks.
 	Loops []int

@@ -36,6 +36,8 @@ type Registry struct {
 
 	mu   sync.Mutex
 	open map[string]*entry
+	// lost holds a *lostCache for the UID of each Pool and Filesystem.
+	lost sync.Map
 }
 
 type entry struct {

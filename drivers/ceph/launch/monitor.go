@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -32,9 +33,10 @@ func (l *launcher) prepareMonitor() ([]string, error) {
 	if err := errors.Join(l.install(keyring, adminKeyring), keepIdentity(FilesDir, StateDir)); err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(StateDir, "mon-"+l.ID)
+	dir := filepath.Join(StateDir, StoreOf(l.ID))
 	address := []string{"--public-addrv", cephx.Vector(l.Monitor.Address)}
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+	// Only an empty folder can be removed.
+	if err := os.Remove(dir); err == nil || errors.Is(err, fs.ErrNotExist) {
 		if err := l.makeStore(dir, address); err != nil {
 			return nil, err
 		}
@@ -51,21 +53,39 @@ func knowsNewKeys() bool {
 
 // makeStore builds the store beside its place and moves it there whole.
 func (l *launcher) makeStore(dir string, address []string) error {
-	monmap, unfinished := filepath.Join(runDir, "monmap"), dir+".new"
-	getMap := l.fetchMap
+	unfinished := dir + ".new"
+	if err := errors.Join(os.RemoveAll(unfinished), l.mkdir(unfinished)); err != nil {
+		return err
+	}
+	fill := l.emptyStore
+	if _, err := os.Stat(filepath.Join(StateDir, l.Monitor.From)); l.Monitor.From != "" && err == nil {
+		fill = l.recoverStore
+	}
+	if err := fill(unfinished, address); err != nil {
+		return err
+	}
+	return moveIntoPlace(unfinished, dir)
+}
+
+// operatorsTurn is how long a monitor that has lost its store leaves the operator to move it to another node.
+const operatorsTurn = 30 * time.Second
+
+func (l *launcher) emptyStore(dir string, address []string) error {
+	monmap, getMap := filepath.Join(runDir, "monmap"), l.fetchMap
 	if len(l.Monitor.Founders) > 0 {
-		getMap = l.firstMap
+		getMap = func(path string) error { return l.newMap(path, l.Monitor.Founders...) }
+	} else if l.Monitor.Stored {
+		log.Print("This monitor's store is gone")
+		time.Sleep(operatorsTurn)
 	}
 	if err := getMap(monmap); err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(unfinished), l.mkdir(unfinished)); err != nil {
-		return err
-	}
-	args := append([]string{"--mkfs", "--mon-data", unfinished, "--monmap", monmap, "--keyring", adminKeyring}, address...)
-	if _, err := run("ceph-mon", append(args, l.commonArgs()...)...); err != nil {
-		return err
-	}
+	_, err := run("ceph-mon", slices.Concat([]string{"--mkfs", "--mon-data", dir, "--monmap", monmap, "--keyring", adminKeyring}, address, l.commonArgs())...)
+	return err
+}
+
+func moveIntoPlace(unfinished, dir string) error {
 	if err := syncTree(unfinished); err != nil {
 		return err
 	}
@@ -86,7 +106,7 @@ func syncTree(dir string) error {
 
 var versionLine = regexp.MustCompile(`ceph version (\d+)\.`)
 
-func (l *launcher) firstMap(path string) error {
+func (l *launcher) newMap(path string, founders ...Founder) error {
 	out, err := run("ceph-mon", "--version")
 	if err != nil {
 		return err
@@ -99,7 +119,7 @@ func (l *launcher) firstMap(path string) error {
 		return fmt.Errorf("the image has Ceph %d; Keelson needs %d or later", release, oldestRelease)
 	}
 	args := []string{"--create", "--clobber", "--fsid", l.FSID, "--enable-all-features", "--set-min-mon-release", match[1]}
-	for _, founder := range l.Monitor.Founders {
+	for _, founder := range founders {
 		args = append(args, "--addv", founder.Name, cephx.Vector(founder.Address))
 	}
 	_, err = run("monmaptool", append(args, path)...)

@@ -133,22 +133,28 @@ func (l *launcher) findFile() (string, error) {
 // disk that is missing, because a container that keeps exiting is restarted ever more slowly.
 func (l *launcher) findDisk() (string, error) {
 	for attempt := 0; ; attempt++ {
-		devices, err := blockdev.List(DevDir, "/sys")
-		if err != nil {
-			return "", err
-		}
-		device, err := chooseDevice(labelled(devices, l.OSD.UUID))
-		if err != nil {
-			return "", err
-		}
-		if device != nil {
-			return blockNode, unix.Mknod(blockNode, unix.S_IFBLK|0o600, int(device.Number))
+		if found, err := linkDisk(l.OSD.UUID, blockNode); found || err != nil {
+			return blockNode, err
 		}
 		if attempt%30 == 0 {
 			log.Printf("Waiting for the disk with the label %s", l.OSD.UUID)
 		}
 		time.Sleep(2 * time.Second)
 	}
+}
+
+// linkDisk makes an entry for the disk with a label, if there is one.
+func linkDisk(uuid, path string) (found bool, err error) {
+	devices, err := blockdev.List(DevDir, "/sys")
+	if err != nil {
+		return false, err
+	}
+	device, err := chooseDevice(labelled(devices, uuid))
+	if device == nil {
+		return false, err
+	}
+	err = unix.Mknod(path, unix.S_IFBLK|0o600, int(device.Number))
+	return err == nil, err
 }
 
 // labelled reads the devices side by side, and gives up on any that hangs.

@@ -53,6 +53,7 @@ type Plan struct {
 	Monitor *Monitor `json:"monitor,omitempty"`
 	OSD     *OSD     `json:"osd,omitempty"`
 	Gateway *Gateway `json:"gateway,omitempty"`
+	Collect *Collect `json:"collect,omitempty"`
 }
 
 // name is the daemon's ID in Ceph, where a gateway counts as a client.
@@ -77,6 +78,28 @@ type Monitor struct {
 	// Founders make up the first monitor map. Once the cluster has had a quorum there are none, and a
 	// monitor without a store can only join that quorum: two such could otherwise form an empty one.
 	Founders []Founder `json:"founders,omitempty"`
+	// Stored is true once the monitor has had a store.
+	Stored bool `json:"stored,omitempty"`
+	// From, in a recovery, is the folder in StateDir that the store is made from.
+	From string `json:"from,omitempty"`
+}
+
+// StoreOf is a monitor's folder in StateDir.
+func StoreOf(monitor string) string { return "mon-" + monitor }
+
+// RebuiltPrefix starts the name of a folder in StateDir that holds the maps from a node's OSDs.
+const RebuiltPrefix = "rebuilt-"
+
+// Collect is the Plan for building such a folder.
+type Collect struct {
+	Store   string   `json:"store"`
+	Sources []Source `json:"sources"`
+}
+
+// Source is an OSD to read maps from. Folder is empty for one on a disk.
+type Source struct {
+	UUID   string `json:"uuid"`
+	Folder string `json:"folder,omitempty"`
 }
 
 // Founder is one monitor of the first map.

@@ -121,7 +121,7 @@ func (Driver) EraseState(dir string) error {
 	return err
 }
 
-var monitorStore = regexp.MustCompile(`^mon-[a-z]{1,3}(\.new)?$`)
+var monitorStore = regexp.MustCompile(`^(mon-[a-z]{1,3}|rebuilt-[0-9a-f]{16})(\.new)?(` + regexp.QuoteMeta(driver.SetAsideSuffix) + `)?$`)
 
 func reserve(file *os.File, size int64) error {
 	var stat unix.Statfs_t

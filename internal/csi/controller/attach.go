@@ -39,7 +39,7 @@ func (s *Server) ControllerPublishVolume(ctx context.Context, req *spec.Controll
 			return err
 		}
 		// From here on the volume may hold data, and must never be taken for an orphan.
-		if err := s.dropPending(ctx, h); err != nil {
+		if err := errors.Join(s.dropPending(ctx, h), s.rebind(ctx, h, parent)); err != nil {
 			return err
 		}
 		if parent.Block == nil {

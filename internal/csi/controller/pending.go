@@ -26,15 +26,13 @@ import (
 // notes the volume until it has a PersistentVolume. Only a volume with such a note is ever taken for an
 // orphan: losing the notes, or all of Kubernetes, destroys nothing.
 const (
-	// pendingPrefix carries the version of the note's keys.
-	pendingPrefix = "pending-v1."
 	noteHandle    = "handle"
 	noteNamespace = "claimNamespace"
 	noteClaim     = "claimName"
 )
 
 func pendingKey(volume string) client.ObjectKey {
-	return client.ObjectKey{Namespace: v1alpha1.Namespace, Name: pendingPrefix + volume}
+	return client.ObjectKey{Namespace: v1alpha1.Namespace, Name: systems.PendingPrefix + volume}
 }
 
 func (s *Server) notePending(ctx context.Context, h handle.Handle, requested string, claim driver.Claim) error {
@@ -67,7 +65,7 @@ func (s *Server) WatchPending(mgr manager.Manager) error {
 func (s *Server) settlePending(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	const patience = 10 * time.Second
 	note := &corev1.ConfigMap{}
-	if err := s.Client.Get(ctx, req.NamespacedName, note); err != nil || !strings.HasPrefix(note.Name, pendingPrefix) {
+	if err := s.Client.Get(ctx, req.NamespacedName, note); err != nil || !strings.HasPrefix(note.Name, systems.PendingPrefix) {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	h, err := handle.Parse(note.Data[noteHandle])

@@ -44,6 +44,9 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	if request.Source, err = parseSource(req.VolumeContentSource, h); err != nil {
 		return nil, err
 	}
+	if err := s.refuseIfLost(ctx, parent, request); err != nil {
+		return nil, toStatus(err)
+	}
 	if err := s.notePending(ctx, h, req.Name, request.Claim); err != nil {
 		return nil, toStatus(err)
 	}

@@ -1,0 +1,143 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+)
+
+// recoverStore copies the store that a recovery names, and makes this monitor the only one in it.
+func (l *launcher) recoverStore(dir string, _ []string) error {
+	if err := copyStore(filepath.Join(StateDir, l.Monitor.From), dir); err != nil {
+		return fmt.Errorf("copying %s: %w", l.Monitor.From, err)
+	}
+	rewrite := l.rewriteMap
+	if strings.HasPrefix(l.Monitor.From, RebuiltPrefix) {
+		rewrite = l.rebuild
+	}
+	if err := rewrite(dir, filepath.Join(runDir, "monmap")); err != nil {
+		return err
+	}
+	return errors.Join(os.Chown(dir, 0, 0), l.own(dir))
+}
+
+// copyStore holds RocksDB's own lock, so it waits until the store's monitor has stopped.
+func copyStore(from, to string) (err error) {
+	lock, err := os.OpenFile(filepath.Join(from, "store.db", "LOCK"), os.O_RDWR|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	if err := unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLKW, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return err
+	}
+	return os.CopyFS(to, os.DirFS(from))
+}
+
+var listedMonitor = regexp.MustCompile(`(?m)^\d+: \S+ mon\.([^\s;]+)`)
+
+func (l *launcher) rewriteMap(dir, monmap string) error {
+	store := []string{"--id", l.ID, "--mon-data", dir}
+	if _, err := run("ceph-mon", append(store, "--extract-monmap", monmap)...); err != nil {
+		return err
+	}
+	listing, err := run("monmaptool", "--print", monmap)
+	if err != nil {
+		return err
+	}
+	for _, old := range listedMonitor.FindAllStringSubmatch(listing, -1) {
+		if _, err := run("monmaptool", "--rm", old[1], monmap); err != nil {
+			return err
+		}
+	}
+	if _, err := run("monmaptool", "--addv", l.ID, cephx.Vector(l.Monitor.Address), monmap); err != nil {
+		return err
+	}
+	_, err = run("ceph-mon", append(store, "--inject-monmap", monmap)...)
+	return err
+}
+
+func (l *launcher) rebuild(dir, monmap string) error {
+	if err := l.newMap(monmap, Founder{Name: l.ID, Address: l.Monitor.Address}); err != nil {
+		return err
+	}
+	// The tool prints the keys that it imports, so only its complaints are logged.
+	cmd := exec.Command("ceph-monstore-tool", dir, "rebuild", "--", "--keyring", adminKeyring, "--monmap", monmap)
+	cmd.Stderr = os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("ceph-monstore-tool rebuild failed: %w", err)
+	}
+	return nil
+}
+
+var lastEpoch = regexp.MustCompile(`last\s+committed:\s+(\d+)`)
+
+// CollectMaps builds a store from the maps on this node's OSDs, and leaves the newest epoch as its last message.
+func CollectMaps() error {
+	plan, err := readPlan()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(StateDir, plan.Collect.Store)
+	unfinished := dir + ".new"
+	if err := errors.Join(os.Chdir("/"), os.RemoveAll(dir), os.RemoveAll(unfinished), os.Mkdir(unfinished, 0o755)); err != nil {
+		return err
+	}
+	var failures []error
+	for _, source := range plan.Collect.Sources {
+		if err := source.addTo(unfinished); err != nil {
+			log.Printf("The OSD %s is left out: %v", source.UUID, err)
+			failures = append(failures, err)
+		}
+	}
+	out, err := run("ceph-monstore-tool", unfinished, "show-versions", "--", "--map-type", "osdmap")
+	epoch := lastEpoch.FindStringSubmatch(out)
+	if epoch == nil || len(failures) == len(plan.Collect.Sources) {
+		return errors.Join(append(failures, err, errors.New("no OSD here has given its maps"))...)
+	}
+	if err := moveIntoPlace(unfinished, dir); err != nil {
+		return err
+	}
+	return os.WriteFile(TerminationLog, []byte(epoch[1]), 0o644)
+}
+
+// stopTime is how long an OSD may take to stop and let go of its device.
+const stopTime = time.Minute
+
+func (s Source) addTo(store string) error {
+	path := filepath.Join(s.Folder, BlockFile)
+	if s.Folder == "" {
+		path = blockNode + "-" + s.UUID
+		if found, err := linkDisk(s.UUID, path); !found {
+			return cmp.Or(err, errors.New("its disk is missing"))
+		}
+	}
+	dir := filepath.Join("/var/lib/ceph/osd", s.UUID)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if _, err := run("ceph-bluestore-tool", "prime-osd-dir", "--no-mon-config", "--dev", path, "--path", dir); err != nil {
+		return err
+	}
+	// The OSD gets a new key, and the one that it was made with may be of a type that is no longer allowed.
+	if err := os.RemoveAll(filepath.Join(dir, KeyringFile)); err != nil {
+		return err
+	}
+	for start := time.Now(); ; time.Sleep(2 * time.Second) {
+		_, err := run("ceph-objectstore-tool", "--no-mon-config", "--type", "bluestore", "--data-path", dir, "--op", "update-mon-db", "--mon-store-path", store)
+		if err == nil || time.Since(start) > stopTime {
+			return err
+		}
+	}
+}
