@@ -75,6 +75,26 @@ spec:
                 x-kubernetes-list-map-keys:
                 - attachment
                 x-kubernetes-list-type: map
+              setAside:
+                description: SetAside are folders of daemons that must never start
+                  again. The agent renames them, and erases nothing.
+                items:
+                  description: StateFolder is one of the folders that a cluster keeps
+                    under its dataDir.
+                  properties:
+                    cluster:
+                      maxLength: 40
+                      type: string
+                    name:
+                      maxLength: 255
+                      type: string
+                  required:
+                  - cluster
+                  - name
+                  type: object
+                maxItems: 4096
+                type: array
+                x-kubernetes-list-type: atomic
               shareIdentity:
                 description: ShareIdentity names the clusters whose identity the agent
                   is to hand over, each in a Secret.
@@ -213,6 +233,15 @@ spec:
                         type: string
                       maxItems: 512
                       type: array
+                    state:
+                      description: State names the folders under the cluster's dataDir
+                        that hold something and are not set aside.
+                      items:
+                        maxLength: 255
+                        type: string
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: set
                     uid:
                       description: UID is that of the StorageCluster, so that a report
                         on an earlier one is never taken for an answer.

@@ -289,6 +289,25 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lost:
+                description: Lost is there while `keelson recover volumes` has something
+                  to bring back.
+                properties:
+                  claims:
+                    description: Claims are the first few, as namespace/name.
+                    items:
+                      maxLength: 317
+                      type: string
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  count:
+                    format: int32
+                    type: integer
+                required:
+                - claims
+                - count
+                type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that the conditions
                   describe.

@@ -973,6 +973,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - code
                 x-kubernetes-list-type: map
+              recoveries:
+                description: Recoveries are the ways to bring back a cluster that
+                  cannot come back by itself, the best first.
+                items:
+                  description: Recovery is a plan that is carried out once the annotation
+                    keelson.dev/recover-quorum holds its ID.
+                  properties:
+                    from:
+                      description: From is what the cluster is restored from, such
+                        as mon.a or osds.
+                      maxLength: 64
+                      type: string
+                    id:
+                      description: ID changes with the steps, and is never offered
+                        again once they have been carried out.
+                      maxLength: 64
+                      type: string
+                    steps:
+                      items:
+                        maxLength: 4096
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - from
+                  - id
+                  - steps
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - from
+                x-kubernetes-list-type: map
               version:
                 description: Version is the oldest version that a daemon runs.
                 type: string

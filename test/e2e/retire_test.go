@@ -125,7 +125,7 @@ func TestRetireNodes(t *testing.T) {
 		scenario.Equal(w, "the node is in CRUSH", strings.Contains(w.Ceph("osd tree"), node), false)
 	}
 	dead, live := "node1", "node2"
-	if w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})[0].Spec.NodeName == dead {
+	if w.OperatorPod().Spec.NodeName == dead {
 		dead, live = live, dead
 	}
 	w.Step("a live node", func(w *scenario.World) { gone(w, live, 4) })

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
@@ -50,7 +48,7 @@ func TestUpgrade(t *testing.T) {
 	w.Step("the operator dies half-way", func(w *scenario.World) {
 		w.Patch(cluster, "upgrade: null")
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "step 3 of 6: 1 of 3 osd")
-		w.Kill(w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})[0])
+		w.Kill(w.OperatorPod())
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "last step")
 	})
 	w.Step("it ends with only the warnings that old mounts cause", func(w *scenario.World) {

@@ -9,7 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -198,8 +200,32 @@ func (w *World) Signal(pod corev1.Pod, signal string) {
 // NodeWithoutOperator returns a node that can fail without taking the operator along.
 func (w *World) NodeWithoutOperator() string {
 	w.Helper()
-	if w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})[0].Spec.NodeName == "node3" {
+	if w.OperatorPod().Spec.NodeName == "node3" {
 		return "node2"
 	}
 	return "node3"
+}
+
+// OperatorPod waits for the operator to run.
+func (w *World) OperatorPod() (pod corev1.Pod) {
+	w.Helper()
+	w.Await(func() error {
+		for _, pod = range w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName}) {
+			if pod.Status.ContainerStatuses[0].State.Running != nil {
+				return nil
+			}
+		}
+		return errors.New("the operator is not running")
+	})
+	return pod
+}
+
+// CrashOperator kills the operator. It spares the test the kubelet's growing delay and the wait for the dead
+// process's lease, by deleting the pod and the lease.
+func (w *World) CrashOperator() {
+	w.Helper()
+	pod := w.OperatorPod()
+	w.Kill(pod)
+	w.Must(w.Client.Delete(w.Ctx(), &pod, client.GracePeriodSeconds(0)))
+	w.Must(client.IgnoreNotFound(w.Client.Delete(w.Ctx(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: v1alpha1.OperatorName}})))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -244,4 +245,22 @@ func (w *World) Forget(name string) (revive func()) {
 		pv.Spec.ClaimRef, claim.ObjectMeta = nil, metav1.ObjectMeta{Namespace: w.Namespace, Name: name}
 		w.Must(errors.Join(w.Client.Create(w.Ctx(), pv), w.Client.Create(w.Ctx(), claim)))
 	}
+}
+
+// StatefulSet runs a script in the pod NAME-0, which has the claim of the same name at /data and prefers a node.
+func (w *World) StatefulSet(name, node, script string) {
+	w.Helper()
+	w.Apply(`apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: %[1]s}
+spec:
+  selector: {matchLabels: {app: %[1]s}}
+  template:
+    metadata: {labels: {app: %[1]s}}
+    spec:
+      terminationGracePeriodSeconds: 1
+      affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchFields: [{key: metadata.name, operator: In, values: [%[2]s]}]}}]}}
+      containers: [{name: main, image: %[3]q, command: [sh, -ec, %[4]q], volumeMounts: [{name: data, mountPath: /data}]}]
+      volumes: [{name: data, persistentVolumeClaim: {claimName: %[1]s}}]`, name, node, image.Busybox, strings.ReplaceAll(script, "$", "$$"))
+	w.Running(name + "-0")
 }
