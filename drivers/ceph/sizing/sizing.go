@@ -1,0 +1,70 @@
+// Package sizing holds the numbers of a Ceph cluster that follow from a spec alone. It has no cgo, so
+// that the CLI can use it.
+package sizing
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+const (
+	// Managers is the number of managers, if there are nodes enough.
+	Managers = 2
+	// MetadataServers is the number that each Filesystem has.
+	MetadataServers = 2
+	// FullRatio is how full an OSD may get before Ceph stops writes, unless an administrator changes it.
+	FullRatio = 0.95
+)
+
+type amounts struct{ cpu, memory string }
+
+var profiles = map[v1alpha1.Profile]map[string]amounts{
+	v1alpha1.ProfileSmall:    {"mon": {"50m", "256Mi"}, "mgr": {"50m", "384Mi"}, "osd": {"100m", "1Gi"}, "mds": {"50m", "512Mi"}, "rgw": {"50m", "256Mi"}},
+	v1alpha1.ProfileStandard: {"mon": {"200m", "2Gi"}, "mgr": {"100m", "1Gi"}, "osd": {"400m", "4Gi"}, "mds": {"200m", "4Gi"}, "rgw": {"200m", "1Gi"}},
+}
+
+// Requests returns what a profile requests for one type of daemon.
+func Requests(profile v1alpha1.Profile, daemonType string) corev1.ResourceList {
+	of := profiles[cmp.Or(profile, v1alpha1.ProfileStandard)][daemonType]
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(of.cpu), corev1.ResourceMemory: resource.MustParse(of.memory)}
+}
+
+// Monitors returns how many a cluster should have, given the number of nodes that could have one. Two
+// would be less available than one.
+func Monitors(spec *v1alpha1.StorageClusterSpec, nodes int) int {
+	switch {
+	case spec.Ceph.Monitors.Count > 0:
+		return int(spec.Ceph.Monitors.Count)
+	case nodes >= 3:
+		return 3
+	}
+	return 1
+}
+
+// Width is the number of failure domains that a layout needs.
+func Width(l v1alpha1.Layout) int {
+	if l.ErasureCoded != nil {
+		return int(l.ErasureCoded.DataChunks) + int(l.ErasureCoded.CodingChunks)
+	}
+	return int(cmp.Or(l.Replicas, v1alpha1.DefaultReplicas))
+}
+
+// MinSize is Ceph's own default: the fewest copies or chunks with which a pool still takes writes.
+func MinSize(l v1alpha1.Layout) int {
+	if l.ErasureCoded != nil {
+		return int(l.ErasureCoded.DataChunks + min(1, l.ErasureCoded.CodingChunks-1))
+	}
+	return Width(l) - Width(l)/2
+}
+
+// MetadataReplicas is the number of copies of the metadata, which survives as many losses as the data.
+func MetadataReplicas(l v1alpha1.Layout) int {
+	if l.ErasureCoded != nil {
+		return max(int(l.ErasureCoded.CodingChunks)+1, v1alpha1.DefaultReplicas)
+	}
+	return Width(l)
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"keelson.dev/keelson/internal/convert"
+)
+
+const convertsOnly = "This converts manifests. It does not take over a running cluster or its data: the result makes a new, empty one, on blank disks."
+
+func newConvert() *cobra.Command {
+	var output format
+	var options convert.Options
+	var directorySize string
+	cmd := &cobra.Command{
+		Use:   "convert FILE...",
+		Short: "Print Keelson manifests for those of Rook, EdgeFS or Quartermaster",
+		Long: "Print Keelson manifests for those of Rook, EdgeFS or Quartermaster, or for the values of Rook's cluster chart.\n" +
+			"Give all of a cluster's files at once, or - for standard input. What is left out is listed on standard error.\n\n" + convertsOnly,
+		Example: "  keelson convert cluster.yaml pool.yaml storageclass.yaml > keelson.yaml\n  helm get manifest -n rook-ceph rook-ceph-cluster | keelson convert -",
+		Args:    cobra.MinimumNArgs(1),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return manifestExtensions, cobra.ShellCompDirectiveFilterFileExt
+		},
+		RunE: func(cmd *cobra.Command, files []string) (err error) {
+			if options.DirectorySize, err = convert.ParseAmount(directorySize); err != nil {
+				return fmt.Errorf("--directory-size: %w", err)
+			}
+			documents, err := readManifests(cmd, files)
+			if err != nil {
+				return err
+			}
+			result := convert.Convert(cmd.Context(), documents, options)
+			s := newScreen(cmd.ErrOrStderr())
+			if refusals := showNotes(s, result.Notes); refusals > 0 {
+				return fmt.Errorf("nothing is printed, because of %s above", count(refusals, "error"))
+			}
+			if result.Recognised == 0 {
+				return errors.New("the input has nothing that can be converted; see `keelson convert --help`")
+			}
+			s.line(span{convertsOnly, strong})
+			return printObjects(cmd, output, result.Objects)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Image, "image", "", "image of every StorageCluster (default the input's Ceph image, or else the lab's)")
+	flags.StringVar(&options.Cluster, "cluster", "", "StorageCluster of objects whose cluster is not in the input (default their namespace)")
+	flags.StringVar(&directorySize, "directory-size", "10Gi", "size of directories that have none")
+	output.addTo(cmd)
+	return cmd
+}
+
+// showNotes puts the refusals last, where they are seen.
+func showNotes(s *screen, notes []convert.Note) (refusals int) {
+	for _, note := range notes {
+		if !note.Refusal {
+			s.line(plain(note.String()))
+		}
+	}
+	for _, note := range notes {
+		if note.Refusal {
+			s.line(span{"error:", bad}, plain(note.String()))
+			refusals++
+		}
+	}
+	return refusals
+}

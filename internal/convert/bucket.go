@@ -1,0 +1,61 @@
+package convert
+
+import (
+	"slices"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+func (c *converter) bucket(s source) {
+	const longestName = 56
+	bucket := &v1alpha1.Bucket{}
+	bucket.Name, bucket.Namespace = s.name, s.namespace
+	if len(s.name) > longestName {
+		bucket.Name = validName(s.name, longestName)
+		s.at.note("the Bucket and its Secret are named %s: such a name has at most %d characters", bucket.Name, longestName)
+	}
+	if key := [2]string{"Bucket", bucket.Namespace + "/" + bucket.Name}; c.taken[key] {
+		s.at.say(true, "another Bucket is named %s too; give this claim a shorter name", bucket.Name)
+	} else {
+		c.taken[key] = true
+	}
+	out, config := &bucket.Spec, s.spec.get("additionalConfig")
+	out.BucketName = s.spec.get("bucketName").text()
+	s.spec.get("generateBucketName").drop("left out: without a bucketName, Keelson makes one from the namespace and the name")
+	out.Quota.Size = config.get("bucketMaxSize").or(config.get("maxSize")).quantity()
+	if objects := config.get("bucketMaxObjects").or(config.get("maxObjects")).quantity(); objects != nil {
+		out.Quota.Objects = new(objects.Value())
+	}
+	c.bucketStore(s, out)
+	s.at.note("the Bucket gives a Secret and no ConfigMap: AWS_ENDPOINT_URL takes the place of BUCKET_HOST and BUCKET_PORT")
+	c.emit("Bucket", bucket, s)
+}
+
+func (c *converter) bucketStore(s source, out *v1alpha1.BucketSpec) {
+	className := s.spec.get("storageClassName")
+	name := className.text()
+	i := slices.IndexFunc(c.classes, func(k *class) bool { return k.kind == bucketClass && k.name == name })
+	if i < 0 {
+		out.Store = validName(name, maxName)
+		if stores := slices.DeleteFunc(slices.Clone(c.made), func(m counterpart) bool { return m.kind != "ObjectStore" }); len(stores) == 1 {
+			out.Store = stores[0].name
+		} else if name == "" {
+			className.refuse("it names no class, so its store is not known")
+			return
+		}
+		className.note("the class is not in the input, so the store is taken to be %s; give its file too, or correct spec.store", out.Store)
+		return
+	}
+	k := c.classes[i]
+	if k.target == "" {
+		k.at.get("parameters", "objectStoreName").refuse("it names no store")
+	}
+	out.Store, _ = c.find("ObjectStore", k.namespace, k.target)
+	k.at.get("parameters", "bucketName").forbid("this shares a bucket that exists, and a Bucket always makes its own")
+	k.at.get("volumeBindingMode").acceptIf("Immediate")
+	if policy := k.at.get("reclaimPolicy"); policy.given() {
+		out.DeletionPolicy = v1alpha1.DeletionPolicy(policy.text())
+	} else {
+		policy.note("without it Rook erases a deleted claim's bucket; Keelson keeps it, unless you set deletionPolicy: Delete")
+	}
+}
