@@ -54,7 +54,7 @@ generate: $(CONTROLLER_GEN)
 	hack/generate.sh $(CONTROLLER_GEN)
 
 generated-check: $(CONTROLLER_GEN)
-	@sums() { find api internal/csi/snapshotcrds -type f | sort | xargs sha256sum; }; before=$$(sums); \
+	@sums() { find api internal/csi/snapshotcrds docs/api.md -type f | sort | xargs sha256sum; }; before=$$(sums); \
 	hack/generate.sh $(CONTROLLER_GEN) && { [ "$$before" = "$$(sums)" ] || { echo "Generated files were out of date; commit what make generate writes." >&2; exit 1; }; }
 
 vet: packages

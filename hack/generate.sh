@@ -13,3 +13,7 @@ sed -i 's/pattern: ^(\\+|-)?((\[0-9\]+(.*$/pattern: ^[0-9]{1,19}(\\.[0-9]{1,9})?
 snapshotter=github.com/kubernetes-csi/external-snapshotter/client/v8
 go mod download $snapshotter
 install -m 644 "$(go list -m -f '{{.Dir}}' $snapshotter)"/config/crd/snapshot.*.yaml internal/csi/snapshotcrds/
+
+# A failure must leave the old page in place.
+reference=$(go run -tags pacific,netgo,osusergo ./hack/apiref)
+printf '%s\n' "$reference" >docs/api.md
