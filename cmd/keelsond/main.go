@@ -32,6 +32,7 @@ func main() {
 	root.PersistentFlags().IntVarP(&verbosity, "verbosity", "v", 0, fmt.Sprintf("how much to log, from 0 to %d", loudest))
 	root.PersistentFlags().AddGoFlag(flag.Lookup(config.KubeconfigFlagName))
 	root.AddCommand(operatorCommand(), agentCommand(), blockClientCommand())
+	root.AddCommand(probeCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -32,9 +32,10 @@ const (
 
 func newCeph(kube *connection) *cobra.Command {
 	return &cobra.Command{
-		Use:     "ceph CLUSTER -- ARGS",
-		Short:   "Run the ceph command in one of a cluster's monitors",
-		Example: "  keelson ceph main -- osd tree",
+		Use:               "ceph CLUSTER -- ARGS",
+		Short:             "Run the ceph command in one of a cluster's monitors",
+		Example:           "  keelson ceph main -- osd tree",
+		ValidArgsFunction: first(kube.complete(clusterNames)),
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); len(args) < 2 || dash == 0 || dash > 1 {
 				return errors.New("give a cluster and a command, as in `keelson ceph main -- status`")
@@ -116,9 +117,7 @@ func nodeReady(ctx context.Context, api client.Reader, name string) (bool, error
 		// The probe finds a dead node too, only more slowly.
 		return true, nil
 	}
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	}), client.IgnoreNotFound(err)
+	return report.NodeReady(&node), client.IgnoreNotFound(err)
 }
 
 // firstReachable tries a harmless command. A failed exec does not say whether its command ran, so the

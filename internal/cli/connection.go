@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"time"
 
+	"github.com/spf13/pflag"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,16 +25,42 @@ const requestTimeout = 15 * time.Second
 
 // connection finds the cluster as kubectl does.
 type connection struct {
-	kubeconfig, context string
-	// host is known once the kubeconfig has been read.
-	host string
+	kubeconfig string
+	overrides  clientcmd.ConfigOverrides
+	// host and timeout are known once the kubeconfig has been read.
+	host    string
+	timeout time.Duration
 }
 
-func (c *connection) config() (*rest.Config, error) {
+func (c *connection) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file (default $KUBECONFIG, then ~/.kube/config)")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	// Kubernetes has accepted no passwords since 1.19.
+	names.AuthOverrideFlags.Username, names.AuthOverrideFlags.Password = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	names.ContextOverrideFlags.Namespace.Description = "The namespace of claims, for doctor and volume"
+	names.Timeout.Default, names.Timeout.Description = requestTimeout.String(), "How long to wait for one request; 0 means for ever"
+	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
+}
+
+func (c *connection) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: c.context}
-	cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	// The time-out would cut streams short, so it is client that applies it.
+	overrides := c.overrides
+	overrides.Timeout = ""
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides)
+}
+
+// namespace is the one on the command line, if any.
+func (c *connection) namespace() string { return c.overrides.Context.Namespace }
+
+func (c *connection) config() (*rest.Config, error) {
+	var err error
+	if c.timeout, err = clientcmd.ParseTimeout(cmp.Or(c.overrides.Timeout, requestTimeout.String())); err != nil {
+		return nil, fmt.Errorf("--request-timeout: %w", err)
+	}
+	cfg, err := c.loader().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no Kubernetes cluster is configured: set KUBECONFIG or give --kubeconfig")
 	}
@@ -56,7 +84,7 @@ func (c *connection) client() (client.Client, *rest.Config, error) {
 		return nil, nil, err
 	}
 	limited := rest.CopyConfig(cfg)
-	limited.Timeout = requestTimeout
+	limited.Timeout = c.timeout
 	api, err := client.New(limited, client.Options{Scheme: scheme})
 	return api, cfg, err
 }

@@ -13,9 +13,10 @@ func newDisks(kube *connection) *cobra.Command {
 	var output format
 	var node string
 	cmd := &cobra.Command{
-		Use:   "disks",
-		Short: "List the nodes' disks, and why each can or cannot be used",
-		Args:  cobra.NoArgs,
+		Use:               "disks",
+		Short:             "List the nodes' disks, and why each can or cannot be used",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			api, _, err := kube.client()
 			if err != nil {
@@ -29,6 +30,7 @@ func newDisks(kube *connection) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&node, "node", "", "list only this node's disks")
+	completeFlag(cmd, "node", kube.complete(nodeNames))
 	output.addTo(cmd)
 	return cmd
 }

@@ -15,6 +15,7 @@ type format string
 
 func (f *format) addTo(cmd *cobra.Command) {
 	cmd.Flags().VarP(f, "output", "o", "print json or yaml")
+	completeFlag(cmd, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (f *format) String() string { return string(*f) }

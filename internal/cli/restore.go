@@ -21,10 +21,11 @@ func newVolumeRestore(kube *connection) *cobra.Command {
 	var as string
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:     "restore VOLUME|NAMESPACE/CLAIM",
-		Short:   "Bring back a deleted block volume, and its claim",
-		Example: "  keelson volume restore shop/database\n  keelson volume restore shop/database --as shop/database-old",
-		Args:    cobra.ExactArgs(1),
+		Use:               "restore VOLUME|NAMESPACE/CLAIM",
+		Short:             "Bring back a deleted block volume, and its claim",
+		Example:           "  keelson volume restore shop/database\n  keelson volume restore shop/database --as shop/database-old",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: first(kube.complete(trashNames)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			api, volume, err := openDeleted(ctx, kube, args[0], timeout)

@@ -3,20 +3,15 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/report"
-	"keelson.dev/keelson/kit"
 )
 
 type retireOptions struct {
@@ -77,6 +72,7 @@ func newDiskRetire(kube *connection, action v1alpha1.RetireAction, short string)
 			found.Action = action
 			return []retirement{found}, err
 		})
+	cmd.ValidArgsFunction = kube.complete(diskNames(v1alpha1.DiskInUse))
 	cmd.Long = short + ".\n\nDISK is a Disk's name, NODE:PATH, a path or link that only one disk has, or the ID of a device in a StorageNode."
 	return cmd
 }
@@ -107,7 +103,7 @@ func findDevice(members []v1alpha1.StorageNode, disks []report.Disk, name string
 }
 
 func newNodeRemove(kube *connection) *cobra.Command {
-	return newRetireCommand(kube, "remove NODE...", "Move the data and daemons off nodes, and take them out of their clusters",
+	cmd := newRetireCommand(kube, "remove NODE...", "Move the data and daemons off nodes, and take them out of their clusters",
 		func(members []v1alpha1.StorageNode, _ []report.Disk, name string) (found []retirement, err error) {
 			for _, member := range members {
 				if member.Spec.Node == name {
@@ -122,6 +118,8 @@ func newNodeRemove(kube *connection) *cobra.Command {
 			}
 			return found, err
 		})
+	cmd.ValidArgsFunction = kube.complete(nodeNames)
+	return cmd
 }
 
 func (o *retireOptions) run(cmd *cobra.Command, api client.Client, all []retirement) error {
@@ -150,61 +148,4 @@ func (o *retireOptions) run(cmd *cobra.Command, api client.Client, all []retirem
 	}
 	s.line(span{"Done.", good}, plain("A removed disk keeps its contents, and no cluster takes it, until `keelson disk wipe`."))
 	return s.err
-}
-
-// edit adds the entry in place of any other for its device or node, or takes it out.
-func (r retirement) edit(ctx context.Context, api client.Client, add bool) error {
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		cluster := &v1alpha1.StorageCluster{}
-		if err := api.Get(ctx, client.ObjectKey{Name: r.cluster}, cluster); err != nil {
-			return err
-		}
-		base := cluster.DeepCopy()
-		cluster.Spec.Retire = slices.DeleteFunc(cluster.Spec.Retire, func(e v1alpha1.Retirement) bool { return e.Device == r.Device && e.Node == r.Node })
-		if add {
-			cluster.Spec.Retire = append(cluster.Spec.Retire, r.Retirement)
-		}
-		return api.Patch(ctx, cluster, client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{}))
-	})
-}
-
-func (r retirement) done(members []v1alpha1.StorageNode) bool {
-	return !slices.ContainsFunc(members, func(m v1alpha1.StorageNode) bool {
-		return m.Spec.Cluster == r.cluster && (m.Spec.Node == string(r.Node) || slices.ContainsFunc(m.Status.Devices, func(d v1alpha1.Device) bool { return d.ID == r.Device }))
-	})
-}
-
-// followRetirements takes back what is refused, so that it cannot happen later, unwatched.
-func followRetirements(ctx context.Context, api client.Client, s *screen, left []retirement) error {
-	for said := ""; ; {
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("the work goes on for as long as spec.retire lists it: %w", ctx.Err())
-		case <-time.After(time.Second):
-		}
-		// Errors are ridden out: the request is made, and its outcome is what the user needs.
-		var members v1alpha1.StorageNodeList
-		if api.List(ctx, &members) != nil {
-			continue
-		}
-		if left = slices.DeleteFunc(left, func(r retirement) bool { return r.done(members.Items) }); len(left) == 0 {
-			return nil
-		}
-		cluster := &v1alpha1.StorageCluster{}
-		if api.Get(ctx, client.ObjectKey{Name: left[0].cluster}, cluster) != nil {
-			continue
-		}
-		progress := kit.Condition(cluster, v1alpha1.ConditionRetiring)
-		if progress.Status == metav1.ConditionFalse && progress.ObservedGeneration == cluster.Generation {
-			errs := []error{errors.New(progress.Message)}
-			for _, r := range left {
-				errs = append(errs, r.edit(ctx, api, false))
-			}
-			return fmt.Errorf("refused, and taken out of spec.retire again: %w", errors.Join(errs...))
-		}
-		if text := cmp.Or(progress.Message, kit.Condition(cluster, v1alpha1.ConditionReconciling).Message); text != said && text != "" {
-			said = text
-			s.line(span{"  " + text, faint})
-		}
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,10 +28,28 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 const exitInterrupted = 130
 
+// Main is Run for a whole argument vector. Under the names by which kubectl finds a plugin and its
+// completions, the program is that.
+func Main(ctx context.Context, argv []string, streams Streams) int {
+	const plugin = "kubectl keelson"
+	switch filepath.Base(argv[0]) {
+	case "kubectl-keelson":
+		return runAs(ctx, plugin, argv[1:], streams)
+	case "kubectl_complete-keelson":
+		return runAs(ctx, plugin, append([]string{cobra.ShellCompRequestCmd}, argv[1:]...), streams)
+	}
+	return Run(ctx, argv[1:], streams)
+}
+
 // Run carries out one command line and returns its exit code.
 func Run(ctx context.Context, args []string, streams Streams) int {
+	return runAs(ctx, "keelson", args, streams)
+}
+
+func runAs(ctx context.Context, name string, args []string, streams Streams) int {
 	kube := &connection{}
 	root := newRoot(kube)
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: name}
 	// Given nil, cobra would read os.Args.
 	root.SetArgs(append([]string{}, args...))
 	root.SetIn(streams.In)
@@ -61,14 +81,23 @@ func newRoot(kube *connection) *cobra.Command {
 		Short:         "Keelson turns the disks of a Kubernetes cluster into storage",
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if given := kube.namespace(); strings.HasSuffix(cmd.Name(), "install") && given != "" && given != v1alpha1.Namespace {
+				return fmt.Errorf("--namespace %s: Keelson's namespace is always %s", given, v1alpha1.Namespace)
+			}
+			return nil
+		},
 	}
-	root.PersistentFlags().StringVar(&kube.kubeconfig, "kubeconfig", "", "kubeconfig file (default $KUBECONFIG, then ~/.kube/config)")
-	root.PersistentFlags().StringVar(&kube.context, "context", "", "kubeconfig context to use")
+	kube.addTo(root.PersistentFlags())
+	kube.completeFlags(root)
+	// kubectl's flags would bury a command's own.
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
+		"  kubectl's, such as --kubeconfig, --context and --namespace; `{{.Root.CommandPath}} --help` lists them.", 1))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newStatus(kube), newDisks(kube),
+		newStatus(kube), newDisks(kube), newDoctor(kube), newReport(kube), newUI(kube),
 		group("disk", "Act on disks", newWipe(kube),
 			newDiskRetire(kube, v1alpha1.RetireRemove, "Move the data off disks, and take them out of their cluster"),
 			newDiskRetire(kube, v1alpha1.RetireReplace, "Remove disks, and give their places to the next new ones on their nodes")),
@@ -93,13 +122,18 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 }
 
 func newVersion() *cobra.Command {
-	return &cobra.Command{
+	var output format
+	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Print this program's version",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "keelson", version.Version)
-			return err
+			answer := struct {
+				Version string `json:"version"`
+			}{version.Version}
+			return output.print(cmd, answer, func(s *screen) { s.line(plain("keelson"), plain(version.Version)) })
 		},
 	}
+	output.addTo(cmd)
+	return cmd
 }

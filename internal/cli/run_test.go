@@ -84,6 +84,12 @@ func TestBadCommandLines(t *testing.T) {
 		"status --kubeconfig /nowhere/x": "/nowhere/x",
 		"status --context other":         "other",
 		"status":                         "no Kubernetes cluster is configured",
+		"status --request-timeout soon":  "--request-timeout",
+		"install -n storage":             "always keelson-system",
+		"ui --port 70000":                "--port",
+		"doctor --timeout 0s":            "--timeout",
+		"report --log-lines 0":           "--log-lines",
+		"report /nowhere/x":              "/nowhere/x",
 		"disk wipe":                      "at least 1",
 		"ceph main":                      "give a cluster and a command",
 		"ceph -- osd tree":               "give a cluster and a command",
@@ -103,7 +109,7 @@ func TestUnreachableCluster(t *testing.T) {
 		Contexts: map[string]*clientcmdapi.Context{"gone": {Cluster: "gone"}},
 	}, path))
 	t.Setenv("KUBECONFIG", path)
-	for _, line := range []string{"status", "disks", "disk wipe a --yes", "ceph main -- status", "install"} {
+	for _, line := range []string{"status", "disks", "disk wipe a --yes", "ceph main -- status", "install", "doctor", "report -", "ui", "status --watch"} {
 		run(t, nil, strings.Fields("--context gone "+line)...).fails("cannot reach Kubernetes at " + server.URL)
 	}
 }

@@ -36,10 +36,10 @@ func plainf(format string, args ...any) span { return plain(fmt.Sprintf(format, 
 type screen struct {
 	out    io.Writer
 	styles map[tone]lipgloss.Style
-	// width is zero unless the output is a terminal, so that a pipe gets each message on one line.
-	width  int
-	indent string
-	err    error
+	// width and height are zero unless the output is a terminal, so that a pipe gets each message on one line.
+	width, height int
+	indent        string
+	err           error
 }
 
 func newScreen(out io.Writer) *screen {
@@ -53,11 +53,31 @@ func newScreen(out io.Writer) *screen {
 			warning: base.Foreground(lipgloss.Color("3")),
 			bad:     base.Foreground(lipgloss.Color("1")),
 		}
-		if width, _, err := term.GetSize(fd); err == nil {
-			s.width = width
+		if width, height, err := term.GetSize(fd); err == nil {
+			s.width, s.height = width, height
 		}
 	}
 	return s
+}
+
+func (s *screen) isTerminal() bool { return s.styles != nil }
+
+// draft returns what draw would print.
+func (s *screen) draft(draw func(*screen)) string {
+	var text strings.Builder
+	draw(&screen{out: &text, styles: s.styles, width: s.width, height: s.height})
+	return text.String()
+}
+
+// rows counts the terminal's rows that text fills.
+func (s *screen) rows(text string) (rows int) {
+	for line := range strings.Lines(text) {
+		rows++
+		if s.width > 0 {
+			rows += max(lipgloss.Width(line)-1, 0) / s.width
+		}
+	}
+	return rows
 }
 
 func terminal(stream any) (fd int, ok bool) {

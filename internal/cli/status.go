@@ -1,174 +1,137 @@
 package cli
 
 import (
-	"fmt"
-	"slices"
+	"context"
+	"encoding/json"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/report"
 )
 
-// maxRows keeps the status of a large cluster near one screen.
-const maxRows = 10
+const watchInterval = 2 * time.Second
+
+type statusOptions struct {
+	output     format
+	watch, all bool
+}
 
 func newStatus(kube *connection) *cobra.Command {
-	var output format
+	var o statusOptions
 	cmd := &cobra.Command{
-		Use:   "status [CLUSTER]",
-		Short: "Show the state of the storage, what is wrong and what to do",
-		Args:  cobra.MaximumNArgs(1),
+		Use:               "status [CLUSTER]",
+		Short:             "Show the state of the storage, what is wrong and what to do",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: first(kube.complete(clusterNames)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			api, _, err := kube.client()
 			if err != nil {
 				return err
 			}
-			var only string
-			if len(args) > 0 {
-				only = args[0]
+			gather := func(ctx context.Context) (*report.Report, error) {
+				return report.Gather(ctx, api, strings.Join(args, ""))
 			}
-			r, err := report.Gather(cmd.Context(), api, only)
-			if err != nil {
+			r, err := gather(cmd.Context())
+			switch {
+			case err != nil:
 				return err
+			case o.watch:
+				return o.follow(cmd, kube, r, gather)
 			}
-			return output.print(cmd, r, func(s *screen) { showStatus(s, r) })
+			return o.print(cmd, r)
 		},
 	}
-	output.addTo(cmd)
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "go on showing the status as it changes, until interrupted")
+	cmd.Flags().BoolVar(&o.all, "all", false, "leave nothing out to fit the screen")
+	o.output.addTo(cmd)
 	return cmd
 }
 
-func showStatus(s *screen, r *report.Report) {
-	if len(r.Items) > 0 {
-		showFindings(s, r.Findings)
-		s.line()
-	}
-	if len(r.Clusters) == 0 {
-		s.line(plain("There is no StorageCluster yet. Next:"))
-		s.line(plain("  keelson disks                               see which disks are Available"))
-		s.line(plain("  kubectl apply -f examples/quickstart.yaml   make a cluster and a pool, once it names your disks"))
-	}
-	for i, cluster := range r.Clusters {
-		if i > 0 {
-			s.line()
-		}
-		showCluster(s, cluster)
-	}
+func (o *statusOptions) print(cmd *cobra.Command, r *report.Report) error {
+	// The shell's prompt needs a row.
+	return o.output.print(cmd, r, func(s *screen) { s.write(o.fitted(s, r, s.height-1)) })
 }
 
-func showCluster(s *screen, c report.Cluster) {
-	state := span{"Ready", good}
-	if !c.Ready {
-		state = span{"Not ready", bad}
+// fitted gives the most detail that so many rows can hold.
+func (o *statusOptions) fitted(s *screen, r *report.Report, rows int) (text string) {
+	details := fullestFirst
+	if o.all {
+		details = []detail{everything}
 	}
-	s.line(span{"StorageCluster " + c.Name + ":", strong}, state)
-	s.indent = "  "
-	defer func() { s.indent = "" }()
-
-	field := func(label, value string) {
-		if value != "" {
-			s.line(span{fmt.Sprintf("%-9s", label), faint}, plain(value))
+	for _, d := range details {
+		if text = s.draft(func(s *screen) { d.showStatus(s, r) }); s.height == 0 || s.rows(text) <= rows {
+			break
 		}
 	}
-	field("Health", c.Health)
-	field("Driver", c.Driver+" "+c.Version)
-	field("ID", c.ID)
-	if raw := c.Capacity; raw != nil {
-		field("Capacity", fmt.Sprintf("%s raw, %s used, %s free", size(raw.Total), size(raw.Used), size(raw.Available)))
-	}
-	field("Daemons", daemonCounts(c.Daemons))
-	if len(c.Items) > 0 {
-		s.line()
-		showFindings(s, c.Findings)
-	}
-	if len(c.Nodes) > 0 {
-		s.line()
-		showNodes(s, c.Nodes)
-	}
-	showPools(s, "pool", "STORAGECLASS", c.Pools)
-	showPools(s, "filesystem", "STORAGECLASS", c.Filesystems)
-	showPools(s, "store", "ENDPOINT", c.Stores)
-	if len(c.Pools)+len(c.Filesystems)+len(c.Stores) == 0 {
-		s.line()
-		s.line(plainf("No Pool yet. Apply one with spec.cluster: %s to get a StorageClass.", c.Name))
-	}
+	return text
 }
 
-var severityTones = map[report.Severity]tone{report.Problem: bad, report.Warning: warning, report.Note: faint}
-
-func showFindings(s *screen, findings report.Findings) {
-	for _, f := range findings.Items {
-		subject := f.Kind + " " + f.Name
-		if f.Others > 0 {
-			subject += " and " + count(f.Others, "other")
+// follow rides out failures, since the status matters most while things are failing.
+func (o *statusOptions) follow(cmd *cobra.Command, kube *connection, r *report.Report, gather func(context.Context) (*report.Report, error)) error {
+	show := o.appendChanges(cmd)
+	if newScreen(cmd.OutOrStdout()).isTerminal() && o.output == "" {
+		show = o.redraw(cmd)
+	}
+	for failure := ""; ; {
+		if err := show(r, failure); err != nil {
+			return err
 		}
-		s.line(span{string(f.Severity) + ":", severityTones[f.Severity]}, plain(subject), span{"(" + f.Reason + ")", faint})
-		s.paragraph(f.Message)
-	}
-	if findings.Omitted > 0 {
-		s.line(span{fmt.Sprintf("and %d more: see kubectl get keelson", findings.Omitted), faint})
-	}
-}
-
-func showNodes(s *screen, nodes []report.Node) {
-	var rows [][]span
-	for _, n := range nodes {
-		devices := plainf("%d", n.Devices)
-		if n.MissingDevices > 0 {
-			devices = span{fmt.Sprintf("%d (%d missing)", n.Devices, n.MissingDevices), warning}
+		select {
+		case <-cmd.Context().Done():
+			return nil
+		case <-time.After(watchInterval):
 		}
-		rows = append(rows, []span{plain(n.Name), readiness(n.Ready), plain(daemonCounts(n.Daemons)), devices, plain(size(n.Bytes))})
-	}
-	showRows(s, "node", []string{"NODE", "READY", "DAEMONS", "DEVICES", "SIZE"}, rows)
-}
-
-func showPools(s *screen, noun, gives string, pools []report.Pool) {
-	if len(pools) == 0 {
-		return
-	}
-	s.line()
-	var rows [][]span
-	for _, p := range pools {
-		var used, free span
-		if p.Capacity != nil {
-			used, free = plain(size(p.Capacity.Used)), plain(size(p.Capacity.Available))
-		}
-		rows = append(rows, []span{plain(p.Name), readiness(p.Ready), plain(p.Protection), plain(p.StorageClass + p.Endpoint), used, free})
-	}
-	showRows(s, noun, []string{strings.ToUpper(noun), "READY", "PROTECTION", gives, "USED", "FREE"}, rows)
-}
-
-// showRows cuts a long table short, keeping the rows that show a fault.
-func showRows(s *screen, noun string, header []string, rows [][]span) {
-	if len(rows) <= maxRows {
-		s.table(header, rows)
-		return
-	}
-	var faulty, sound [][]span
-	for _, row := range rows {
-		if slices.ContainsFunc(row, func(cell span) bool { return cell.tone == bad || cell.tone == warning }) {
-			faulty = append(faulty, row)
-		} else {
-			sound = append(sound, row)
+		switch next, err := gather(cmd.Context()); {
+		case err == nil:
+			r, failure = next, ""
+		case cmd.Context().Err() == nil:
+			failure = kube.explain(err)
 		}
 	}
-	s.table(header, append(faulty, sound...)[:maxRows])
-	s.line(span{fmt.Sprintf("and %s: -o yaml lists all", count(len(rows)-maxRows, "more "+noun)), faint})
 }
 
-func readiness(ready bool) span {
-	if ready {
-		return span{"yes", good}
+func (o *statusOptions) redraw(cmd *cobra.Command) func(*report.Report, string) error {
+	const home, eraseRest, eraseBelow = "\x1b[H", "\x1b[K", "\x1b[J"
+	var read time.Time
+	return func(r *report.Report, failure string) error {
+		// A new screen learns the terminal's present size.
+		s := newScreen(cmd.OutOrStdout())
+		if read.IsZero() {
+			// What the terminal shows moves into its history.
+			s.write(strings.Repeat("\n", s.height))
+		}
+		if failure == "" {
+			read = time.Now()
+		}
+		top := s.draft(func(s *screen) {
+			s.line(span{"As of " + read.Format(time.TimeOnly) + "; Ctrl-C ends.", faint}, span{failure, bad})
+		})
+		text := top + o.fitted(s, r, s.height-1-s.rows(top))
+		s.write(home + eraseRest + strings.ReplaceAll(text, "\n", "\n"+eraseRest) + eraseBelow)
+		return s.err
 	}
-	return span{"no", bad}
 }
 
-func daemonCounts(counts []v1alpha1.DaemonCount) string {
-	var parts []string
-	for _, c := range counts {
-		parts = append(parts, fmt.Sprintf("%s %d/%d", c.Type, c.Up, c.Total))
+func (o *statusOptions) appendChanges(cmd *cobra.Command) func(*report.Report, string) error {
+	var shown, told string
+	return func(r *report.Report, failure string) error {
+		if failure != told && failure != "" {
+			newScreen(cmd.ErrOrStderr()).line(plain("keelson:"), plain(failure))
+		}
+		told = failure
+		now, err := json.Marshal(r)
+		if err != nil || string(now) == shown {
+			return err
+		}
+		shown = string(now)
+		switch s := newScreen(cmd.OutOrStdout()); o.output {
+		case "":
+			s.line(plain("---"), plain(time.Now().Format(time.RFC3339)))
+		case "yaml":
+			s.line(plain("---"))
+		}
+		return o.print(cmd, r)
 	}
-	return strings.Join(parts, ", ")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
@@ -62,7 +63,7 @@ func newPool(name, cluster string) *v1alpha1.Pool {
 		ObjectMeta: named(name),
 		Spec:       v1alpha1.PoolSpec{Cluster: cluster},
 		Status: v1alpha1.PoolStatus{StorageClass: "gold", DataStatus: v1alpha1.DataStatus{
-			Protection: "3 replicas", Capacity: space("10Gi", "1Gi", "9Gi"),
+			Replicas: 3, Protection: "3 replicas", Capacity: space("10Gi", "1Gi", "9Gi"),
 		}},
 	})
 }
@@ -85,9 +86,9 @@ func TestStatusOfAHealthyCluster(t *testing.T) {
 
 	run(t, nil, "status", "main").prints(
 		"StorageCluster main: Ready", "HEALTH_OK", "ceph 20.2.0", "0b7c1f0e", "30 GiB raw, 3 GiB used, 27 GiB free",
-		"mon 3/3, osd 2/3", "node1 yes osd 1/2 1 10 GiB", "fast yes 3 replicas gold 1 GiB 9 GiB",
+		"mon 3/3, osd 2/3", "node1 yes osd 1/2 1 10 GiB", "pool/fast yes 3 replicas 1 GiB 9 GiB data lost",
 	).omits("StorageCluster new", "(", "\x1b")
-	run(t, nil, "status").prints("StorageCluster main", "StorageCluster new: Not ready", "has not yet acted", "No Pool yet")
+	run(t, nil, "status").prints("StorageCluster main", "StorageCluster new: Not ready", "has not yet acted", "No Pool or Filesystem yet")
 	run(t, nil, "status", "mian").fails("only main, new")
 	for _, format := range []string{"json", "yaml"} {
 		var got report.Report
@@ -112,8 +113,8 @@ func TestStatusSaysWhatIsWrong(t *testing.T) {
 	server.Create(t, pool)
 
 	got := run(t, nil, "status").prints(
-		"Problem: Pool fast (TooFewHosts) Set replicas to 2 Warning: StorageCluster main (OSDDown) 1 osd[2J down since noon",
-		"(OneNode) Add a node", "StorageNode main.node1 (Paused)", "Note: StorageCluster main (NoModule) Load rbd",
+		"Problem: Pool fast (TooFewHosts) Set replicas to 2 Warning: OSDDown 1 osd[2J down since noon",
+		"OneNode Add a node", "StorageNode main.node1 (Paused)", "Note: NoModule Load rbd",
 		"1 (1 missing)", "fast no",
 	).omits("\x1b", "\u009b")
 	if n := strings.Count(got.out, "Set replicas"); n != 1 {
@@ -140,6 +141,18 @@ func TestStatusOfALargeClusterIsBounded(t *testing.T) {
 	got := run(t, nil, "status").prints("main.node25 and 2 others", "and 5 more:", "node25 no", "and 30 more nodes").omits("node00")
 	if lines := strings.Count(got.out, "\n"); lines > 40 {
 		t.Errorf("%d lines:\n%s", lines, got.out)
+	}
+	run(t, nil, "status", "--all").prints("node00 yes", "Put back disk 39").omits("more")
+
+	person, program := newTerminal(t)
+	must(t, unix.IoctlSetWinsize(int(program.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80}))
+	t.Setenv("NO_COLOR", "1")
+	cli.Run(t.Context(), []string{"status"}, cli.Streams{Out: program, Err: program})
+	_, err := program.WriteString("\a")
+	must(t, err)
+	shown, err := bufio.NewReader(person).ReadString('\a')
+	if err != nil || strings.Count(shown, "\n") > 23 || !strings.Contains(shown, "main.node25") || !strings.Contains(shown, "25 of 40 nodes ready") {
+		t.Errorf("on a terminal: %v\n%s", err, shown)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,6 +34,9 @@ func newVolumeList(kube *connection) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			trash = slices.DeleteFunc(trash, func(d v1alpha1.DeletedVolume) bool {
+				return kube.namespace() != "" && !strings.HasPrefix(claimOf(d.Spec.Volume), kube.namespace()+"/")
+			})
 			return output.print(cmd, trash, func(s *screen) { showTrash(s, trash) })
 		},
 	}
@@ -126,9 +130,10 @@ func newVolumePurge(kube *connection) *cobra.Command {
 	var yes bool
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:   "purge VOLUME|NAMESPACE/CLAIM",
-		Short: "Erase a deleted block volume now",
-		Args:  cobra.ExactArgs(1),
+		Use:               "purge VOLUME|NAMESPACE/CLAIM",
+		Short:             "Erase a deleted block volume now",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: first(kube.complete(trashNames)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			api, volume, err := openDeleted(cmd.Context(), kube, args[0], timeout)
 			if err != nil {
@@ -144,7 +149,9 @@ func newVolumePurge(kube *connection) *cobra.Command {
 					return err
 				}
 			}
-			if err := request(cmd.Context(), api, volume, timeout, func(spec *v1alpha1.DeletedVolumeSpec) { spec.Purge = spec.Volume.ID }); err != nil {
+			bar := s.startProgress("Erasing")
+			err = request(cmd.Context(), api, volume, timeout, func(spec *v1alpha1.DeletedVolumeSpec) { spec.Purge = spec.Volume.ID })
+			if bar.stop(); err != nil {
 				return err
 			}
 			s.line(span{"Erased", good}, plain(volume.Spec.Volume.Name))
@@ -169,5 +176,8 @@ func openDeleted(ctx context.Context, kube *connection, name string, timeout tim
 		return nil, nil, err
 	}
 	volume, err := findDeleted(trash, name)
+	if err != nil && kube.namespace() != "" && !strings.Contains(name, "/") {
+		volume, err = findDeleted(trash, kube.namespace()+"/"+name)
+	}
 	return api, volume, err
 }

@@ -29,8 +29,9 @@ func newWipe(kube *connection) *cobra.Command {
 		Short: "Make disks blank, after showing what they hold",
 		Long: "Make disks blank, after showing what they hold. If any is refused, none is wiped.\n\n" +
 			"DISK is a Disk's name, NODE:PATH, or a path or link that only one disk has.",
-		Example: "  keelson disk wipe node1:/dev/sdb node2:/dev/sdb",
-		Args:    cobra.MinimumNArgs(1),
+		Example:           "  keelson disk wipe node1:/dev/sdb node2:/dev/sdb",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: kube.complete(diskNames(v1alpha1.DiskUnavailable)),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if err := checkTimeout(o.timeout); err != nil {
 				return err
@@ -47,6 +48,7 @@ func newWipe(kube *connection) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&o.node, "node", "", "look only among this node's disks")
+	completeFlag(cmd, "node", kube.complete(nodeNames))
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", 2*time.Minute, "how long to wait for the nodes' agents")
 	return cmd

@@ -25,10 +25,16 @@ func wipeAll(ctx context.Context, api client.Client, s *screen, disks []report.D
 	defer cancel()
 	errs := make([]error, len(disks))
 	var wg sync.WaitGroup
+	bar := s.startProgress("Wiping")
+	bar.Expect(len(disks))
 	for i, d := range disks {
-		wg.Go(func() { errs[i] = wipe(ctx, api, d) })
+		wg.Go(func() {
+			errs[i] = wipe(ctx, api, d)
+			bar.Advance()
+		})
 	}
 	wg.Wait()
+	bar.stop()
 
 	var failures []string
 	for i, d := range disks {

@@ -26,7 +26,10 @@ const (
 
 var gravestFirst = []Severity{Problem, Warning, Progress, Note}
 
-const maxFindings = 8
+const maxFindings = 100
+
+// reasonUnreachable is that of Degraded while the storage system does not answer the operator.
+const reasonUnreachable = "Unreachable"
 
 // Finding is one thing that a person should know of an object.
 type Finding struct {
@@ -37,6 +40,8 @@ type Finding struct {
 	Condition string `json:"condition,omitempty"`
 	Reason    string `json:"reason"`
 	Message   string `json:"message,omitempty"`
+	// DataAtRisk is true while some data has fewer copies than it should, or none that can be reached.
+	DataAtRisk bool `json:"dataAtRisk,omitempty"`
 	// Others counts further objects of this kind that say the same.
 	Others int `json:"others,omitempty"`
 }
@@ -72,6 +77,31 @@ func findings(kind string, obj kit.Object) []Finding {
 		add(Progress, "", "Deleting", "It is being deleted.")
 	case status.ObservedGeneration < obj.GetGeneration() && !paused:
 		add(Progress, "", "Pending", "The operator has not yet acted on the latest spec.")
+	}
+	return found
+}
+
+// clusterFindings gives each of the storage system's problems a finding of its own, in place of the one
+// condition that sums them up.
+func clusterFindings(cluster *v1alpha1.StorageCluster) []Finding {
+	var found []Finding
+	for _, p := range cluster.Status.Problems {
+		f := Finding{Severity: Warning, Kind: "StorageCluster", Name: cluster.Name, Reason: p.Code, Message: p.Message, DataAtRisk: p.DataAtRisk}
+		if p.DataAtRisk {
+			f.Severity = Problem
+		}
+		found = append(found, f)
+	}
+	itemised := len(found) > 0
+	for _, f := range findings("StorageCluster", cluster) {
+		switch {
+		case f.Condition != v1alpha1.ConditionDegraded:
+		case f.Reason == reasonUnreachable:
+			f.Severity = Problem
+		case itemised:
+			continue
+		}
+		found = append(found, f)
 	}
 	return found
 }

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -17,13 +21,17 @@ import (
 
 // objects is all that a report is made from.
 type objects struct {
-	clusters     v1alpha1.StorageClusterList
-	nodes        v1alpha1.StorageNodeList
-	pools        v1alpha1.PoolList
-	filesystems  v1alpha1.FilesystemList
-	keys         v1alpha1.ClientKeyList
-	stores       v1alpha1.ObjectStoreList
+	clusters    v1alpha1.StorageClusterList
+	nodes       v1alpha1.StorageNodeList
+	pools       v1alpha1.PoolList
+	filesystems v1alpha1.FilesystemList
+	keys        v1alpha1.ClientKeyList
+	stores      v1alpha1.ObjectStoreList
+	// hosts are Kubernetes' Nodes, for their labels.
+	hosts        metav1.PartialObjectMetadataList
 	operatorDown bool
+	// forbidden has the refusal for each kind that the user may not list.
+	forbidden map[string]error
 }
 
 // dependent is an object that a user has put in a cluster.
@@ -51,19 +59,47 @@ func (o *objects) dependents() []dependent {
 
 // Gather reports on the named StorageCluster, or on all if the name is empty.
 func Gather(ctx context.Context, api client.Reader, name string) (*Report, error) {
-	var all objects
-	reads, ctx := errgroup.WithContext(ctx)
-	for _, list := range []client.ObjectList{&all.clusters, &all.nodes, &all.pools, &all.filesystems, &all.keys, &all.stores} {
-		reads.Go(func() error { return api.List(ctx, list) })
+	all, err := read(ctx, api)
+	if err != nil {
+		return nil, err
 	}
+	return all.report(name)
+}
+
+func read(ctx context.Context, api client.Reader) (*objects, error) {
+	all := &objects{forbidden: map[string]error{}}
+	all.hosts.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.Go(func() error { return api.List(ctx, &all.clusters) })
+	reads.Go(func() error { return listIfAllowed(ctx, api, &all.hosts) })
 	reads.Go(func() (err error) {
 		all.operatorDown, err = operatorDown(ctx, api)
 		return err
 	})
-	if err := reads.Wait(); err != nil {
-		return nil, err
+	var lock sync.Mutex
+	for kind, list := range map[string]client.ObjectList{
+		"StorageNodes": &all.nodes, "Pools": &all.pools, "Filesystems": &all.filesystems, "ClientKeys": &all.keys, "ObjectStores": &all.stores,
+	} {
+		reads.Go(func() error {
+			err := api.List(ctx, list)
+			if !apierrors.IsForbidden(err) {
+				return err
+			}
+			lock.Lock()
+			defer lock.Unlock()
+			all.forbidden[kind] = err
+			return nil
+		})
 	}
-	return all.report(name)
+	return all, reads.Wait()
+}
+
+// listIfAllowed is for lists that only add detail.
+func listIfAllowed(ctx context.Context, api client.Reader, list client.ObjectList, options ...client.ListOption) error {
+	if err := api.List(ctx, list, options...); !apierrors.IsForbidden(err) {
+		return err
+	}
+	return nil
 }
 
 // operatorDown is false without a Deployment to look at, since the operator can run from a kubeconfig.
@@ -77,13 +113,19 @@ func operatorDown(ctx context.Context, api client.Reader) (bool, error) {
 }
 
 func (o *objects) report(only string) (*Report, error) {
-	r := &Report{Clusters: []Cluster{}}
+	r := &Report{Format: Format, Clusters: []Cluster{}}
 	var general []Finding
 	if o.operatorDown {
 		general = append(general, Finding{
 			Severity: Problem, Kind: "Deployment", Name: v1alpha1.OperatorName, Reason: "OperatorDown",
 			Message: "The operator is not running, so this report may be out of date. See: kubectl -n " +
 				v1alpha1.Namespace + " describe pods",
+		})
+	}
+	if len(o.forbidden) > 0 {
+		general = append(general, Finding{
+			Severity: Warning, Kind: "Report", Reason: "Forbidden",
+			Message: "You may not list " + kit.Names(slices.Sorted(maps.Keys(o.forbidden))) + ", so they are left out.",
 		})
 	}
 	var names []string
@@ -116,78 +158,4 @@ func NoSuchCluster(name string, existing []string) error {
 		return fmt.Errorf("there is no StorageCluster %q, nor any other", name)
 	}
 	return fmt.Errorf("there is no StorageCluster %q, only %s", name, kit.Names(existing))
-}
-
-func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
-	c := Cluster{
-		Name: from.Name, Driver: from.Spec.Driver, Ready: kit.IsTrue(from, v1alpha1.ConditionReady),
-		Health: from.Status.Health, Version: from.Status.Version, ID: from.Status.ID,
-		Capacity: capacity(from.Status.Capacity), Daemons: from.Status.Daemons,
-		Nodes: []Node{}, Pools: []Pool{}, Filesystems: []Pool{}, Stores: []Pool{},
-	}
-	found := findings("StorageCluster", from)
-	for _, d := range o.dependents() {
-		if d.cluster != c.Name {
-			continue
-		}
-		found = append(found, findings(d.kind, d.object)...)
-		switch object := d.object.(type) {
-		case *v1alpha1.Pool:
-			c.Pools = append(c.Pools, pool(object, object.Status.DataStatus, object.Status.StorageClass))
-		case *v1alpha1.Filesystem:
-			c.Filesystems = append(c.Filesystems, pool(object, object.Status.DataStatus, object.Status.StorageClass))
-		case *v1alpha1.ObjectStore:
-			store := pool(object, object.Status.DataStatus, "")
-			store.Endpoint = object.Status.Endpoint
-			c.Stores = append(c.Stores, store)
-		}
-	}
-	for i := range o.nodes.Items {
-		if n := &o.nodes.Items[i]; n.Spec.Cluster == c.Name {
-			c.Nodes = append(c.Nodes, node(n))
-			found = append(found, findings("StorageNode", n)...)
-		}
-	}
-	for _, pools := range [][]Pool{c.Pools, c.Filesystems, c.Stores} {
-		slices.SortFunc(pools, func(a, b Pool) int { return cmp.Compare(a.Name, b.Name) })
-	}
-	slices.SortFunc(c.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
-	c.Findings = gravest(found)
-	return c
-}
-
-func pool(from kit.Object, status v1alpha1.DataStatus, class string) Pool {
-	return Pool{
-		Name: from.GetName(), Ready: kit.IsTrue(from, v1alpha1.ConditionReady),
-		Protection: status.Protection, StorageClass: class, Capacity: capacity(status.Capacity),
-	}
-}
-
-func node(from *v1alpha1.StorageNode) Node {
-	n := Node{Name: from.Spec.Node, Ready: kit.IsTrue(from, v1alpha1.ConditionReady), Devices: len(from.Status.Devices)}
-	for _, device := range from.Status.Devices {
-		if device.Missing {
-			n.MissingDevices++
-		} else {
-			n.Bytes += device.Size.Value()
-		}
-	}
-	for _, daemon := range from.Status.Daemons {
-		i := slices.IndexFunc(n.Daemons, func(c v1alpha1.DaemonCount) bool { return c.Type == daemon.Type })
-		if i < 0 {
-			i, n.Daemons = len(n.Daemons), append(n.Daemons, v1alpha1.DaemonCount{Type: daemon.Type})
-		}
-		n.Daemons[i].Total++
-		if daemon.Running {
-			n.Daemons[i].Up++
-		}
-	}
-	return n
-}
-
-func capacity(c *v1alpha1.Capacity) *Capacity {
-	if c == nil {
-		return nil
-	}
-	return &Capacity{Total: c.Total.Value(), Used: c.Used.Value(), Available: c.Available.Value()}
 }

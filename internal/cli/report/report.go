@@ -5,8 +5,12 @@ package report
 
 import "keelson.dev/keelson/api/v1alpha1"
 
+// Format is the version of a Report. Fields may be added within it.
+const Format = 1
+
 // Report is the state of one installation.
 type Report struct {
+	Format int `json:"format"`
 	// Findings concern no cluster that exists: the operator, or a Pool whose cluster is missing.
 	Findings
 	Clusters []Cluster `json:"clusters"`
@@ -21,10 +25,18 @@ type Cluster struct {
 	Version string `json:"version,omitempty"`
 	ID      string `json:"id,omitempty"`
 	// Capacity is raw space.
-	Capacity *Capacity              `json:"capacity,omitempty"`
+	Capacity *Capacity `json:"capacity,omitempty"`
+	// Stale is true while nobody measures the cluster, so that its figures are the last ones known.
+	Stale    bool                   `json:"stale,omitempty"`
+	Activity *v1alpha1.Activity     `json:"activity,omitempty"`
 	Daemons  []v1alpha1.DaemonCount `json:"daemons,omitempty"`
 	Findings
-	Nodes       []Node `json:"nodes"`
+	Nodes []Node `json:"nodes"`
+	Holders
+}
+
+// Holders are the objects that hold data.
+type Holders struct {
 	Pools       []Pool `json:"pools"`
 	Filesystems []Pool `json:"filesystems"`
 	Stores      []Pool `json:"objectStores"`
@@ -44,12 +56,18 @@ type Node struct {
 // Pool is an object that holds data.
 type Pool struct {
 	Name         string `json:"name"`
+	Cluster      string `json:"cluster"`
 	Ready        bool   `json:"ready"`
+	Message      string `json:"message,omitempty"`
 	Protection   string `json:"protection,omitempty"`
 	StorageClass string `json:"storageClass,omitempty"`
 	Endpoint     string `json:"endpoint,omitempty"`
 	// Capacity is usable space.
 	Capacity *Capacity `json:"capacity,omitempty"`
+	// AfterNodeLoss is absent while there is too little to go by.
+	AfterNodeLoss *NodeLoss `json:"afterNodeLoss,omitempty"`
+	// Servers counts a filesystem's own daemons, or a store's gateways.
+	Servers *v1alpha1.DaemonCount `json:"servers,omitempty"`
 }
 
 // Capacity is an amount of space.

@@ -1,0 +1,107 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// Outcome says how data fares when a node is lost. Each is worse than the one before.
+type Outcome string
+
+// The outcomes.
+const (
+	// Protected data has room for all of its copies on the other nodes.
+	Protected Outcome = "Protected"
+	// Degraded data has fewer copies until a node is added or returns.
+	Degraded Outcome = "Degraded"
+	// Full means that the other nodes have too little room.
+	Full Outcome = "Full"
+	// Lost means that the node may hold all that there is of some data.
+	Lost Outcome = "Lost"
+)
+
+var mildestFirst = []Outcome{Protected, Degraded, Full, Lost}
+
+// NodeLoss is an estimate of what is left of a pool without the node that it would miss most.
+type NodeLoss struct {
+	Node    string  `json:"node"`
+	Outcome Outcome `json:"outcome"`
+	// Available is usable space.
+	Available int64 `json:"availableBytes"`
+}
+
+// stripe is how a layout spreads data: in pieces on separate failure domains, of which some are needed to read it.
+type stripe struct {
+	pieces, needed int
+	domain         v1alpha1.FailureDomain
+}
+
+func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices []placedDevice) *NodeLoss {
+	s := stripe{pieces: int(status.Replicas), needed: 1, domain: layout.FailureDomain}
+	if ec := layout.ErasureCoded; ec != nil {
+		s.pieces, s.needed = int(ec.DataChunks+ec.CodingChunks), int(ec.DataChunks)
+	}
+	if status.Capacity == nil || s.pieces == 0 {
+		return nil
+	}
+	domains, byNode := map[string]int64{}, map[string][]placedDevice{}
+	for _, d := range devices {
+		if d.domain(s.domain) != "" && (layout.DeviceClass == "" || layout.DeviceClass == d.class) {
+			domains[d.domain(s.domain)] += d.bytes
+			byNode[d.node] = append(byNode[d.node], d)
+		}
+	}
+	before, free := s.usable(domains), status.Capacity.Available.Value()
+	var worst *NodeLoss
+	for _, node := range slices.Sorted(maps.Keys(byNode)) {
+		left, touched := maps.Clone(domains), map[string]bool{}
+		for _, d := range byNode[node] {
+			left[d.domain(s.domain)] -= d.bytes
+			touched[d.domain(s.domain)] = true
+		}
+		maps.DeleteFunc(left, func(_ string, bytes int64) bool { return bytes <= 0 })
+		after := s.usable(left)
+		loss := &NodeLoss{Node: node, Outcome: Protected, Available: free - max(before-after, 0)}
+		if layout.Quota != nil && status.Capacity.Total.Value() >= layout.Quota.Value()/100*99 {
+			// The quota hides how much room there is, so all that is known is what would fit at most.
+			loss.Available = min(free, after-status.Capacity.Used.Value())
+		}
+		switch {
+		case min(s.pieces, len(domains))-len(touched) < s.needed:
+			loss.Outcome, loss.Available = Lost, 0
+		case loss.Available <= 0:
+			loss.Outcome, loss.Available = Full, 0
+		case len(left) < s.pieces:
+			loss.Outcome = Degraded
+		}
+		if worst == nil || loss.compare(worst) > 0 {
+			worst = loss
+		}
+	}
+	return worst
+}
+
+func (l *NodeLoss) compare(other *NodeLoss) int {
+	return cmp.Or(cmp.Compare(slices.Index(mildestFirst, l.Outcome), slices.Index(mildestFirst, other.Outcome)), cmp.Compare(other.Available, l.Available))
+}
+
+// usable is how much data fits, with as many pieces as there are domains for. A domain holds one piece of
+// each stripe at most, so one that is larger than its share of the rest cannot be filled.
+func (s stripe) usable(domains map[string]int64) int64 {
+	sizes := slices.Sorted(maps.Values(domains))
+	var total int64
+	for _, size := range sizes {
+		total += size
+	}
+	for pieces := int64(min(s.pieces, len(sizes))); pieces > 0; pieces-- {
+		largest := sizes[len(sizes)-1]
+		if largest <= total/pieces {
+			return total / pieces * int64(s.needed)
+		}
+		total, sizes = total-largest, sizes[:len(sizes)-1]
+	}
+	return 0
+}

@@ -1,0 +1,76 @@
+import { recovery, throughput } from "./activity.js";
+import { badge, bar, count, el, prose, replace, size } from "./dom.js";
+
+const tones = { Problem: "bad", Warning: "warning", Progress: "busy", Note: "quiet" };
+const firstFindings = 4;
+
+function finding(f, cluster) {
+  const isOwn = f.kind === "StorageCluster" && f.name === cluster;
+  const subject = `${f.kind} ${f.name}${f.others ? ` and ${count(f.others, "other")}` : ""}: `;
+  return el("li", { class: tones[f.severity] },
+    badge(tones[f.severity], f.dataAtRisk ? "Data at risk" : f.severity),
+    el("p", {}, el("strong", {}, !isOwn && subject, f.reason), " ", prose(f.message)));
+}
+
+const unfolded = new Set();
+
+function findings({ findings = [], omittedFindings = 0, name = "" }) {
+  if (!findings.length) {
+    return null;
+  }
+  const list = (some) => el("ul", { class: "findings" }, some.map((f) => finding(f, name)));
+  const rest = findings.slice(firstFindings);
+  if (!rest.length) {
+    return list(findings);
+  }
+  const more = el("details", unfolded.has(name) ? { open: "" } : {},
+    el("summary", { "data-key": `findings ${name}` }, `${rest.length + omittedFindings} more`), list(rest),
+    omittedFindings > 0 && el("p", { class: "faint" }, `For the last ${omittedFindings}, see kubectl get keelson.`));
+  more.addEventListener("toggle", () => (more.open ? unfolded.add(name) : unfolded.delete(name)));
+  return el("div", {}, list(findings.slice(0, firstFindings)), more);
+}
+
+function capacity({ capacity: raw }) {
+  return el("div", { class: "panel" },
+    el("h3", {}, "Raw capacity"),
+    !raw ? el("p", { class: "figure" }, "–") : [
+      el("p", { class: "figure" }, size(raw.usedBytes), el("small", {}, ` of ${size(raw.totalBytes)}`)),
+      bar(raw.usedBytes, raw.totalBytes, "Raw space used"),
+      el("p", { class: "faint" }, `${size(raw.availableBytes)} free, before copies`),
+    ]);
+}
+
+function daemons({ daemons = [], nodes }) {
+  const ready = nodes.filter((node) => node.ready).length;
+  return el("div", { class: "panel" },
+    el("h3", {}, "Nodes and daemons"),
+    el("p", { class: "figure" }, `${ready} of ${nodes.length}`, el("small", {}, " nodes ready")),
+    el("p", { class: "badges" }, daemons.map((d) => badge(d.up < d.total ? "warning" : "good", `${d.type} ${d.up}/${d.total}`))));
+}
+
+function verdict({ ready, findings = [] }) {
+  const has = (severity) => findings.some((f) => f.severity === severity);
+  if (!ready) {
+    return ["bad", "Not ready"];
+  }
+  if (has("Problem") || has("Warning")) {
+    return [has("Problem") ? "bad" : "warning", "Needs attention"];
+  }
+  return ["good", "Healthy"];
+}
+
+const cluster = (c) => el("article", { class: "card cluster" },
+  el("div", { class: "heading" },
+    el("h2", {}, c.name, " ", badge(...verdict(c)), " ", c.stale && badge("warning", "Last known figures")),
+    el("p", { class: "faint" }, [c.health, `${c.driver} ${c.version ?? ""}`, c.id].filter(Boolean).join(" · "))),
+  el("div", {}, findings(c)),
+  el("div", { class: "panels" }, capacity(c), daemons(c), throughput(c), recovery(c)));
+
+export function showClusters(status) {
+  const troubled = status.clusters.find((c) => verdict(c)[0] !== "good");
+  document.title = troubled ? `${troubled.name}: ${verdict(troubled)[1]} · Keelson` : "Keelson";
+  replace(document.getElementById("clusters"),
+    findings(status),
+    status.clusters.map(cluster),
+    !status.clusters.length && el("p", { class: "card empty" }, prose("There is no StorageCluster yet. `keelson init` writes a manifest for the available disks.")));
+}

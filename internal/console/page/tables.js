@@ -1,0 +1,83 @@
+import { badge, bar, count, el, matches, prose, replace, size } from "./dom.js";
+
+const firstRows = 20;
+const expanded = new Set();
+const latest = new Map();
+
+// showTable draws the first rows of a long table, and the rest on request.
+function showTable(id, filter, empty, header, items, cells) {
+  latest.set(id, () => showTable(id, filter, empty, header, items, cells));
+  const parent = document.getElementById(id);
+  if (!items.length) {
+    return replace(parent, el("p", { class: "card empty" }, filter ? "None matches." : empty));
+  }
+  const row = ([name, ...rest]) => el("tr", {}, el("th", { scope: "row" }, name), rest.map((cell) => el("td", {}, cell)));
+  const more = el("button", { type: "button", "data-key": `more ${id}` }, expanded.has(id) ? `Show the first ${firstRows}` : `Show all ${items.length}`);
+  more.addEventListener("click", () => {
+    expanded.delete(id) || expanded.add(id);
+    latest.get(id)();
+  });
+  replace(parent,
+    el("div", { class: "card table" }, el("table", {},
+      el("thead", {}, el("tr", {}, header.map((title) => el("th", { scope: "col" }, title)))),
+      el("tbody", {}, items.slice(0, expanded.has(id) ? Infinity : firstRows).map((item) => row(cells(item)))))),
+    items.length > firstRows && more);
+}
+
+const faint = (...text) => el("span", { class: "faint" }, text);
+
+const state = ({ ready, message }) => (ready ? badge("good", "Ready") : [badge("bad", "Not ready"), el("p", { class: "faint why" }, prose(message))]);
+
+const usage = (used, total, name) => el("div", { class: "usage" }, bar(used, total, `Space used in ${name}`), `${size(used)} of ${size(total)}`);
+
+function afterLoss(loss) {
+  switch (loss?.outcome) {
+    case undefined: return "–";
+    case "Lost": return badge("bad", `Data is lost with ${loss.node}`);
+    case "Full": return badge("warning", `No room without ${loss.node}`);
+    default: return [`${size(loss.availableBytes)} free`, loss.outcome === "Degraded" && faint(", with less protection")];
+  }
+}
+
+export function showHolders({ clusters }, filter) {
+  const kinds = { pools: "Pool", filesystems: "Filesystem", objectStores: "ObjectStore" };
+  const all = clusters.flatMap((cluster) => Object.entries(kinds).flatMap(([list, kind]) => cluster[list].map((holder) => ({ ...holder, kind }))));
+  showTable("holders", filter, "No Pool, Filesystem or ObjectStore yet.",
+    ["Name", "Kind", "State", "Protection", "Used", "After losing a node", "Reached through"],
+    all.filter((h) => matches(filter, h.name, h.kind, h.cluster, h.storageClass)),
+    (h) => [
+      h.name, [h.kind, clusters.length > 1 && faint(" in ", h.cluster)], state(h), h.protection ?? "–",
+      h.capacity ? usage(h.capacity.usedBytes, h.capacity.totalBytes, h.name) : "–", afterLoss(h.afterNodeLoss),
+      h.storageClass ? [faint("class "), h.storageClass] : h.endpoint ?? "–",
+    ]);
+}
+
+const shortModes = { ReadWriteOnce: "RWO", ReadWriteOncePod: "RWOP", ReadWriteMany: "RWX", ReadOnlyMany: "ROX" };
+
+function users(pods = []) {
+  const most = 3;
+  const named = pods.slice(0, most).map((pod, i) => [i > 0 && ", ", pod.name, pod.node && faint(" on ", pod.node)]);
+  return pods.length ? [named, pods.length > most && ` and ${count(pods.length - most, "other")}`] : "–";
+}
+
+export function showVolumes(volumes, filter) {
+  const claim = (v) => v.claim && `${v.claim.namespace}/${v.claim.name}`;
+  showTable("volumes", filter, "No claim has a volume of Keelson's yet.",
+    ["Claim", "State", "Size", "Access", "Stored in", "Used by", "Volume"],
+    volumes.filter((v) => matches(filter, claim(v), v.name, v.pool, v.filesystem, v.storageClass, (v.pods ?? []).flatMap((pod) => [pod.name, pod.node]))),
+    (v) => [
+      claim(v) ?? "–", badge(v.phase === "Bound" ? "good" : "quiet", v.phase), size(v.bytes),
+      (v.accessModes ?? []).map((mode) => shortModes[mode] ?? mode).join(", "),
+      v.pool ? [faint("Pool "), v.pool] : v.filesystem ? [faint("Filesystem "), v.filesystem] : "–", users(v.pods), faint(v.name),
+    ]);
+}
+
+export function showBuckets(buckets, filter) {
+  showTable("buckets", filter, "No Bucket yet.",
+    ["Bucket", "State", "Size", "Objects", "Store", "Name in S3"],
+    buckets.filter((b) => matches(filter, `${b.namespace}/${b.name}`, b.store, b.bucketName)),
+    (b) => [
+      `${b.namespace}/${b.name}`, state(b), b.quotaBytes ? usage(b.bytes, b.quotaBytes, b.name) : size(b.bytes),
+      b.objects.toLocaleString("en"), b.store, faint(b.bucketName ?? "–"),
+    ]);
+}
