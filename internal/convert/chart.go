@@ -135,7 +135,9 @@ func (c *converter) chartCluster(s source) {
 	if from := values.get("cephImage"); image == "" && from.get("repository").given() && from.get("tag").given() {
 		image = fmt.Sprint(from.get("repository").text(), ":", from.get("tag").text())
 	}
-	made := c.rookCluster(s, image, dialect{chart: true})
+	// To Helm, null takes the defaults away.
+	isNull := func(v value) bool { return v.node != nil && v.node.Kind == manifests.Null }
+	made := c.rookCluster(s, image, dialect{chart: !isNull(s.spec) && !isNull(s.spec.get("storage"))})
 	made.Spec.Ceph.Monitors.Count = cmp.Or(made.Spec.Ceph.Monitors.Count, 3)
 	made.takeConf(values.get("configOverride"))
 	made.Spec.ImagePullSecrets = decode[[]corev1.LocalObjectReference](values.get("imagePullSecrets"))

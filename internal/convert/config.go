@@ -36,8 +36,6 @@ func put[M ~map[K]V, K comparable, V any](m *M, key K, entry V) {
 // secretOption names options whose values must not be printed.
 var secretOption = regexp.MustCompile(`(?i)(password|secret|secret.key|token|encryption.keys?|(^|[_ /-])key)$`)
 
-const secretLeftOut = "left out, since it may be a secret; set it with `keelson ceph CLUSTER -- config set`"
-
 func (k *cluster) takeConfig(config value) {
 	for _, section := range config.keys() {
 		for _, name := range config.get(section).keys() {
@@ -51,7 +49,7 @@ func (k *cluster) takeOption(at value, prefix, section, name, text string) {
 	case secretOption.MatchString(name) && encryptionOption.MatchString(name):
 		at.refuse("%sa key is not printed, and without it the encryption would be lost", prefix)
 	case secretOption.MatchString(name):
-		at.note("%s%s", prefix, secretLeftOut)
+		at.note("%sleft out, since it may be a secret, and none is printed", prefix)
 	case k.set(section, name, text):
 	case encryptionOption.MatchString(name):
 		at.refuse("%sKeelson has no such section, so the encryption would be lost", prefix)

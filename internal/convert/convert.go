@@ -127,7 +127,7 @@ var whyNot = map[string]string{
 func (c *converter) take(d manifests.Document) (recognised bool) {
 	kind, name := d.Get("kind").String(), d.Get("metadata").Get("name").String()
 	group, _, _ := strings.Cut(d.Get("apiVersion").String(), "/")
-	doc := newDocument(d, cmp.Or(strings.TrimSpace(kind+" "+name), "values"))
+	doc := newDocument(d, titleOf(d))
 	c.documents = append(c.documents, doc)
 	root := doc.root()
 	rule, known := rules[[2]string{group, kind}]

@@ -103,7 +103,7 @@ func checkMetadata(at value, metadata, data v1alpha1.Layout) v1alpha1.DeviceClas
 	switch copies := int32(sizing.MetadataReplicas(data)); {
 	case metadata.Replicas > copies:
 		at.say(true, "Keelson would keep %d copies of the metadata, not %d, which is less redundancy; give the data as many, or the metadata fewer", copies, metadata.Replicas)
-	case width(metadata) > width(data):
+	case width(metadata) > width(data) && metadata.Replicas > 1:
 		at.say(true, "Keelson gives the metadata the data's failureDomain, which is narrower and so less redundancy; give both the same")
 	case metadata.Replicas < copies || width(metadata) < width(data):
 		at.note("Keelson keeps %d copies of the metadata, in the data's failureDomain", copies)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"keelson.dev/keelson/internal/manifests"
 )
@@ -36,6 +37,10 @@ type document struct {
 
 func newDocument(d manifests.Document, title string) *document {
 	return &document{Document: d, title: title, read: map[*manifests.Node]bool{}}
+}
+
+func titleOf(d manifests.Document) string {
+	return cmp.Or(strings.TrimSpace(d.Get("kind").String()+" "+d.Get("metadata").Get("name").String()), "values")
 }
 
 func (d *document) root() value { return value{doc: d, node: d.Node, line: d.Line} }

@@ -17,7 +17,7 @@ import (
 
 // dialect is how one reader of Rook's storage section differs from today's CephCluster.
 type dialect struct {
-	// chart: useAllNodes and useAllDevices are true unless they are given.
+	// chart: useAllNodes and useAllDevices are true unless they are there, if only as null.
 	chart bool
 	// directories: they are a kind of storage, and a node that is given nothing uses one.
 	directories bool
@@ -43,7 +43,7 @@ func (s scope) get(keys ...string) value {
 func (c *converter) storage(in value, d dialect, clusterName string) []v1alpha1.Storage {
 	in.get("storageClassDeviceSets").forbid("Keelson does not put OSDs on claims; select the nodes' own disks instead")
 	everyNode, nodes := in.get("useAllNodes"), in.get("nodes")
-	implied := d.chart && !everyNode.given()
+	implied := d.chart && everyNode.node == nil
 	switch {
 	case implied && nodes.given():
 		nodes.refuse("the chart sets useAllNodes, so Rook ignores this list and uses every node; set useAllNodes to false, or remove the list")
@@ -131,7 +131,7 @@ func refuseEncryptedDevice(encrypted value) {
 // disks follows Rook, which uses only the first of these four that a node has or inherits.
 func disks(s scope, d dialect) *v1alpha1.DiskSelector {
 	devices, byName, byPath, all := s.get("devices"), s.get("deviceFilter"), s.get("devicePathFilter"), s.get("useAllDevices")
-	everything := all.flag() || (d.chart && !all.given())
+	everything := all.flag() || (d.chart && all.node == nil)
 	overruled := func(by value, others ...value) {
 		for _, other := range others {
 			if other != all || everything {

@@ -22,7 +22,7 @@ func (c *converter) objectStore(s source) {
 	out := v1alpha1.ObjectStoreSpec{Cluster: c.clusterName(s), Instances: gateway.get("instances").number(), DaemonOptions: daemonOptions(gateway)}
 	if shared := in.get("sharedPools"); shared.get("dataPoolName").given() || shared.get("poolPlacements").given() {
 		shared.refuse("a store has pools of its own in Keelson; give their layouts as dataPool and metadataPool")
-	} else {
+	} else if !in.get("zone").given() && !gateway.get("externalRgwEndpoints").given() {
 		out.Layout = dataLayout(in.get("dataPool"))
 		out.MetadataDeviceClass = metadataClass(in.get("metadataPool"), out.Layout)
 	}

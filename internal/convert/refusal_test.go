@@ -1,0 +1,126 @@
+package convert
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+func object(apiVersion, kind, spec string) string {
+	return fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: it, namespace: ns}, spec: {%s}}\n", apiVersion, kind, spec)
+}
+
+func rook(kind, spec string) string { return object("ceph.rook.io/v1", kind, spec) }
+
+func storageOf(fields string) string { return rook("CephCluster", "storage: {"+fields+"}") }
+
+func poolWith(fields string) string { return rook("CephBlockPool", "replicated: {size: 3}, "+fields) }
+
+func storeWith(fields string) string {
+	return rook("CephObjectStore", "dataPool: {replicated: {size: 3}}, "+fields)
+}
+
+func classWith(parameters string) string {
+	return "---\n{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: c}, provisioner: ns.rbd.csi.ceph.com, parameters: {" + parameters + "}}\n"
+}
+
+func quartermasterWith(kind, nodes string) string {
+	return object("storage.coreos.com/v1alpha1", "StorageCluster", "type: "+kind+", storageNodes: ["+nodes+"]")
+}
+
+var refusals = []struct{ input, want string }{
+	// Encryption.
+	{storageOf(`useAllNodes: true, config: {encryptedDevice: "true"}`), "storage.config.encryptedDevice: Keelson does not encrypt"},
+	{storageOf(`nodes: [{name: a, config: {encryptedDevice: "true"}}]`), "nodes[0].config.encryptedDevice"},
+	{storageOf(`nodes: [{name: a, devices: [{name: sdb, config: {encryptedDevice: true}}]}]`), "devices[0].config.encryptedDevice"},
+	{storageOf(`config: {encryptedDevice: "true"}, nodes: [{name: a, config: {deviceClass: ssd}}]`), "storage.config.encryptedDevice"},
+	{rook("CephCluster", "security: {kms: {tokenSecretName: t}}"), "security.kms"},
+	{rook("CephCluster", "csi: {cephfs: {kernelMountOptions: ms_mode=secure}}"), "kernelMountOptions"},
+	{rook("CephCluster", "cephConfig: {client: {rgw_crypt_default_encryption_key: k}}"), "encryption would be lost"},
+	{rook("CephCluster", "cephConfigFromSecret: {client: {rgw_crypt_vault_addr: {name: s}}}"), "rgw_crypt_vault_addr"},
+	{poolWith("") + classWith(`pool: it, encrypted: "true"`), "parameters.encrypted"},
+	{poolWith("") + classWith(`pool: it, mapOptions: "krbd:ms_mode=secure"`), "parameters.mapOptions"},
+	{storeWith("security: {s3: {tokenSecretName: t}}"), "security.s3"},
+	{storeWith("gateway: {securePort: 443}"), "securePort"},
+	{storeWith("gateway: {rgwConfig: {rgw_crypt_require_ssl: 'true'}}"), "rgw_crypt_require_ssl"},
+	// Redundancy.
+	{rook("CephCluster", "mon: {count: 9}"), "mon.count"},
+	{rook("CephCluster", "mon: {stretchCluster: {zones: [{name: a}]}}"), "stretchCluster"},
+	{poolWith("failureDomain: datacenter"), "failureDomain"},
+	{poolWith("mirroring: {enabled: true}"), "mirroring.enabled"},
+	{poolWith(`parameters: {min_size: "3"}`), "min_size"},
+	{poolWith(`parameters: {size: "4"}`), "parameters.size"},
+	{rook("CephBlockPool", "replicatd: {size: 5}"), "redundancy is not known"},
+	{rook("CephBlockPool", "replicated: {size: 4, replicasPerFailureDomain: 2}"), "replicasPerFailureDomain"},
+	{rook("CephBlockPool", "replicated: {size: 1, requireSafeReplicaSize: true}"), "requireSafeReplicaSize"},
+	{storeWith("metadataPool: {replicated: {size: 4}}"), "3 copies of the metadata, not 4"},
+	{storeWith("metadataPool: {replicated: {size: 3}, failureDomain: zone}"), "narrower"},
+	{storeWith("zone: {name: east}"), "spec.zone"},
+	{classWith("pool: absent"), "the input has no CephBlockPool"},
+	{poolWith("") + classWith("pool: it, clusterID: elsewhere"), "the input has no CephBlockPool"},
+	{quartermasterWith("glusterfs", "{nodeName: a}, {nodeName: b}, {nodeName: c, glusterfs: {zone: 2}}"), "two zones"},
+	// Disks.
+	{storageOf("useAllNodes: true, useAllDevices: true, config: {metadataDevice: md0}"), "metadataDevice"},
+	{storageOf("useAllNodes: true, deviceFilter: '.*'"), "/dev/rbd0"},
+	{storageOf("useAllNodes: true, deviceFilter: '^[^r]'"), "/dev/dm-0"},
+	{storageOf("useAllNodes: true, devicePathFilter: ^/dev/"), "/dev/rbd0"},
+	{storageOf("useAllNodes: true, deviceFilter: /dev/sdb"), "slash"},
+	{storageOf("useAllNodes: true, deviceFilter: '${DISKS}'"), "variable"},
+	{storageOf("useAllNodes: true, deviceFilter: 'sd['"), "missing closing ]"},
+	{storageOf("useAllNodes: true, useAllDevices: true, devices: sdb"), "devices: must be a list"},
+	{storageOf("useAllDevices: true, nodes: [{deviceFilter: ^sdb}]"), "has no name"},
+	{storageOf("storageClassDeviceSets: [{name: a}]"), "storageClassDeviceSets"},
+	{storageOf("nodes: [{name: a, devices: [{name: sdb, config: {deviceClass: cold}}, {name: sdc}]}]"), "one deviceClass"},
+	{rook("CephCluster", "placement: {osd: {nodeAffinity: {requiredDuringScheduling: {a: b}}}}"), "unknown field"},
+	{rook("CephCluster", "placement: {osd: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}}"), "more nodes"},
+	{rook("CephCluster", "external: {enable: true}"), "external.enable"},
+	{poolWith("crushRoot: fast"), "crushRoot"},
+	{"cephClusterSpec: {storage: {nodes: [{name: a}]}}", "the chart sets useAllNodes"},
+	{object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "chartRef: {name: rook-ceph-cluster}, valuesFrom: [{name: more}]"), "valuesFrom"},
+	{quartermasterWith("glusterfs", "{nodeSelector: {disk: big}, devices: [sdb]}"), "would use them all"},
+	// Access.
+	{rook("CephClient", "caps: {osd: 'allow *'}"), "caps.osd"},
+	{rook("CephClient", "caps: {osd: 'profile rbd pool=a namespace=b'}"), "caps.osd"},
+	{rook("CephClient", "caps: {osd: 'allow rw tag cephfs data=a', mds: 'allow rw path=/b'}"), "caps.mds"},
+	{quartermasterWith("nfs", "{nodeName: a, directories: [/a], nfs: {readOnly: true}}"), "readOnly"},
+	// Faults.
+	{rook("CephBlockPool", "replicated: {size: 11}"), "spec.replicas: should be less than or equal to 10"},
+	{rook("CephBlockPool", "replicated: {size: three}"), "whole number"},
+	{poolWith("quotas: {maxSize: 1e999999999}"), "not an amount"},
+	{poolWith("erasureCoded: {dataChunks: 2, codingChunks: 1}"), "not both"},
+	{poolWith("") + poolWith("deviceClass: ssd"), "in:2 defines it differently"},
+	{"cephClusterSpec: {mon: {count: 1}}\n---\ncephClusterSpec: {mon: {count: 3}}", "defines it differently"},
+}
+
+func TestRefusals(t *testing.T) {
+	for _, c := range refusals {
+		result, printed := convertText(t, c.input, defaults)
+		if printed != "" || !slices.ContainsFunc(result.Notes, func(n Note) bool { return n.Refusal && strings.Contains(n.String(), c.want) }) {
+			t.Errorf("%s\nwant a refusal with %q; got %v\n%s", c.input, c.want, result.Notes, printed)
+		}
+	}
+}
+
+func TestSelectionIsNeverWider(t *testing.T) {
+	sdb := &v1alpha1.DiskSelector{Paths: []v1alpha1.DevicePath{"/dev/sdb"}}
+	for input, want := range map[string][]v1alpha1.Storage{
+		storageOf("useAllDevices: true"): nil,
+		storageOf("useAllNodes: true"):   {{}},
+		storageOf("useAllNodes: true, useAllDevices: true, deviceFilter: ^sd, devices: [{name: sdb}]"):  {{Disks: sdb}},
+		storageOf("useAllNodes: true, devices: [{name: sdb}], nodes: [{name: a, useAllDevices: true}]"): {{Disks: sdb}},
+		storageOf("devices: [{name: sdb}], nodes: [{name: a, deviceFilter: ^sd}]"):                      {{Nodes: []v1alpha1.NodeName{"a"}, Disks: sdb}},
+		storageOf("useAllDevices: true, nodes: [{name: a, useAllDevices: false}]"):                      {{Nodes: []v1alpha1.NodeName{"a"}}},
+		"cephClusterSpec: {storage: {useAllDevices: null}}":                                             {{}},
+		"cephClusterSpec: {storage: null}":                                                              nil,
+	} {
+		result, _ := convertText(t, input, defaults)
+		if diff := cmp.Diff(want, result.Objects[0].(*v1alpha1.StorageCluster).Spec.Storage); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", input, diff)
+		}
+	}
+}
