@@ -160,10 +160,10 @@ func convertAll[T ~string](texts []string) []T {
 func (c *converter) earlyCluster(s source) {
 	made := c.newHome(s, "")
 	made.Spec.Storage = c.storage(s.spec.get("storage"), dialect{directories: true}, made.Name)
-	made.Spec.Network.Mode = v1alpha1.PodNetwork
+	made.Spec.Network = network(s.spec.get("network"))
 	if s.spec.get("hostNetwork").flag() {
 		made.Spec.Network.Mode = v1alpha1.HostNetwork
 	}
-	made.Spec.Ceph.Monitors.Count = monitorCount(s.spec.get("monCount"))
+	made.Spec.Ceph.Monitors.Count = monitorCount(s.spec.get("monCount").or(s.spec.get("mon", "count")))
 	made.takeDaemonSettings(s.spec)
 }

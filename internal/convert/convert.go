@@ -5,10 +5,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/manifests"
@@ -111,6 +113,8 @@ var rules = map[[2]string]rule{
 	{"ceph.rook.io", "CephObjectStore"}:      {stageData, (*converter).objectStore},
 	{"ceph.rook.io", "CephClient"}:           {stageUsers, (*converter).client},
 	{"objectbucket.io", "ObjectBucketClaim"}: {stageUsers, (*converter).bucket},
+	{"ceph.rook.io", "Cluster"}:              {stageClusters, (*converter).earlyCluster},
+	{"ceph.rook.io", "Pool"}:                 {stageData, (*converter).blockPool},
 	{"rook.io", "Cluster"}:                   {stageClusters, (*converter).earlyCluster},
 	{"rook.io", "Pool"}:                      {stageData, (*converter).blockPool},
 	{"edgefs.rook.io", "Cluster"}:            {stageClusters, (*converter).edgeCluster},
@@ -153,7 +157,7 @@ func (c *converter) take(d manifests.Document) (recognised bool) {
 		root.drop("not converted: it has no kind, and is not the values of Rook's cluster chart")
 		return false
 	default:
-		root.drop("not converted: %s", cmp.Or(whyNot[kind], "Keelson has no equivalent of this object"))
+		root.drop("not converted: %s", cmp.Or(whyNot[kind], fmt.Sprintf("Keelson has no equivalent of this kind of %q", d.Get("apiVersion"))))
 		return false
 	}
 	return true
@@ -178,6 +182,8 @@ func (c *converter) queue(kind string, s source, r rule) {
 	switch {
 	case s.name == "":
 		s.at.refuse("it has no name")
+	case len(validation.IsDNS1123Subdomain(s.name)) > 0 || (s.namespace != "" && len(validation.IsDNS1123Label(s.namespace)) > 0):
+		s.at.refuse("Kubernetes would not take its name or its namespace, which are made of lower-case letters, digits and hyphens")
 	case !again || strings.HasSuffix(kind, "Pool"):
 		c.sources[key] = s
 		c.steps[r.stage] = append(c.steps[r.stage], func() { r.convert(c, s) })

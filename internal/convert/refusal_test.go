@@ -89,6 +89,7 @@ var refusals = []struct{ input, want string }{
 	{rook("CephClient", "caps: {osd: 'allow rw tag cephfs data=a', mds: 'allow rw path=/b'}"), "caps.mds"},
 	{quartermasterWith("nfs", "{nodeName: a, directories: [/a], nfs: {readOnly: true}}"), "readOnly"},
 	// Faults.
+	{strings.Replace(poolWith(""), "name: it", "name: Été", 1), "Kubernetes would not take its name"},
 	{rook("CephBlockPool", "replicated: {size: 11}"), "spec.replicas: should be less than or equal to 10"},
 	{rook("CephBlockPool", "replicated: {size: three}"), "whole number"},
 	{poolWith("quotas: {maxSize: 1e999999999}"), "not an amount"},

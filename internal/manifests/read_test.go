@@ -81,6 +81,9 @@ func TestFaultsHaveTheirLines(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: b: c":                    "f: line 1: not valid YAML",
 		"a: 1\n---\nb:\n\tc: 1":      "f: line 4: not valid YAML",
+		"a:\n\tb: 1":                 "indent with spaces",
+		"a:\u00a01\nb: 2":            "no-break space",
+		"```yaml\na: 1":              "remove Markdown's",
 		"a: 1\r\nb: *nowhere":        "f: line 2: not valid YAML: unknown anchor",
 		"kind: A\nspec: {}\nkind: B": `f: line 3: "kind" is already given at line 1; put ---`,
 		"{\n\"a\": 1,\n\"a\": 2}":    `f: line 3: "a" is already given at line 2`,
