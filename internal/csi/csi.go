@@ -50,7 +50,7 @@ func (Identity) Probe(context.Context, *spec.ProbeRequest) (*spec.ProbeResponse,
 
 // Serve listens on a socket, in place of any that is left over, and serves in the background until the
 // context ends. Requests are never logged: some hold keys.
-func Serve(ctx context.Context, socket string, register func(*grpc.Server)) (stopped <-chan error, err error) {
+func Serve(ctx context.Context, socket string, register func(*grpc.Server), options ...grpc.ServerOption) (stopped <-chan error, err error) {
 	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func Serve(ctx context.Context, socket string, register func(*grpc.Server)) (sto
 	if err != nil {
 		return nil, err
 	}
-	server := grpc.NewServer()
+	server := grpc.NewServer(options...)
 	register(server)
 	context.AfterFunc(ctx, server.Stop)
 	result := make(chan error, 1)
