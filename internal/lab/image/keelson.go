@@ -27,13 +27,7 @@ func (s Set) WriteKeelson(binDir, path string) (err error) {
 		return err
 	}
 	topPath := path + ".layer"
-	err = writeTar(topPath, func(archive *tar.Writer) error {
-		err := addFolders(archive, 0o755, "usr", "usr/local", "usr/local/bin")
-		for _, name := range keelsonPrograms {
-			err = errors.Join(err, addFile(archive, "usr/local/bin/"+name, filepath.Join(binDir, name), 0o755))
-		}
-		return err
-	})
+	err = writeTar(topPath, func(archive *tar.Writer) error { return addPrograms(archive, binDir) })
 	if err != nil {
 		return err
 	}
@@ -44,4 +38,12 @@ func (s Set) WriteKeelson(binDir, path string) (err error) {
 	}
 	image := contents{name: Keelson, layers: []layer{s.Base, top}, entrypoint: []string{"keelsond"}}
 	return writeTar(path, image.writeLayout)
+}
+
+func addPrograms(archive *tar.Writer, binDir string) error {
+	err := addFolders(archive, 0o755, "usr", "usr/local", "usr/local/bin")
+	for _, name := range keelsonPrograms {
+		err = errors.Join(err, addFile(archive, "usr/local/bin/"+name, filepath.Join(binDir, name), 0o755))
+	}
+	return err
 }
