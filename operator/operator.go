@@ -24,6 +24,7 @@ import (
 	csicontroller "keelson.dev/keelson/internal/csi/controller"
 	"keelson.dev/keelson/internal/csi/sidecars"
 	"keelson.dev/keelson/internal/install"
+	"keelson.dev/keelson/internal/monitoring"
 	"keelson.dev/keelson/internal/program"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
@@ -34,6 +35,12 @@ type Config struct {
 	Kubernetes *rest.Config
 	// HealthAddress is where /healthz and /readyz are served. They are not if it is empty.
 	HealthAddress string
+	// MetricsAddress is where /metrics is served. It is not if it is empty.
+	MetricsAddress string
+	// MonitorLabels are put on the ServiceMonitors, the PrometheusRule and the dashboard's ConfigMap.
+	MonitorLabels map[string]string
+	// NoAlerts leaves the PrometheusRule out.
+	NoAlerts bool
 	// KubeletDir is the kubelet's folder on the nodes. The default is /var/lib/kubelet.
 	KubeletDir string
 	// CSISocket is where the CSI controller service listens. The default is in a temporary folder.
@@ -54,7 +61,8 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 		return err
 	}
 	mgr, err := manager.New(kubernetes, manager.Options{
-		Scheme: scheme, Cache: cacheOptions(), Metrics: metrics.Options{BindAddress: "0"}, HealthProbeBindAddress: config.HealthAddress,
+		Scheme: scheme, Cache: cacheOptions(),
+		Metrics: metrics.Options{BindAddress: cmp.Or(config.MetricsAddress, "0")}, HealthProbeBindAddress: config.HealthAddress,
 		LeaderElection: true, LeaderElectionNamespace: v1alpha1.Namespace, LeaderElectionID: v1alpha1.OperatorName, LeaderElectionReleaseOnCancel: true,
 		Controller: controllerOptions,
 	})
@@ -70,6 +78,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, env),
 		volumes.WatchPending(mgr),
+		monitoring.Setup(mgr, env.Systems, monitoring.Options{Serving: config.MetricsAddress != "", Labels: config.MonitorLabels, NoAlerts: config.NoAlerts}),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serveVolumes(ctx, kubernetes, config.CSISocket, volumes) })),
 		mgr.AddHealthzCheck("workers", env.Watchdog.Check),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
@@ -91,7 +100,7 @@ func serveVolumes(ctx context.Context, kubernetes *rest.Config, socket string, v
 	stopped, err := csi.Serve(ctx, socket, func(server *grpc.Server) {
 		spec.RegisterIdentityServer(server, csi.Identity{})
 		spec.RegisterControllerServer(server, volumes)
-	})
+	}, grpc.UnaryInterceptor(monitoring.TimeVolumeCall))
 	if err != nil {
 		return err
 	}

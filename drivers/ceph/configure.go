@@ -15,7 +15,10 @@ func (s *system) Configure(_ context.Context, c *driver.Cluster, nodes []driver.
 	if err != nil {
 		return err
 	}
-	err = errors.Join(s.ensureManagerPool(&c.Spec, nodes), s.configureOldKeys(st, nodes), s.expireDrains())
+	// Side by side, so that a new cluster waits for no further round of the monitors.
+	metrics := make(chan error, 1)
+	go func() { metrics <- s.configureMetrics(st) }()
+	err = errors.Join(s.ensureManagerPool(&c.Spec, nodes), s.configureOldKeys(st, nodes), s.expireDrains(), <-metrics)
 	if kit.IsWaiting(err) {
 		// Observe says why Ceph cannot be reached.
 		return nil

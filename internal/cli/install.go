@@ -20,9 +20,9 @@ import (
 
 type installOptions struct {
 	install.Options
-	tolerations  []string
-	wait, dryRun bool
-	timeout      time.Duration
+	tolerations          []string
+	wait, dryRun, alerts bool
+	timeout              time.Duration
 }
 
 func newInstall(kube *connection) *cobra.Command {
@@ -35,6 +35,7 @@ func newInstall(kube *connection) *cobra.Command {
 			if err := checkTimeout(o.timeout); err != nil {
 				return err
 			}
+			o.NoAlerts = !o.alerts
 			for _, text := range o.tolerations {
 				toleration, err := parseToleration(text)
 				if err != nil {
@@ -53,6 +54,8 @@ func newInstall(kube *connection) *cobra.Command {
 	flags.StringArrayVar(&o.PullSecrets, "image-pull-secret", nil, "Secret in "+v1alpha1.Namespace+" for pulling the image (repeatable)")
 	flags.StringArrayVar(&o.tolerations, "toleration", nil, "taint that the operator tolerates, as key[=value][:effect] (repeatable)")
 	flags.StringVar(&o.KubeletDir, "kubelet-dir", v1alpha1.DefaultKubeletDir, "the kubelet's directory on the nodes")
+	flags.StringToStringVar(&o.MonitorLabels, "monitor-label", nil, "label by which Prometheus selects ServiceMonitors and rules, as key=value (repeatable)")
+	flags.BoolVar(&o.alerts, "alerts", true, "keep a PrometheusRule with Keelson's alerts, where that kind exists")
 	flags.BoolVar(&o.wait, "wait", true, "wait until the operator and the agents run")
 	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "how long installing and waiting may take")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the objects as YAML and contact no cluster")
@@ -132,5 +135,5 @@ func manifest(obj client.Object, scheme *runtime.Scheme) ([]byte, error) {
 }
 
 func installCommands(kube *connection) []*cobra.Command {
-	return []*cobra.Command{newInstall(kube), newUninstall(kube)}
+	return []*cobra.Command{newInstall(kube), newUninstall(kube), newPush()}
 }

@@ -4,8 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -43,10 +42,7 @@ func Prepare(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.Namespace}, &corev1.Namespace{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return client.IgnoreAlreadyExists(c.Create(ctx, namespace()))
+	return ensureNamespace(ctx, c)
 }
 
 // Apply installs or updates Keelson. Applying the same options again changes nothing.
@@ -55,11 +51,14 @@ func Apply(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	if err := Prepare(ctx, config); err != nil {
-		return err
-	}
 	c, err := client.New(config, client.Options{})
 	if err != nil {
+		return err
+	}
+	if err := checkNotHelms(ctx, c, "upgrade"); err != nil {
+		return err
+	}
+	if err := Prepare(ctx, config); err != nil {
 		return err
 	}
 	for _, object := range objects {
@@ -74,4 +73,14 @@ func Apply(ctx context.Context, config *rest.Config, options Options) error {
 		}
 	}
 	return nil
+}
+
+// checkNotHelms keeps two installers from undoing each other's work.
+func checkNotHelms(ctx context.Context, c client.Client, helmCommand string) error {
+	operator := &appsv1.Deployment{}
+	err := c.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: v1alpha1.OperatorName}, operator)
+	if release := operator.Annotations["meta.helm.sh/release-name"]; release != "" {
+		return fmt.Errorf("this installation is Helm's: use `helm %s %s --namespace %s`", helmCommand, release, operator.Annotations["meta.helm.sh/release-namespace"])
+	}
+	return client.IgnoreNotFound(err)
 }

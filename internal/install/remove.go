@@ -27,7 +27,7 @@ var usersKinds = []string{"StorageCluster", "Pool", "Filesystem", "ObjectStore",
 
 // Remove undoes Apply. It can be repeated, and refuses while anything depends on Keelson.
 func Remove(ctx context.Context, c client.Client, progress func(string)) error {
-	if err := checkUnused(ctx, c); err != nil {
+	if err := cmp.Or(checkNotHelms(ctx, c, "uninstall"), CheckUnused(ctx, c)); err != nil {
 		return err
 	}
 	objects, err := Objects(Options{})
@@ -72,7 +72,8 @@ func list(ctx context.Context, c client.Client, kind schema.GroupVersionKind) ([
 	return nil, nil
 }
 
-func checkUnused(ctx context.Context, c client.Client) error {
+// CheckUnused returns an error that names what still needs the operator, if anything does.
+func CheckUnused(ctx context.Context, c client.Client) error {
 	var names []string
 	for _, kind := range usersKinds {
 		objects, err := list(ctx, c, v1alpha1.GroupVersion.WithKind(kind+"List"))

@@ -22,11 +22,27 @@ spec:
       tolerations:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
+        {{- range .Values.tolerations }}
+        - {{ toJson . }}
+        {{- end }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: operator
+          image: {{ toJson .Values.image }}
           imagePullPolicy: IfNotPresent
-          command: [keelsond, operator, "--health-address=:8081", --csi-socket=/csi/csi.sock]
+          command:
+            - keelsond
+            - operator
+            - --health-address=:8081
+            - --metrics-address=:8080
+            - --csi-socket=/csi/csi.sock
+            - {{ print "--kubelet-dir=" .Values.kubeletDir | toJson }}
+            - --alerts={{ .Values.monitoring.alerts }}
+            {{- range $key, $value := .Values.monitoring.labels }}
+            - {{ print "--monitor-label=" $key "=" $value | toJson }}
+            {{- end }}
+          ports: [{name: metrics, containerPort: 8080}]
           resources: {requests: {cpu: 50m, memory: 128Mi}}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           livenessProbe: {httpGet: {path: /healthz, port: 8081}, initialDelaySeconds: 30, periodSeconds: 20, timeoutSeconds: 10}
@@ -49,13 +65,15 @@ spec:
       priorityClassName: system-node-critical
       nodeSelector: {kubernetes.io/os: linux}
       tolerations: [{operator: Exists}]
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       # Clients of volumes live in these two namespaces, and so outlive the pod.
       hostNetwork: true
       hostPID: true
       containers:
         - name: agent
+          image: {{ toJson .Values.image }}
           imagePullPolicy: IfNotPresent
-          command: [keelsond, agent, --node=$(NODE), "--health-address=127.0.0.1:9731"]
+          command: [keelsond, agent, --node=$(NODE), "--health-address=127.0.0.1:9731", {{ print "--kubelet-dir=" .Values.kubeletDir | toJson }}]
           env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           resources: {requests: {cpu: 10m, memory: 64Mi}}
           securityContext: {privileged: true, runAsUser: 0}
@@ -66,6 +84,8 @@ spec:
           volumeMounts:
             - {name: dev, mountPath: /dev}
             - {name: run, mountPath: /run/keelson, mountPropagation: Bidirectional}
+            - {name: kubelet, mountPath: {{ toJson .Values.kubeletDir }}, mountPropagation: Bidirectional}
       volumes:
         - {name: dev, hostPath: {path: /dev}}
         - {name: run, hostPath: {path: /run/keelson, type: DirectoryOrCreate}}
+        - {name: kubelet, hostPath: {path: {{ toJson .Values.kubeletDir }}, type: Directory}}

@@ -1,0 +1,162 @@
+package monitoring
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/version"
+)
+
+// collector turns the objects' status into metrics. It reads only the operator's cache, so a scrape costs
+// neither Kubernetes nor a storage system anything, and works with every driver.
+type collector struct{ reader client.Reader }
+
+func (*collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range gauges {
+		out <- desc
+	}
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	// A read waits while the cache fills.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	var (
+		clusters    v1alpha1.StorageClusterList
+		nodes       v1alpha1.StorageNodeList
+		pools       v1alpha1.PoolList
+		filesystems v1alpha1.FilesystemList
+		stores      v1alpha1.ObjectStoreList
+		buckets     v1alpha1.BucketList
+		keys        v1alpha1.ClientKeyList
+		found       v1alpha1.DiskList
+		err         error
+	)
+	for _, list := range []client.ObjectList{&clusters, &nodes, &pools, &filesystems, &stores, &buckets, &keys, &found} {
+		err = errors.Join(err, c.reader.List(ctx, list, client.UnsafeDisableDeepCopy))
+	}
+	if err != nil {
+		// This fails the scrape. Leaving series out would end their alerts.
+		out <- prometheus.NewInvalidMetric(buildInfo, err)
+		return
+	}
+	s := scrape(out)
+	s.set(buildInfo, 1, version.Version)
+	for i := range clusters.Items {
+		s.cluster(&clusters.Items[i])
+	}
+	for i := range nodes.Items {
+		s.node(&nodes.Items[i])
+	}
+	for _, pool := range pools.Items {
+		s.data(pool.Status.DataStatus, pool.Spec.Cluster, "Pool", pool.Name)
+	}
+	for _, fs := range filesystems.Items {
+		s.data(fs.Status.DataStatus, fs.Spec.Cluster, "Filesystem", fs.Name)
+	}
+	clusterOf := map[string]string{}
+	for _, store := range stores.Items {
+		clusterOf[store.Name] = store.Spec.Cluster
+		s.data(store.Status.DataStatus, store.Spec.Cluster, "ObjectStore", store.Name)
+	}
+	for i, bucket := range buckets.Items {
+		s.bucket(&buckets.Items[i], clusterOf[bucket.Spec.Store])
+	}
+	for _, key := range keys.Items {
+		s.conditions(key.Status.Status, key.Spec.Cluster, "ClientKey", key.Name)
+	}
+	s.disks(found.Items)
+}
+
+type scrape chan<- prometheus.Metric
+
+// set cannot panic on a label: text from the API server is valid UTF-8.
+func (s scrape) set(desc *prometheus.Desc, value float64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+}
+
+func truth(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func (s scrape) conditions(status v1alpha1.Status, cluster, kind, name string) {
+	for _, c := range status.Conditions {
+		s.set(condition, truth(c.Status == metav1.ConditionTrue), cluster, kind, name, c.Type, c.Reason)
+	}
+}
+
+func (s scrape) cluster(c *v1alpha1.StorageCluster) {
+	s.set(clusterInfo, 1, c.Name, c.Spec.Driver, c.Status.Version, c.Status.ID)
+	s.conditions(c.Status.Status, c.Name, "StorageCluster", c.Name)
+	if capacity := c.Status.Capacity; capacity != nil {
+		s.set(clusterSize, capacity.Total.AsApproximateFloat64(), c.Name)
+		s.set(clusterUsed, capacity.Used.AsApproximateFloat64(), c.Name)
+		s.set(clusterAvailable, capacity.Available.AsApproximateFloat64(), c.Name)
+	}
+	for _, count := range c.Status.Daemons {
+		s.set(daemons, float64(count.Total), c.Name, count.Type)
+		s.set(daemonsUp, float64(count.Up), c.Name, count.Type)
+	}
+	for _, p := range c.Status.Problems {
+		s.set(problem, 1, c.Name, p.Code, strconv.FormatBool(p.DataAtRisk))
+	}
+}
+
+func (s scrape) node(n *v1alpha1.StorageNode) {
+	s.conditions(n.Status.Status, n.Spec.Cluster, "StorageNode", n.Name)
+	for _, device := range n.Status.Devices {
+		labels := []string{n.Spec.Cluster, n.Spec.Node, device.Path, device.ID}
+		s.set(deviceSize, device.Size.AsApproximateFloat64(), labels...)
+		switch {
+		case device.Missing:
+			s.set(deviceUp, 0, labels...)
+		case device.Use != nil:
+			s.set(deviceUp, truth(device.Use.Up), labels...)
+			s.set(deviceUsed, float64(device.Use.Percent)/100, labels...)
+		}
+	}
+}
+
+func (s scrape) data(status v1alpha1.DataStatus, cluster, kind, name string) {
+	s.conditions(status.Status, cluster, kind, name)
+	if capacity := status.Capacity; capacity != nil {
+		s.set(dataUsed, capacity.Used.AsApproximateFloat64(), cluster, kind, name)
+		s.set(dataAvailable, capacity.Available.AsApproximateFloat64(), cluster, kind, name)
+	}
+}
+
+// bucket puts the namespace in the name, since Prometheus gives the label "namespace" to the target's own.
+func (s scrape) bucket(b *v1alpha1.Bucket, cluster string) {
+	name := b.Namespace + "/" + b.Name
+	s.conditions(b.Status.Status, cluster, "Bucket", name)
+	if usage := b.Status.Usage; usage != nil {
+		s.set(bucketUsed, usage.Size.AsApproximateFloat64(), cluster, b.Spec.Store, name)
+		s.set(bucketObjects, float64(usage.Objects), cluster, b.Spec.Store, name)
+	}
+}
+
+func (s scrape) disks(all []v1alpha1.Disk) {
+	type group struct {
+		node  string
+		state v1alpha1.DiskState
+	}
+	counts := map[group]float64{}
+	for i := range all {
+		if status := &all[i].Status; status.State != "" {
+			counts[group{status.Node, status.State}]++
+		}
+	}
+	for g, count := range counts {
+		s.set(disks, count, g.node, string(g.state))
+	}
+}

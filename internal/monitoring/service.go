@@ -1,0 +1,92 @@
+package monitoring
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
+)
+
+// services gives a Service to each cluster that serves metrics of its own. It is no step of the cluster's
+// pass, because a fault in monitoring must neither slow that nor show as the cluster's.
+type services struct {
+	client  client.Client
+	reader  client.Reader
+	events  events.EventRecorder
+	systems *systems.Registry
+}
+
+func setupServices(mgr manager.Manager, registry *systems.Registry) error {
+	return builder.ControllerManagedBy(mgr).Named("metrics").For(&v1alpha1.StorageCluster{}).Owns(&corev1.Service{}, builder.MatchEveryOwner).
+		Complete(&services{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(v1alpha1.OperatorName), registry})
+}
+
+func (s *services) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	cluster := &v1alpha1.StorageCluster{}
+	if err := s.client.Get(ctx, request.NamespacedName, cluster); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if cluster.DeletionTimestamp != nil || cluster.Annotations[v1alpha1.AnnotationPaused] == "true" || !kit.IsTrue(cluster, v1alpha1.ConditionReady) {
+		return reconcile.Result{}, nil
+	}
+	if err := s.ensure(ctx, cluster); err != nil && !kit.IsWaiting(err) && !apierrors.IsConflict(err) {
+		s.events.Eventf(cluster, nil, corev1.EventTypeWarning, "NoMetrics", "Monitor", "The cluster's own metrics have no Service: %v", err)
+	}
+	// The port is the storage system's to change, which no watch shows.
+	return reconcile.Result{RequeueAfter: 30 * time.Second}, nil
+}
+
+func (s *services) ensure(ctx context.Context, cluster *v1alpha1.StorageCluster) error {
+	handle, err := s.systems.Get(ctx, cluster.Name)
+	if err != nil {
+		return err
+	}
+	exporter, ok := handle.System.(driver.Exporter)
+	if !ok {
+		return nil
+	}
+	endpoint, err := exporter.Metrics(ctx, handle.Cluster)
+	if err != nil {
+		return err
+	}
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: cluster.Name + "-metrics"}}
+	taken := fmt.Errorf("another Service has the name %s", service.Name)
+	isOurs := func() bool {
+		return service.Labels[labelMetrics] == clustersMetrics && service.Labels[v1alpha1.LabelCluster] == cluster.Name
+	}
+	_, err = controllerutil.CreateOrUpdate(ctx, s.client, service, func() error {
+		if service.ResourceVersion == "" {
+			// The cluster's label has the Service removed with the daemons.
+			service.Labels = map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy, v1alpha1.LabelCluster: cluster.Name, labelMetrics: clustersMetrics}
+			service.Spec.ClusterIP = corev1.ClusterIPNone
+		} else if !isOurs() {
+			return taken
+		}
+		service.Spec.Selector = map[string]string{v1alpha1.LabelCluster: cluster.Name, v1alpha1.LabelDaemon: endpoint.DaemonType}
+		service.Spec.Ports = []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: endpoint.Port, TargetPort: intstr.FromInt32(endpoint.Port)}}
+		return controllerutil.SetOwnerReference(cluster, service, s.client.Scheme())
+	})
+	if apierrors.IsAlreadyExists(err) {
+		// The cache is behind, or leaves the Service out because it is not Keelson's.
+		*service = corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name}}
+		if err = s.reader.Get(ctx, client.ObjectKeyFromObject(service), service); err == nil && !isOurs() {
+			return taken
+		}
+	}
+	return err
+}
