@@ -53,7 +53,7 @@ func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []stri
 			// One replica needs allowNoRedundancy, and the Pool's status then says what that means.
 			"mon-allow-pool-size-one=true", "mon-warn-on-pool-no-redundancy=false",
 			// The others each cost seconds of a manager's start and serve nothing that Keelson runs.
-			"mgr-initial-modules=iostat",
+			"mgr-initial-modules=iostat prometheus",
 		}
 	case typeMgr:
 		// Every pool has its own size, so the default size says nothing about how many OSDs there should be.
