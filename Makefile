@@ -6,6 +6,10 @@ TAGS    := pacific,netgo,osusergo
 VERSION ?= dev
 NODES   ?= 3
 
+# What dist packs beside the programs for this machine: images, and the CLI's other platforms.
+IMAGES    ?= keelson
+PLATFORMS ?= linux-arm64 darwin-arm64 darwin-amd64
+
 GO      := $(CURDIR)/hack/go.sh
 LDFLAGS := -s -w -X keelson.dev/keelson/internal/version.Version=$(VERSION)
 BUILD   := $(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/
@@ -16,12 +20,26 @@ TOOLS          := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/tools
 CONTROLLER_GEN := $(TOOLS)/sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0/tool
 GOLANGCI_LINT  := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0/tool
 
-.PHONY: build demo lab test unit e2e chaos bench generate generated-check lint vet packages
+.PHONY: build dist push demo lab test unit e2e chaos bench generate generated-check lint vet packages
 .NOTPARALLEL:
 
 build: packages
 	$(BUILD) ./cmd/keelsond
 	CGO_ENABLED=0 $(BUILD) ./cmd/keelson ./cmd/keelson-lab ./cmd/keelson-helper
+	ln -sf keelson bin/kubectl-keelson
+	ln -sf keelson bin/kubectl_complete-keelson
+
+dist: build
+	for platform in $(PLATFORMS); do \
+	  CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD)$$platform/ ./cmd/keelson || exit; \
+	done
+	hack/dist.sh '$(VERSION)' '$(IMAGES)' '$(PLATFORMS)'
+
+push: build
+	$(if $(REGISTRY),,$(error Say where to, as in: make push REGISTRY=registry.example.com/storage))
+	$(ROOT) rm -rf bin/images
+	$(ROOT) bin/keelson-lab export bin/images $(IMAGES)
+	bin/keelson push --from bin/images '$(REGISTRY)'
 
 lab: build
 	$(ROOT) bin/keelson-lab up --nodes $(NODES)
