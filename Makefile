@@ -8,7 +8,7 @@ NODES   ?= 3
 
 # What dist packs beside the programs for this machine: images, and the CLI's other platforms.
 IMAGES    ?= keelson
-PLATFORMS ?= linux-arm64 darwin-arm64 darwin-amd64
+PLATFORMS ?= linux-arm64 darwin-arm64
 
 GO      := $(CURDIR)/hack/go.sh
 LDFLAGS := -s -w -X keelson.dev/keelson/internal/version.Version=$(VERSION)

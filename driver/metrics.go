@@ -8,8 +8,10 @@ type Exporter interface {
 	Metrics(ctx context.Context, c *Cluster) (MetricsEndpoint, error)
 }
 
-// MetricsEndpoint is /metrics, over plain HTTP, on every daemon of one type.
+// MetricsEndpoint is /metrics, over plain HTTP, on the daemons of one type.
 type MetricsEndpoint struct {
 	DaemonType string
-	Port       int32
+	// DaemonID, if set, is the only one of them that serves it now.
+	DaemonID string
+	Port     int32
 }

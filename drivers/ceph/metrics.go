@@ -31,7 +31,8 @@ func (s *system) configureMetrics(st *state) error {
 	)
 }
 
-// Metrics implements driver.Exporter. The standby manager answers too, with nothing.
+// Metrics implements driver.Exporter. It leaves out the standby manager, which in some builds does not even
+// listen, and would be a target that is always down.
 func (s *system) Metrics(_ context.Context, c *driver.Cluster) (driver.MetricsEndpoint, error) {
 	if _, err := s.aim(c); err != nil {
 		return driver.MetricsEndpoint{}, err
@@ -39,12 +40,16 @@ func (s *system) Metrics(_ context.Context, c *driver.Cluster) (driver.MetricsEn
 	stored, set, err := s.storedSetting(metricsPort)
 	if err != nil {
 		return driver.MetricsEndpoint{}, err
-	} else if !set {
-		return driver.MetricsEndpoint{}, kit.Waiting("Starting", "The managers have no port for metrics yet")
+	}
+	managers, err := s.mgrStat()
+	if err != nil {
+		return driver.MetricsEndpoint{}, err
+	} else if !set || managers.Active == "" {
+		return driver.MetricsEndpoint{}, kit.Waiting(reasonNoManager, "No manager serves metrics yet")
 	}
 	port, err := strconv.ParseUint(stored, 10, 16)
 	if err != nil || port == 0 {
 		return driver.MetricsEndpoint{}, fmt.Errorf("%s is %q, which is no port", metricsPort.Name, stored)
 	}
-	return driver.MetricsEndpoint{DaemonType: typeMgr, Port: int32(port)}, nil
+	return driver.MetricsEndpoint{DaemonType: typeMgr, DaemonID: managers.Active, Port: int32(port)}, nil
 }

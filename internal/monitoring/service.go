@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -33,6 +34,7 @@ type services struct {
 
 func setupServices(mgr manager.Manager, registry *systems.Registry) error {
 	return builder.ControllerManagedBy(mgr).Named("metrics").For(&v1alpha1.StorageCluster{}).Owns(&corev1.Service{}, builder.MatchEveryOwner).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
 		Complete(&services{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(v1alpha1.OperatorName), registry})
 }
 
@@ -41,14 +43,14 @@ func (s *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 	if err := s.client.Get(ctx, request.NamespacedName, cluster); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	if cluster.DeletionTimestamp != nil || cluster.Annotations[v1alpha1.AnnotationPaused] == "true" || !kit.IsTrue(cluster, v1alpha1.ConditionReady) {
+	if cluster.DeletionTimestamp != nil || cluster.Annotations[v1alpha1.AnnotationPaused] == "true" {
 		return reconcile.Result{}, nil
 	}
 	if err := s.ensure(ctx, cluster); err != nil && !kit.IsWaiting(err) && !apierrors.IsConflict(err) {
 		s.events.Eventf(cluster, nil, corev1.EventTypeWarning, "NoMetrics", "Monitor", "The cluster's own metrics have no Service: %v", err)
 	}
-	// The port is the storage system's to change, which no watch shows.
-	return reconcile.Result{RequeueAfter: 30 * time.Second}, nil
+	// The endpoint is the storage system's to move, which no watch shows.
+	return reconcile.Result{RequeueAfter: 10 * time.Second}, nil
 }
 
 func (s *services) ensure(ctx context.Context, cluster *v1alpha1.StorageCluster) error {
@@ -78,6 +80,9 @@ func (s *services) ensure(ctx context.Context, cluster *v1alpha1.StorageCluster)
 			return taken
 		}
 		service.Spec.Selector = map[string]string{v1alpha1.LabelCluster: cluster.Name, v1alpha1.LabelDaemon: endpoint.DaemonType}
+		if endpoint.DaemonID != "" {
+			service.Spec.Selector[v1alpha1.LabelDaemonID] = endpoint.DaemonID
+		}
 		service.Spec.Ports = []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: endpoint.Port, TargetPort: intstr.FromInt32(endpoint.Port)}}
 		return controllerutil.SetOwnerReference(cluster, service, s.client.Scheme())
 	})

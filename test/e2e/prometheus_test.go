@@ -5,6 +5,7 @@ package e2e_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -63,28 +64,43 @@ func startPrometheus(w *scenario.World) prometheus {
 		fmt.Sprintf("global: {scrape_interval: 3s, evaluation_interval: 3s}\nrule_files: [%q]\n", scenario.Path("internal", "monitoring", "alerts.yaml"))
 	w.Must(os.WriteFile(filepath.Join(dir, "prometheus.yaml"), []byte(config), 0o600))
 	serveOnNode1(w, "prometheus", "--config.file", filepath.Join(dir, "prometheus.yaml"), "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", prometheusAddress)
-	return prometheus{&http.Client{Transport: &http.Transport{
+	p := prometheus{&http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			return w.Lab.Dial(ctx, "node1", address)
 		},
 	}}}
+	w.Cleanup(func() {
+		if w.Failed() {
+			var answer struct {
+				Data struct {
+					ActiveTargets []struct{ ScrapeURL, Health, LastError string }
+				}
+			}
+			err := p.get("targets", &answer)
+			w.Logf("targets: %+v %v", answer.Data.ActiveTargets, err)
+		}
+	})
+	return p
+}
+
+func (p prometheus) get(path string, answer any) error {
+	response, err := p.client.Get("http://" + prometheusAddress + "/api/v1/" + path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewDecoder(response.Body).Decode(answer), response.Body.Close())
 }
 
 // values returns those of a query's series, and an error if it has none or one that is no number.
 func (p prometheus) values(query string) ([]string, error) {
-	response, err := p.client.PostForm("http://"+prometheusAddress+"/api/v1/query", url.Values{"query": {query}})
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
 	var answer struct {
 		Error string
 		Data  struct {
 			Result []struct{ Value [2]json.RawMessage }
 		}
 	}
-	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+	if err := p.get("query?query="+url.QueryEscape(query), &answer); err != nil {
 		return nil, err
 	}
 	var values []string
