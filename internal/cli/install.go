@@ -84,7 +84,10 @@ func (o *installOptions) apply(ctx context.Context, kube *connection, s *screen)
 		s.line(span{"Keelson is installed", good}, plain("and starting. Next: keelson disks"))
 		return s.err
 	}
-	if err := install.Wait(ctx, cfg, func(progress string) { s.line(span{"  " + progress, faint}) }); err != nil {
+	bar := s.startProgress("Starting")
+	err = install.Wait(ctx, cfg, bar.say)
+	bar.stop()
+	if err != nil {
 		return fmt.Errorf("installed, but not yet running: %w", err)
 	}
 	s.line(span{"Keelson is running.", good}, plain("Next: keelson disks"))

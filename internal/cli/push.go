@@ -90,13 +90,10 @@ func pushAll(cmd *cobra.Command, registry push.Registry, images []push.Image) er
 	var next []span
 	for _, image := range images {
 		s.line(plainf("Pushing %s", image.Tag))
-		var shown int64
-		if err := registry.Push(cmd.Context(), image, func(done, total int64) {
-			if quarter := 4 * done / max(total, 1); quarter > shown {
-				shown = quarter
-				s.line(span{fmt.Sprintf("  %d of %d MiB", done>>20, total>>20), faint})
-			}
-		}); err != nil {
+		bar := s.startProgress(image.Name)
+		err := registry.Push(cmd.Context(), image, bar.set)
+		bar.stop()
+		if err != nil {
 			return err
 		}
 		if strings.HasPrefix(image.Name, "keelson:") {
@@ -106,8 +103,8 @@ func pushAll(cmd *cobra.Command, registry push.Registry, images []push.Image) er
 		}
 	}
 	s.line(span{"Pushed.", good}, plain("Next:"))
+	s.indent = "  "
 	for _, step := range next {
-		s.write("  ")
 		s.line(step)
 	}
 	return s.err

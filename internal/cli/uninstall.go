@@ -26,7 +26,10 @@ func newUninstall(kube *connection) *cobra.Command {
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
 			s := newScreen(cmd.OutOrStdout())
-			if err := install.Remove(ctx, api, func(progress string) { s.line(span{"  " + progress, faint}) }); err != nil {
+			bar := s.startProgress("Uninstalling")
+			err = install.Remove(ctx, api, bar.say)
+			bar.stop()
+			if err != nil {
 				return err
 			}
 			s.line(span{"Keelson is uninstalled.", good}, plain("A cluster that was deleted with Retain is still on its disks and nodes."))
