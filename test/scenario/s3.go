@@ -37,7 +37,7 @@ type Bucket struct {
 func (w *World) ServiceClient(roots *x509.CertPool) *http.Client {
 	transport := &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots},
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+		DialContext: func(ctx context.Context, _, address string) (conn net.Conn, err error) {
 			if name, port, ok := strings.Cut(address, "."+v1alpha1.Namespace+".svc:"); ok {
 				service := &corev1.Service{}
 				if err := w.Client.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: name}, service); err != nil {
@@ -45,7 +45,12 @@ func (w *World) ServiceClient(roots *x509.CertPool) *http.Client {
 				}
 				address = net.JoinHostPort(service.Spec.ClusterIP, port)
 			}
-			return w.Lab.Dial(ctx, "node1", address)
+			for _, node := range []string{"node1", "node2"} {
+				if conn, err = w.Lab.Dial(ctx, node, address); err == nil {
+					break
+				}
+			}
+			return conn, err
 		},
 	}
 	w.Cleanup(transport.CloseIdleConnections)
