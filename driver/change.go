@@ -32,6 +32,8 @@ func (w Workload) String() string { return w.Type + "." + w.ID }
 type Address struct {
 	Type, ID string
 	Port     int32
+	// DaemonPort is the one behind Port, if that differs. StewardPort, if set, is open at the address too.
+	DaemonPort, StewardPort int32
 	// IP is empty to have Kubernetes choose one.
 	IP string
 }

@@ -42,4 +42,6 @@ const (
 	Unknown Standing = iota
 	Serving
 	Down
+	// Probed leaves it to the pod's readiness probe.
+	Probed
 )

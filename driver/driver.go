@@ -33,6 +33,12 @@ type Driver interface {
 	Open() System
 }
 
+// Checker is implemented by a Driver that cannot do all that a StorageCluster can ask.
+type Checker interface {
+	// CheckSpec returns kit.Stalled for what it cannot do. The core then takes no disk and makes no Plan.
+	CheckSpec(spec *v1alpha1.StorageClusterSpec) error
+}
+
 // Parameterized is implemented by a Driver that reads spec.parameters. For any other, the core refuses them.
 type Parameterized interface {
 	// CheckParameters returns kit.Stalled for one that is unknown or has a bad value.

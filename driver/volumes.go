@@ -40,11 +40,15 @@ type Block interface {
 	BlockVolumes(c *Cluster, pool *v1alpha1.Pool) BlockVolumes
 }
 
+// PortNFS names the container port on which a Filesystem is exported.
+const PortNFS = "nfs"
+
 // File is implemented by a System that offers Filesystems.
 type File interface {
 	// EnsureFilesystem makes the filesystem, or brings it in line with its spec.
 	EnsureFilesystem(ctx context.Context, c *Cluster, fs *v1alpha1.Filesystem) error
-	// FilesystemDaemons describes its servers, which the core lets Kubernetes place.
+	// FilesystemDaemons describes its servers, which the core lets Kubernetes place. It removes those that are
+	// not listed, and puts the one with the port PortNFS behind a Service.
 	FilesystemDaemons(ctx context.Context, c *Cluster, fs *v1alpha1.Filesystem) ([]Daemon, error)
 	// ObserveFilesystem wraps ErrNotFound if EnsureFilesystem has not made it.
 	ObserveFilesystem(ctx context.Context, c *Cluster, fs *v1alpha1.Filesystem) (DataState, error)
@@ -62,6 +66,8 @@ type DataState struct {
 	// NoRedundancy is true if there is one copy.
 	NoRedundancy bool
 	Space        Space
+	// SizesIgnored is true if a volume can hold more than its size.
+	SizesIgnored bool
 	// Unusable says why volumes cannot be made or used now, and is nil otherwise.
 	Unusable error
 	// Serving is true if requests are answered, as they are in a pool that is Unusable for being full.
@@ -86,7 +92,10 @@ type Volumes interface {
 	Expand(ctx context.Context, name string, size int64) (Volume, error)
 	// Delete leaves the volume's snapshots and clones whole. It returns nil if there is no such volume.
 	Delete(ctx context.Context, name string) error
+}
 
+// Snapshots is implemented by Volumes that have snapshots and clones. For any other, a VolumeRequest has no Source.
+type Snapshots interface {
 	CreateSnapshot(ctx context.Context, volume, name string) (Snapshot, error)
 	DeleteSnapshot(ctx context.Context, name string) error
 }

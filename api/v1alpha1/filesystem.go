@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Filesystem is shared file storage, offered through a ReadWriteMany StorageClass.
 //
@@ -41,10 +44,42 @@ type FilesystemSpec struct {
 	// +optional
 	StorageClass ClassOptions `json:"storageClass,omitzero"`
 
+	// NFS exports the filesystem to machines outside Kubernetes.
+	// +optional
+	NFS *NFSExport `json:"nfs,omitempty"`
+
 	// DeletionPolicy Retain keeps the whole filesystem, where applying the Filesystem again finds it.
 	// +optional
 	// +kubebuilder:default=Retain
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// NFSExport is one folder of a filesystem, served over NFS 4.1 through the Service NAME-nfs.
+// +kubebuilder:validation:XValidation:rule="!has(self.nodePort) || self.serviceType != 'ClusterIP'",message="nodePort needs the serviceType NodePort or LoadBalancer"
+type NFSExport struct {
+	// AllowedNetworks hold the addresses that may mount it. NFS checks nothing else of a client.
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	AllowedNetworks []CIDR `json:"allowedNetworks"`
+	// +optional
+	// +kubebuilder:default=ReadOnly
+	Access Access `json:"access,omitempty"`
+	// Path is the folder to export, which must exist. The default holds every claim's files.
+	// +optional
+	// +kubebuilder:default=/
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^/$|^(/[-_A-Za-z0-9][-_.A-Za-z0-9]*)+$`
+	Path string `json:"path,omitempty"`
+	// +optional
+	// +kubebuilder:default=LoadBalancer
+	// +kubebuilder:validation:Enum=ClusterIP;NodePort;LoadBalancer
+	ServiceType corev1.ServiceType `json:"serviceType,omitempty"`
+	// NodePort is chosen by Kubernetes if it is not given. It is open on the server's own node only.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	NodePort int32 `json:"nodePort,omitempty"`
 }
 
 // FilesystemStatus is the state of a filesystem.
@@ -56,6 +91,10 @@ type FilesystemStatus struct {
 	// Lost is there while `keelson recover volumes` has something to bring back.
 	// +optional
 	Lost *LostVolumes `json:"lost,omitempty"`
+
+	// NFSAddress is the host and port at which spec.nfs is served.
+	// +optional
+	NFSAddress string `json:"nfsAddress,omitempty"`
 
 	// Servers counts the filesystem's own daemons, active and standby.
 	// +optional

@@ -102,6 +102,8 @@ type ClientType string
 const (
 	KernelClient    ClientType = "kernel"
 	UserspaceClient ClientType = "userspace"
+	// NoClient means that the node cannot mount such volumes.
+	NoClient ClientType = "none"
 )
 
 // VolumeClient is the client that a node has chosen for one kind of volume.

@@ -17,6 +17,8 @@ const (
 	ConditionDegraded = "Degraded"
 	// ConditionRedundant is false when the loss of one node or disk can lose data.
 	ConditionRedundant = "Redundant"
+	// ConditionSizesEnforced says whether a Filesystem keeps each claim to its size.
+	ConditionSizesEnforced = "SizesEnforced"
 	// ConditionNotice explains what is unusual but needs no action, such as a warning that is expected.
 	ConditionNotice = "Notice"
 	// ConditionInUse is true while a cluster holds volumes or Buckets, which it names.

@@ -221,7 +221,7 @@ type Directory struct {
 	// +kubebuilder:validation:MaxLength=256
 	// +kubebuilder:validation:Pattern=`^(/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$`
 	Path string `json:"path"`
-	// Size is reserved at once.
+	// Size is reserved at once by the driver ceph. The others check that it is free, and give no claim more.
 	Size resource.Quantity `json:"size"`
 }
 

@@ -8,13 +8,15 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph"
 	cephnode "keelson.dev/keelson/drivers/ceph/node"
+	"keelson.dev/keelson/drivers/glusterfs"
+	"keelson.dev/keelson/drivers/nfs"
 )
 
-var drivers = []driver.Driver{ceph.Driver{}}
+var drivers = []driver.Driver{ceph.Driver{}, glusterfs.Driver{}, nfs.Driver{}}
 
 // nodeDrivers are given this program's path.
 func nodeDrivers(self string) []driver.NodeDriver {
-	return []driver.NodeDriver{cephnode.Driver{BlockClient: []string{self, blockClient}}}
+	return []driver.NodeDriver{cephnode.Driver{BlockClient: []string{self, blockClient}}, glusterfs.NodeDriver{}, nfs.NodeDriver{}}
 }
 
 const blockClient = "rbd-client"

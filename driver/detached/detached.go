@@ -144,3 +144,11 @@ func Stop(ctx context.Context, dir string, grace time.Duration) error {
 	}
 	return nil
 }
+
+// Check says how the folder's process has died, if it has.
+func Check(dir string) error {
+	if !Running(dir) {
+		return fmt.Errorf("its userspace client has died (last message: %s)", LastWords(dir))
+	}
+	return nil
+}

@@ -81,7 +81,7 @@ func (s *system) backUp(st *state) error {
 	if stored := s.backedUp.Load(); err != nil || (stored != nil && *stored == digest) {
 		return err
 	}
-	err = s.chores.start("back up", func() error {
+	err = s.routines.start("back up", func() error {
 		if stored, _ := s.readBackup(st); !bytes.Equal(stored, plain) {
 			aead, err := backupCipher(st)
 			if err != nil {

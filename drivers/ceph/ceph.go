@@ -22,6 +22,7 @@ const (
 	typeOSD = "osd"
 	typeMDS = "mds"
 	typeRGW = "rgw"
+	typeNFS = "nfs"
 )
 
 // Driver runs Ceph 18 and later.
@@ -31,7 +32,9 @@ type Driver struct{}
 func (Driver) Name() string { return "ceph" }
 
 // DaemonTypes implements driver.Driver.
-func (Driver) DaemonTypes() []string { return []string{typeMon, typeMgr, typeOSD, typeMDS, typeRGW} }
+func (Driver) DaemonTypes() []string {
+	return []string{typeMon, typeMgr, typeOSD, typeMDS, typeRGW, typeNFS}
+}
 
 // StorageDaemon implements driver.Driver.
 func (Driver) StorageDaemon() string { return typeOSD }
@@ -69,6 +72,9 @@ type system struct {
 	maps cache
 	// chores runs the long jobs that no pass may wait for.
 	chores chores
+	// routines runs the short ones that every pass starts, and fill is the last result of one.
+	routines chores
+	fill     atomic.Pointer[osdFill]
 	// purges empties buckets, which can take hours, and so holds up no other chore.
 	purges chores
 	// crushEdits lets one node at a time name buckets.

@@ -195,7 +195,7 @@ func (s *system) ReleaseFilesystem(_ context.Context, c *driver.Cluster, fs *v1a
 	} else if ignoreMissing(err) != nil {
 		return err
 	}
-	err = each(append(nodeEntities(fileUser(fs.Name)), serverEntities(fs.Name)...), s.revokeKey)
+	err = each(slices.Concat(nodeEntities(fileUser(fs.Name)), serverEntities(fs.Name), []string{exportEntity(fs.Name)}), s.revokeKey)
 	if fs.Spec.DeletionPolicy != v1alpha1.Delete {
 		return err
 	}

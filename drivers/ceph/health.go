@@ -103,8 +103,15 @@ func (s *system) Observe(_ context.Context, c *driver.Cluster, nodes []driver.No
 	if running := all.running(); len(running) > 0 {
 		health.Version = running[0].String()
 	}
-	// Without a manager the last figures stay, and the health says that there is none.
-	if fill, err := s.osdFill(); err == nil {
+	// A manager that has just died would hold up the pass. The last figures stay, and the health says that there is none.
+	_ = s.routines.start("measure", func() error {
+		fill, err := s.osdFill()
+		if err == nil {
+			s.fill.Store(fill)
+		}
+		return err
+	})
+	if fill := s.fill.Load(); fill != nil {
 		health.Devices = deviceUse(osdmap, fill)
 	}
 	return health, nil

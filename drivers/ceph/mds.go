@@ -104,7 +104,14 @@ func (s *system) FilesystemDaemons(_ context.Context, c *driver.Cluster, fs *v1a
 		daemon.Standing = standing(fsmap.serves(name))
 		daemons = append(daemons, daemon)
 	}
-	return daemons, nil
+	if fs.Spec.NFS == nil {
+		return daemons, s.revokeKey(exportEntity(fs.Name))
+	}
+	export, err := s.exportDaemon(c, st, fs)
+	if err != nil {
+		return daemons, err
+	}
+	return append(daemons, export), nil
 }
 
 // mayStopServer lets the active server go only when the other can take over.

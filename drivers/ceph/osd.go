@@ -53,9 +53,9 @@ func (s *system) osdDaemon(c *driver.Cluster, st *state, node driver.Node, devic
 	daemon.Files[launch.KeyFile] = []byte(key.Key)
 	daemon.Standing = standing(osd.Up != 0)
 	if plan.OSD.Directory {
-		mountHostPath(&daemon.Pod, "directory", launch.FolderIn(device.Path, c.Name), launch.DirectoryDir, false)
+		driver.MountFolder(&daemon.Pod, "directory", launch.FolderIn(device.Path, c.Name), launch.DirectoryDir, false)
 	} else {
-		mountDisks(&daemon.Pod)
+		driver.MountDisks(&daemon.Pod)
 	}
 	return &daemon, nil
 }

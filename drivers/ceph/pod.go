@@ -16,25 +16,9 @@ import (
 	"keelson.dev/keelson/drivers/ceph/launch"
 )
 
-const helper = driver.HelperDir + "/keelson-helper"
-
-// newPod runs one of the helper's commands in an image.
+// newPod starts the helper as root, to hand folders to the ceph user, who then runs the daemon.
 func newPod(name, image, command string) corev1.PodSpec {
-	return corev1.PodSpec{
-		// Containers' usual SELinux type may neither run the helper nor use folders of the node.
-		SecurityContext: &corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Type: "spc_t"}},
-		Containers: []corev1.Container{{
-			Name: name, Image: image, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{helper, "ceph", command},
-			// The helper starts as root to hand folders to the ceph user, who then runs the daemon.
-			SecurityContext: &corev1.SecurityContext{
-				RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false),
-				Capabilities: &corev1.Capabilities{
-					Drop: []corev1.Capability{"ALL"},
-					Add:  []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"},
-				},
-			},
-		}},
-	}
+	return driver.NewPod(name, image, []string{"ceph", command}, "CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID")
 }
 
 // newDaemon describes what all daemons share. The pod only calls the helper; everything else is in the
@@ -52,7 +36,7 @@ func newDaemon(c *driver.Cluster, st *state, plan launch.Plan, keyring []byte, r
 	main.Resources = resources
 	main.Env = []corev1.EnvVar{{Name: launch.EnvAddresses, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIPs"}}}}
 	main.LivenessProbe = &corev1.Probe{
-		ProbeHandler:        corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{helper, "ceph", "alive"}}},
+		ProbeHandler:        corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{driver.Helper, "ceph", "alive"}}},
 		InitialDelaySeconds: 30, PeriodSeconds: 30, TimeoutSeconds: 25, FailureThreshold: 6,
 	}
 	if st.Restarts > 0 {
@@ -96,18 +80,4 @@ func standing(serving bool) driver.Standing {
 		return driver.Serving
 	}
 	return driver.Down
-}
-
-func mountHostPath(pod *corev1.PodSpec, name, hostPath, path string, readOnly bool) {
-	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
-		HostPath: &corev1.HostPathVolumeSource{Path: hostPath, Type: new(corev1.HostPathDirectory)},
-	}})
-	main := &pod.Containers[0]
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: readOnly})
-}
-
-// mountDisks makes a pod privileged: nothing less opens a block device whose name is not known in advance.
-func mountDisks(pod *corev1.PodSpec) {
-	pod.Containers[0].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0)), Privileged: new(true)}
-	mountHostPath(pod, "dev", "/dev", launch.DevDir, true)
 }

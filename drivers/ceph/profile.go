@@ -13,8 +13,8 @@ import (
 type amounts struct{ cpu, memory string }
 
 var profiles = map[v1alpha1.Profile]map[string]amounts{
-	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}, typeMDS: {"50m", "512Mi"}, typeRGW: {"50m", "256Mi"}},
-	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}, typeMDS: {"200m", "4Gi"}, typeRGW: {"200m", "1Gi"}},
+	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}, typeMDS: {"50m", "512Mi"}, typeRGW: {"50m", "256Mi"}, typeNFS: {"50m", "256Mi"}},
+	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}, typeMDS: {"200m", "4Gi"}, typeRGW: {"200m", "1Gi"}, typeNFS: {"200m", "1Gi"}},
 }
 
 func resourcesOf(c *driver.Cluster, daemonType string) corev1.ResourceRequirements {

@@ -129,12 +129,12 @@ func (st *state) collector(c *driver.Cluster, node driver.Node, id string) drive
 		source := launch.Source{UUID: device.ID}
 		if device.Disk == "" {
 			source.Folder = fmt.Sprint(launch.DirectoryDir, i)
-			mountHostPath(&pod, fmt.Sprint("directory", i), launch.FolderIn(device.Path, c.Name), source.Folder, false)
+			driver.MountFolder(&pod, fmt.Sprint("directory", i), launch.FolderIn(device.Path, c.Name), source.Folder, false)
 		}
 		plan.Collect.Sources = append(plan.Collect.Sources, source)
 	}
 	if slices.ContainsFunc(plan.Collect.Sources, func(s launch.Source) bool { return s.Folder == "" }) {
-		mountDisks(&pod)
+		driver.MountDisks(&pod)
 	}
 	// A Plan is plain data, which always encodes.
 	encoded, _ := json.Marshal(plan)

@@ -13,7 +13,7 @@ import (
 )
 
 func isDaemonEntity(entity string) bool {
-	return slices.ContainsFunc([]string{"mgr.", "osd.", "mds.", "client." + typeRGW + "."}, func(prefix string) bool { return strings.HasPrefix(entity, prefix) })
+	return slices.ContainsFunc([]string{"mgr.", "osd.", "mds.", "client." + typeRGW + ".", "client." + typeNFS + "."}, func(prefix string) bool { return strings.HasPrefix(entity, prefix) })
 }
 
 func setInMonMap(name, value string) link.Command {

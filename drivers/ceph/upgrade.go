@@ -30,7 +30,13 @@ type upgrade struct {
 	Release string `json:"release"`
 }
 
-func (st *state) imageFor(daemonType string) string { return cmp.Or(st.Images[daemonType], st.Image) }
+// imageFor upgrades NFS servers, which are only clients, along with the gateways.
+func (st *state) imageFor(daemonType string) string {
+	if daemonType == typeNFS {
+		daemonType = typeRGW
+	}
+	return cmp.Or(st.Images[daemonType], st.Image)
+}
 
 var versionLine = regexp.MustCompile(`^ceph version (\d+\.\d+\.\d+)\S* \(\w+\) (\w+)`)
 

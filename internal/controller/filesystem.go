@@ -1,9 +1,7 @@
 package controller
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -57,6 +55,7 @@ func setupFilesystem(mgr manager.Manager, env *Env) error {
 	}
 	return env.watchParent(mgr, &v1alpha1.Filesystem{}, &v1alpha1.FilesystemList{}, handle.ParamFilesystem).
 		Watches(&appsv1.Deployment{}, enqueueOwner(handle.ParamFilesystem)).
+		Watches(&corev1.Service{}, enqueueOwner(handle.ParamFilesystem)).
 		Watches(&corev1.Pod{}, enqueueOwner(handle.ParamFilesystem)).
 		Complete(loop)
 }
@@ -73,26 +72,15 @@ func (p *filesystemPass) applyLayout(ctx context.Context) error {
 }
 
 func (p *filesystemPass) observe(ctx context.Context) error {
-	return p.observed(p.file.ObserveFilesystem(ctx, p.handle.Cluster, p.fs))
-}
-
-func (p *filesystemPass) runServers(ctx context.Context) error {
-	daemons, err := p.file.FilesystemDaemons(ctx, p.handle.Cluster, p.fs)
-	errs := []error{err}
-	var absent []string
-	for _, daemon := range daemons {
-		errs = append(errs, p.applyDaemon(ctx, p.handle, workload{Daemon: daemon, owner: p.owner}))
-		if daemon.Standing != driver.Serving {
-			absent = append(absent, daemon.Type+"."+daemon.ID)
-		}
+	if err := p.observed(p.file.ObserveFilesystem(ctx, p.handle.Cluster, p.fs)); err != nil {
+		return err
 	}
-	if err == nil && len(daemons) > 0 {
-		p.fs.Status.Servers = &v1alpha1.DaemonCount{Type: daemons[0].Type, Up: int32(len(daemons) - len(absent)), Total: int32(len(daemons))}
+	if p.state.SizesIgnored {
+		kit.SetCondition(p.fs, v1alpha1.ConditionSizesEnforced, false, "NotEnforced", "Sizes are not enforced: any claim can fill the filesystem")
+	} else {
+		kit.SetCondition(p.fs, v1alpha1.ConditionSizesEnforced, true, "Enforced", "")
 	}
-	if len(absent) > 0 {
-		errs = append(errs, cmp.Or(p.troubleOfOwner(ctx, p.owner), kit.Waiting("DaemonsStarting", "Waiting for %s to come up", kit.Names(absent))))
-	}
-	return errors.Join(errs...)
+	return nil
 }
 
 func (p *filesystemPass) inUse(ctx context.Context) error {
@@ -111,8 +99,4 @@ func (p *filesystemPass) release(ctx context.Context) error {
 		return p.file.ReleaseFilesystem(ctx, p.handle.Cluster, p.fs)
 	}
 	return p.released(err, func() error { return p.file.ReleaseFilesystem(ctx, p.handle.Cluster, p.fs) })
-}
-
-func (p *filesystemPass) stopServers(ctx context.Context) error {
-	return deleteListed(ctx, p.Env, &appsv1.DeploymentList{}, nil, madeFor(p.owner))
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 )
 
 const (
@@ -32,6 +33,14 @@ func (p *parentPass) publish(ctx context.Context) error {
 		return err
 	}
 	*p.className = meta.Name
+	others := p.deleteClasses(ctx, func(class client.Object) bool { return class.GetName() == meta.Name })
+	parent, err := p.Systems.Parent(ctx, p.kind, p.owner.name)
+	if err != nil {
+		return err
+	}
+	if _, ok := parent.Volumes.(driver.Snapshots); !ok {
+		return others
+	}
 	snapshots := &snapshotv1.VolumeSnapshotClass{ObjectMeta: meta, Driver: v1alpha1.CSIDriver, DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete}
 	if p.class.ReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
 		snapshots.DeletionPolicy = snapshotv1.VolumeSnapshotContentRetain
@@ -40,7 +49,7 @@ func (p *parentPass) publish(ctx context.Context) error {
 		ensure(ctx, p.Env, snapshots, func(live *snapshotv1.VolumeSnapshotClass) {
 			live.Driver, live.DeletionPolicy = snapshots.Driver, snapshots.DeletionPolicy
 		}),
-		p.deleteClasses(ctx, func(class client.Object) bool { return class.GetName() == meta.Name }),
+		others,
 	)
 }
 

@@ -105,6 +105,11 @@ func (p *clusterPass) surveyNodes(ctx context.Context) (err error) {
 	}
 	var entries []storageEntry
 	entries, p.storageInvalid = compileStorage(&p.cluster.Spec)
+	if checker, ok := p.driver.(driver.Checker); ok && p.storageInvalid == nil {
+		if p.storageInvalid = checker.CheckSpec(&p.cluster.Spec); p.storageInvalid != nil {
+			entries = nil
+		}
+	}
 	var nodes corev1.NodeList
 	if err := p.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 		return err

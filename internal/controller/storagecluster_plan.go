@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -72,10 +73,14 @@ func (p *clusterPass) setAside(ctx context.Context, byNode map[string][]string) 
 // giveAddress makes a daemon's Service, and makes it again with the same address if it is deleted.
 func (p *clusterPass) giveAddress(ctx context.Context, address driver.Address) error {
 	w := workload{owner: clusterOwner(p.cluster.Name), Daemon: driver.Daemon{Type: address.Type, ID: address.ID}}
+	ports := []corev1.ServicePort{{Name: address.Type, Port: address.Port, TargetPort: intstr.FromInt32(cmp.Or(address.DaemonPort, address.Port))}}
+	if address.StewardPort != 0 {
+		ports = append(ports, corev1.ServicePort{Name: "steward", Port: address.StewardPort})
+	}
 	_, _, err := findOrCreate(ctx, p.Env, &corev1.Service{ObjectMeta: w.meta(), Spec: corev1.ServiceSpec{
 		Selector: w.selector(), ClusterIP: address.IP, PublishNotReadyAddresses: true,
 		IPFamilies: []corev1.IPFamily{cmp.Or(p.cluster.Spec.Network.Family, corev1.IPv4Protocol)},
-		Ports:      []corev1.ServicePort{{Name: address.Type, Port: address.Port}},
+		Ports:      ports,
 	}})
 	return err
 }

@@ -54,6 +54,11 @@ func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) er
 	if err != nil {
 		return err
 	}
+	if w.Standing == driver.Probed {
+		if w.Standing = driver.Down; live.Status.ReadyReplicas > 0 {
+			w.Standing = driver.Serving
+		}
+	}
 	_, restarting := live.Labels[labelRestarting]
 	if sameSettings(want, live) {
 		back := w.Standing == driver.Serving && rolledOut(live)

@@ -116,7 +116,11 @@ func (p *pass) releaseFenced(ctx context.Context) error {
 func (p *pass) summary() string {
 	text := "The agent is running"
 	for _, c := range p.Clients {
-		text += fmt.Sprintf("; %s %s volumes use the %s client", c.Driver, c.Kind, c.Type)
+		if c.Type == v1alpha1.NoClient {
+			text += fmt.Sprintf("; %s %s volumes cannot be mounted", c.Driver, c.Kind)
+		} else {
+			text += fmt.Sprintf("; %s %s volumes use the %s client", c.Driver, c.Kind, c.Type)
+		}
 	}
 	return text
 }

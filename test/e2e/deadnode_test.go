@@ -50,7 +50,7 @@ func TestDeadNodes(t *testing.T) {
 	w.Step("a node is cut off", func(w *scenario.World) {
 		path := w.On(node, "grep -o '/var/lib/kubelet/pods/[^ ]*"+w.Bound("auto")+"/mount' /proc/mounts")
 		w.Must(w.Lab.NodeCut(w.Ctx(), node))
-		w.On(node, "(echo late | dd of="+path+"/last conv=fsync; echo ended $?) >/tmp/late 2>&1 &")
+		w.On(node, "(echo late | dd of="+path+"/last conv=fsync && echo ended 0 || echo ended 1) >/tmp/late 2>&1 &")
 		failsOver(w, node)
 		scenario.Equal(w, "fences", fences(w), 1)
 		scenario.Equal(w, "the node of the pod with manual failover", w.Field("pod/manual-0", ".spec.nodeName"), node)

@@ -72,7 +72,7 @@ func TestMonitorFailover(t *testing.T) {
 			return scenario.Holds(strconv.Itoa(strings.Count(w.Secret(v1alpha1.Namespace, "main.identity")["identity.json"], `"stored":true`)), "3")
 		})
 		w.On(node, "rm -r /var/lib/keelson/main/mon-*")
-		timed(w, 40*time.Second, monitorLeft(w, node))
+		timed(w, time.Minute, monitorLeft(w, node))
 	})
 	w.Step("a drain holds a failover up until it expires", func(w *scenario.World) {
 		node := victim(w)

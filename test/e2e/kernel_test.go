@@ -33,7 +33,7 @@ func kernelClients(w *scenario.World, suite, release string, needsOldKeys bool) 
 	kernel := w.Field("nodeagent/guest", ".status.kernel")
 	w.Log("kernel", kernel)
 	scenario.Equal(w, "the kernel is "+release+"x", strings.HasPrefix(kernel, release), true)
-	scenario.Equal(w, "the clients", w.Field("nodeagent/guest", ".status.clients[*].type"), "kernel kernel")
+	scenario.Equal(w, "the clients", w.Field("nodeagent/guest", `.status.clients[?(@.driver=="ceph")].type`), "kernel kernel")
 
 	block, files := g.mount("block"), g.mount("files")
 	w.Must(scenario.Holds(g.run("grep /mnt/ /proc/mounts; lsblk -o NAME,MOUNTPOINTS"), "/mnt/block ext4", "/mnt/files ceph", "rbd0"))

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"keelson.dev/keelson/driver/steward"
 )
 
 // Alive returns nil if the daemon answers on its admin socket, or is still being prepared. It says
@@ -47,7 +49,7 @@ func refreshFiles() {
 	if err == nil {
 		err = os.WriteFile(filepath.Join(confDir, ConfFile), conf, 0o600)
 	}
-	if err := errors.Join(err, keepIdentity(FilesDir, StateDir)); err != nil {
+	if err := errors.Join(err, steward.KeepIdentity(FilesDir, StateDir)); err != nil {
 		log.Print(err)
 	}
 }

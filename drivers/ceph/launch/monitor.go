@@ -2,7 +2,6 @@ package launch
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/driver/steward"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
@@ -30,7 +30,7 @@ func (l *launcher) prepareMonitor() ([]string, error) {
 	if _, err := os.Stat(filepath.Join(FilesDir, OldKeyringFile)); err == nil && !knowsNewKeys() {
 		keyring = OldKeyringFile
 	}
-	if err := errors.Join(l.install(keyring, adminKeyring), keepIdentity(FilesDir, StateDir)); err != nil {
+	if err := errors.Join(l.install(keyring, adminKeyring), steward.KeepIdentity(FilesDir, StateDir)); err != nil {
 		return nil, err
 	}
 	dir := filepath.Join(StateDir, StoreOf(l.ID))
@@ -92,7 +92,7 @@ func moveIntoPlace(unfinished, dir string) error {
 	if err := unix.Renameat2(unix.AT_FDCWD, unfinished, unix.AT_FDCWD, dir, unix.RENAME_NOREPLACE); err != nil {
 		return fmt.Errorf("moving the new store into place: %w", err)
 	}
-	return syncDir(StateDir)
+	return steward.Sync(StateDir)
 }
 
 func syncTree(dir string) error {
@@ -100,7 +100,7 @@ func syncTree(dir string) error {
 		if err != nil {
 			return err
 		}
-		return syncDir(path)
+		return steward.Sync(path)
 	})
 }
 
@@ -135,42 +135,4 @@ func (l *launcher) fetchMap(path string) error {
 		log.Print("This monitor has no store and can only join a quorum; waiting for one")
 		time.Sleep(2 * time.Second)
 	}
-}
-
-// keepIdentity copies the cluster's identity to the node, unless the node keeps another's there.
-func keepIdentity(filesDir, stateDir string) error {
-	type header struct {
-		ID string `json:"id"`
-	}
-	var ours, kept header
-	data, err := os.ReadFile(filepath.Join(filesDir, IdentityFile))
-	if err != nil {
-		return err
-	}
-	if json.Unmarshal(data, &ours) != nil {
-		return errors.New("the identity in the monitor's Secret is damaged")
-	}
-	path := filepath.Join(stateDir, IdentityFile)
-	old, err := os.ReadFile(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
-		return err
-	case json.Unmarshal(old, &kept) != nil:
-		return fmt.Errorf("%s in this node's state folder is damaged; move it away to have it written again", IdentityFile)
-	case kept.ID != ours.ID:
-		return fmt.Errorf("this node's state folder belongs to cluster %s, not to %s; move it away, or adopt that cluster", kept.ID, ours.ID)
-	case bytes.Equal(old, data):
-		return nil
-	}
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	if err := syncDir(path + ".new"); err != nil {
-		return err
-	}
-	if err := os.Rename(path+".new", path); err != nil {
-		return err
-	}
-	return syncDir(stateDir)
 }

@@ -6,10 +6,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/drivers/ceph/bluestore"
@@ -30,7 +27,7 @@ func (l *launcher) prepareOSD() error {
 	if err := errors.Join(os.Chown(path, l.uid, l.gid), l.prepareDataDir()); err != nil {
 		return err
 	}
-	label, err := readLabel(path)
+	label, err := blockdev.ReadLabel(path, bluestore.Identify)
 	if err != nil {
 		return err
 	}
@@ -116,15 +113,6 @@ func (l *launcher) resetToClaim(path string) (err error) {
 	return nil
 }
 
-func readLabel(path string) (*blockdev.Label, error) {
-	device, err := blockdev.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	label, err := blockdev.Identify(device, device.Size(), bluestore.Identify)
-	return label, errors.Join(err, device.Close())
-}
-
 func (l *launcher) findFile() (string, error) {
 	return filepath.Join(DirectoryDir, BlockFile), os.Chown(DirectoryDir, l.uid, l.gid)
 }
@@ -133,7 +121,7 @@ func (l *launcher) findFile() (string, error) {
 // disk that is missing, because a container that keeps exiting is restarted ever more slowly.
 func (l *launcher) findDisk() (string, error) {
 	for attempt := 0; ; attempt++ {
-		if found, err := linkDisk(l.OSD.UUID, blockNode); found || err != nil {
+		if found, err := blockdev.Link(l.OSD.UUID, blockNode, bluestore.Identify); found || err != nil {
 			return blockNode, err
 		}
 		if attempt%30 == 0 {
@@ -141,60 +129,4 @@ func (l *launcher) findDisk() (string, error) {
 		}
 		time.Sleep(2 * time.Second)
 	}
-}
-
-// linkDisk makes an entry for the disk with a label, if there is one.
-func linkDisk(uuid, path string) (found bool, err error) {
-	devices, err := blockdev.List(DevDir, "/sys")
-	if err != nil {
-		return false, err
-	}
-	device, err := chooseDevice(labelled(devices, uuid))
-	if device == nil {
-		return false, err
-	}
-	err = unix.Mknod(path, unix.S_IFBLK|0o600, int(device.Number))
-	return err == nil, err
-}
-
-// labelled reads the devices side by side, and gives up on any that hangs.
-func labelled(devices []blockdev.Device, uuid string) []blockdev.Device {
-	results := make(chan *blockdev.Device, len(devices))
-	for _, device := range devices {
-		go func() {
-			if label, err := readLabel(device.Path); err == nil && label != nil && label.DeviceID == uuid {
-				results <- &device
-			} else {
-				results <- nil
-			}
-		}()
-	}
-	var found []blockdev.Device
-	timeout := time.After(10 * time.Second)
-	for range devices {
-		select {
-		case device := <-results:
-			if device != nil {
-				found = append(found, *device)
-			}
-		case <-timeout:
-			return found
-		}
-	}
-	return found
-}
-
-// chooseDevice picks among devices with one label: the top of a stack, and any path to one disk. Two
-// disks with one label mean that one is a copy, and only a person can say which is current.
-func chooseDevice(found []blockdev.Device) (*blockdev.Device, error) {
-	found = slices.DeleteFunc(found, func(d blockdev.Device) bool { return len(d.Holders) > 0 })
-	if len(found) == 0 {
-		return nil, nil
-	}
-	for _, other := range found[1:] {
-		if other.WWID == "" || other.WWID != found[0].WWID || other.Start != found[0].Start {
-			return nil, fmt.Errorf("%s and %s carry the same label; detach the one that is a copy", found[0].Name, other.Name)
-		}
-	}
-	return &found[0], nil
 }

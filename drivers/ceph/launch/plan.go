@@ -3,10 +3,9 @@
 package launch
 
 import (
-	"encoding/json"
-	"fmt"
-	"os"
 	"path/filepath"
+
+	"keelson.dev/keelson/driver/steward"
 )
 
 // Paths in a daemon's container. The first two are the driver contract's, which this package does not
@@ -14,8 +13,6 @@ import (
 const (
 	FilesDir = "/keelson/files"
 	StateDir = "/keelson/state"
-	// DevDir is the node's /dev, for an OSD on a disk.
-	DevDir = "/keelson/dev"
 	// DirectoryDir is the folder of an OSD on a directory.
 	DirectoryDir = "/keelson/directory"
 )
@@ -53,6 +50,7 @@ type Plan struct {
 	Monitor *Monitor `json:"monitor,omitempty"`
 	OSD     *OSD     `json:"osd,omitempty"`
 	Gateway *Gateway `json:"gateway,omitempty"`
+	Export  *Export  `json:"export,omitempty"`
 	Collect *Collect `json:"collect,omitempty"`
 }
 
@@ -116,20 +114,7 @@ type OSD struct {
 	New bool `json:"new,omitempty"`
 }
 
-func readPlan() (*Plan, error) {
-	text, err := os.ReadFile(filepath.Join(FilesDir, PlanFile))
-	if err != nil {
-		return nil, err
-	}
-	plan := &Plan{}
-	if err := json.Unmarshal(text, plan); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", PlanFile, err)
-	}
-	if plan.Format > Format {
-		return nil, fmt.Errorf("%s has format %d and this node's helper reads up to %d: the agent has yet to be upgraded", PlanFile, plan.Format, Format)
-	}
-	return plan, nil
-}
+func readPlan() (*Plan, error) { return steward.ReadPlan[*Plan](Format) }
 
 // FolderIn is the folder that a cluster's OSD has in one of a node's directories.
 func FolderIn(directory, cluster string) string { return filepath.Join(directory, "keelson-"+cluster) }

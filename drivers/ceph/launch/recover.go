@@ -14,6 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/driver/steward"
+	"keelson.dev/keelson/drivers/ceph/bluestore"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
@@ -109,7 +112,7 @@ func CollectMaps() error {
 	if err := moveIntoPlace(unfinished, dir); err != nil {
 		return err
 	}
-	return os.WriteFile(TerminationLog, []byte(epoch[1]), 0o644)
+	return os.WriteFile(steward.TerminationLog, []byte(epoch[1]), 0o644)
 }
 
 // stopTime is how long an OSD may take to stop and let go of its device.
@@ -119,7 +122,7 @@ func (s Source) addTo(store string) error {
 	path := filepath.Join(s.Folder, BlockFile)
 	if s.Folder == "" {
 		path = blockNode + "-" + s.UUID
-		if found, err := linkDisk(s.UUID, path); !found {
+		if found, err := blockdev.Link(s.UUID, path, bluestore.Identify); !found {
 			return cmp.Or(err, errors.New("its disk is missing"))
 		}
 	}

@@ -38,6 +38,9 @@ func Start() error {
 		return err
 	}
 	l := &launcher{Plan: plan}
+	if l.Export != nil {
+		return l.startExport()
+	}
 	name := "ceph-" + l.Type
 	if l.Gateway != nil {
 		name = "radosgw"
@@ -155,12 +158,4 @@ func run(program string, args ...string) (string, error) {
 		return string(out), fmt.Errorf("%s failed: %w", program, err)
 	}
 	return string(out), nil
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-)
 
-// TerminationLog is where the kubelet looks for a container's last message.
-const TerminationLog = "/dev/termination-log"
+	"keelson.dev/keelson/driver/steward"
+)
 
 // Version checks that the image has the programs of a cluster, and leaves their version as its last message.
 func Version() error {
@@ -20,5 +19,5 @@ func Version() error {
 	if err != nil {
 		return fmt.Errorf("ceph-mon --version failed: %w", err)
 	}
-	return os.WriteFile(TerminationLog, out, 0o644)
+	return os.WriteFile(steward.TerminationLog, out, 0o644)
 }

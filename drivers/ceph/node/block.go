@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/detached"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/drivers/ceph/internal/writer"
@@ -69,7 +70,7 @@ func (Driver) CheckMap(m driver.Mount) error {
 	if isKernel(m) {
 		return checkKernel(m)
 	}
-	return checkProcess(m)
+	return detached.Check(m.Dir)
 }
 
 // Unmap implements driver.BlockClient.

@@ -122,13 +122,6 @@ func refreshUserspace(m driver.Mount) error {
 	return errors.Join(unix.IoctlSetInt(int(loop.Fd()), unix.LOOP_SET_CAPACITY, 0), loop.Close())
 }
 
-func checkProcess(m driver.Mount) error {
-	if !detached.Running(m.Dir) {
-		return fmt.Errorf("its userspace client has died (last message: %s)", detached.LastWords(m.Dir))
-	}
-	return nil
-}
-
 func unmapUserspace(ctx context.Context, m driver.Mount, force bool) error {
 	if force {
 		if err := detached.Stop(ctx, m.Dir, 0); err != nil {

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/mounts"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
@@ -31,26 +31,21 @@ func (d Driver) Clients(ctx context.Context) []v1alpha1.VolumeClient {
 	return []v1alpha1.VolumeClient{choose(v1alpha1.BlockVolume, "rbd", rbdBus), choose(v1alpha1.FileVolume, "ceph", "/sys/module/ceph")}
 }
 
-// loadModule makes sure that the path proof, which the module provides, exists.
+// loadModule makes sure that the path proof, which the module provides, exists. That is all that it judges by.
 func loadModule(ctx context.Context, module, proof string) error {
 	if release := kernelRelease(); !cephx.KernelSpeaksV2(release) {
 		return fmt.Errorf("kernel %s is older than 5.11, and cannot speak the monitors' protocol", release)
 	}
 	if _, err := os.Stat(proof); err != nil {
-		modprobe(ctx, module)
+		_ = mounts.Modprobe(ctx, module)
 	}
 	if _, err := os.Stat(proof); err != nil {
 		return fmt.Errorf("the kernel has no module %s", module)
 	}
 	// Authentication needs these, and a node without its own modprobe cannot load them on demand. Those
 	// that a kernel lacks are built in, or are for a type of key that it does not know.
-	modprobe(ctx, "cbc", "gcm", "cts", "authenc", "krb5enc", "cmac")
+	_ = mounts.Modprobe(ctx, "cbc", "gcm", "cts", "authenc", "krb5enc", "cmac")
 	return nil
-}
-
-// modprobe loads the node's own modules. Whether that worked is judged by the result.
-func modprobe(ctx context.Context, modules ...string) {
-	_ = exec.CommandContext(ctx, "modprobe", append([]string{"--quiet", "--dirname", "/proc/1/root", "--all"}, modules...)...).Run()
 }
 
 func kernelRelease() string {

@@ -13,6 +13,7 @@ import (
 
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/detached"
+	"keelson.dev/keelson/driver/mounts"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
@@ -38,31 +39,13 @@ func (Driver) MountFiles(ctx context.Context, m driver.Mount, target string, opt
 	return nil
 }
 
-// mountFlags are the options that mount(2) takes as flags, for any filesystem.
-var mountFlags = map[string]uintptr{
-	"defaults": 0, "rw": 0, "ro": unix.MS_RDONLY, "nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC,
-	"sync": unix.MS_SYNCHRONOUS, "dirsync": unix.MS_DIRSYNC, "noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME,
-	"relatime": unix.MS_RELATIME, "strictatime": unix.MS_STRICTATIME, "lazytime": unix.MS_LAZYTIME,
-}
-
-func splitOptions(options []string) (flags uintptr, rest []string) {
-	for option := range strings.SplitSeq(strings.Join(options, ","), ",") {
-		if flag, ok := mountFlags[option]; ok || option == "" {
-			flags |= flag
-		} else {
-			rest = append(rest, option)
-		}
-	}
-	return flags, rest
-}
-
 // mountKernel makes the system call itself, so that the key is in no program's arguments.
 func mountKernel(m driver.Mount, a access.Access, target string, options []string) error {
 	user, key, err := kernelLogin(a)
 	if err != nil {
 		return err
 	}
-	flags, rest := splitOptions(options)
+	flags, rest := mounts.SplitOptions(options)
 	data := append([]string{
 		"name=" + user, "secret=" + key, "mds_namespace=" + m.Parent, "ms_mode=prefer-crc", "mount_timeout=20",
 		// A client that was evicted while cut off comes back by itself, without the writes that it had cached.
@@ -93,7 +76,7 @@ func mountFUSE(ctx context.Context, m driver.Mount, a access.Access, target stri
 	); err != nil {
 		return err
 	}
-	flags, rest := splitOptions(options)
+	flags, rest := mounts.SplitOptions(options)
 	args := []string{"-f", "--id", a.User, "--conf", conf, "--keyring", keyring, "--client_fs", m.Parent, "-r", m.Context[access.ContextPath], target}
 	if len(rest) > 0 {
 		args = append(args, "-o", strings.Join(rest, ","))
@@ -104,11 +87,7 @@ func mountFUSE(ctx context.Context, m driver.Mount, a access.Access, target stri
 	if err := detached.Await(ctx, m.Dir, isMounted(target)); err != nil {
 		return errors.Join(err, detached.Stop(context.WithoutCancel(ctx), m.Dir, 0))
 	}
-	if flags == 0 {
-		return nil
-	}
-	// FUSE does not take every flag as an option.
-	return unix.Mount("", target, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_NOSUID|unix.MS_NODEV|flags, "")
+	return mounts.AddFlags(target, flags)
 }
 
 // CheckFiles implements driver.FileClient. The kernel's client cannot die.
@@ -116,7 +95,7 @@ func (Driver) CheckFiles(m driver.Mount) error {
 	if isKernel(m) {
 		return nil
 	}
-	return checkProcess(m)
+	return detached.Check(m.Dir)
 }
 
 // ReleaseFiles implements driver.FileClient. ceph-fuse writes out its cache and ends when it is unmounted,

@@ -15,6 +15,7 @@ import (
 
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/driver/steward"
 	"keelson.dev/keelson/drivers/ceph/bluestore"
 	"keelson.dev/keelson/drivers/ceph/launch"
 )
@@ -92,7 +93,7 @@ func (Driver) ClaimDirectory(dir string, size int64, label blockdev.Label) (err 
 	if err := unix.Renameat2(unix.AT_FDCWD, unfinished, unix.AT_FDCWD, path, unix.RENAME_NOREPLACE); err != nil {
 		return err
 	}
-	return errors.Join(syncDir(folder), syncDir(dir))
+	return errors.Join(steward.Sync(folder), steward.Sync(dir))
 }
 
 // EraseDirectory implements driver.NodeDriver.
@@ -139,12 +140,4 @@ func reserve(file *os.File, size int64) error {
 		return err
 	}
 	return file.Truncate(size)
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

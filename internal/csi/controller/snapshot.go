@@ -4,8 +4,11 @@ import (
 	"context"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/csi"
 	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/systems"
@@ -18,6 +21,10 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 	}
 	response := &spec.CreateSnapshotResponse{}
 	return response, s.with(ctx, req.SourceVolumeId, false, func(volume handle.Handle, parent *systems.Parent) error {
+		snapshots, err := snapshotsOf(parent)
+		if err != nil {
+			return err
+		}
 		h := volume
 		h.Snapshot, h.Name = true, handle.Name(req.Name, true)
 		release, err := s.locks.Acquire(h.Name)
@@ -30,7 +37,7 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 		} else if state.Unusable != nil {
 			return state.Unusable
 		}
-		snapshot, err := parent.Volumes.CreateSnapshot(ctx, volume.Name, h.Name)
+		snapshot, err := snapshots.CreateSnapshot(ctx, volume.Name, h.Name)
 		response.Snapshot = &spec.Snapshot{
 			SnapshotId: h.String(), SourceVolumeId: req.SourceVolumeId, SizeBytes: snapshot.Size,
 			CreationTime: timestamppb.New(snapshot.Created), ReadyToUse: true,
@@ -45,6 +52,17 @@ func (s *Server) DeleteSnapshot(ctx context.Context, req *spec.DeleteSnapshotReq
 		return nil, err
 	}
 	return &spec.DeleteSnapshotResponse{}, unlessUnknown(s.with(ctx, req.SnapshotId, true, func(h handle.Handle, parent *systems.Parent) error {
-		return parent.Volumes.DeleteSnapshot(ctx, h.Name)
+		if snapshots, ok := parent.Volumes.(driver.Snapshots); ok {
+			return snapshots.DeleteSnapshot(ctx, h.Name)
+		}
+		return nil
 	}))
+}
+
+func snapshotsOf(parent *systems.Parent) (driver.Snapshots, error) {
+	snapshots, ok := parent.Volumes.(driver.Snapshots)
+	if !ok {
+		return nil, status.Errorf(codes.InvalidArgument, "the driver %s has no snapshots or clones", parent.Handle.Object.Spec.Driver)
+	}
+	return snapshots, nil
 }

@@ -44,6 +44,9 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	if request.Source, err = parseSource(req.VolumeContentSource, h); err != nil {
 		return nil, err
 	}
+	if _, err := snapshotsOf(parent); err != nil && request.Source != nil {
+		return nil, err
+	}
 	if err := s.refuseIfLost(ctx, parent, request); err != nil {
 		return nil, toStatus(err)
 	}

@@ -61,7 +61,9 @@ func (s *Server) describe(req *spec.NodeStageVolumeRequest) (*volume, error) {
 	}
 	for _, client := range s.Clients {
 		if client.Driver == v.Driver && client.Kind == v.Kind {
-			v.Mount.Client = client.Type
+			if v.Mount.Client = client.Type; client.Type == v1alpha1.NoClient {
+				return nil, status.Errorf(codes.FailedPrecondition, "node %s cannot mount %s volumes: %s", s.Node, v.Driver, client.Message)
+			}
 		}
 	}
 	if err := s.findClient(v); err != nil {

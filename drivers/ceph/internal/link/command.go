@@ -157,12 +157,12 @@ func (l *Link) Mon(c Command) (out []byte, err error) {
 	return out, err
 }
 
-// Mgr sends a command to the active manager and returns its output.
+// Mgr sends a command to the active manager and returns its output. It goes by way of a monitor: when
+// librados gives up on a command that it has sent to the manager itself, it still writes a late answer to
+// the stack of the call that has returned, and the process crashes.
 func (l *Link) Mgr(c Command) (out []byte, err error) {
 	err = l.Use(func(conn *rados.Conn) error {
-		out, err = c.send(func(request, input []byte) ([]byte, string, error) {
-			return conn.MgrCommandWithInputBuffer([][]byte{request}, input)
-		})
+		out, err = c.send(conn.MonCommandWithInputBuffer)
 		return err
 	})
 	if Errno(err) == syscall.ETIMEDOUT {

@@ -1,0 +1,171 @@
+// Package steward is for storage systems that have no network protocol by which to manage them. A steward
+// runs beside the daemon, in its container, and does on the node what the driver asks over TLS.
+//
+// It imports nothing of Kubernetes, so that the programs that start daemons stay small. A steward keeps
+// running when Keelson is upgraded, so a method must keep its name and its meaning for good.
+package steward
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+)
+
+// protocol carries the version of the exchange: one JSON request and one JSON reply on each connection.
+const protocol = "keelson-steward/1"
+
+const (
+	connectTime = 2 * time.Second
+	callTime    = 2 * time.Minute
+)
+
+// Errors that reach the caller as themselves.
+var (
+	ErrNotFound = errors.New("not found")
+	// ErrUnreachable means that the steward has not answered. The call may have been carried out.
+	ErrUnreachable = errors.New("it does not answer")
+)
+
+// Key is the one secret that a cluster's stewards share with the operator.
+type Key [ed25519.SeedSize]byte
+
+// NewKey returns a random Key.
+func NewKey() (key Key) {
+	_, _ = rand.Read(key[:]) // It never fails.
+	return key
+}
+
+// tls makes each side prove that it has the key. Names and dates play no part.
+func (k Key) tls() (*tls.Config, error) {
+	private := ed25519.NewKeyFromSeed(k[:])
+	public, template := private.Public().(ed25519.PublicKey), &x509.Certificate{}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	return &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},
+		MinVersion:   tls.VersionTLS13, NextProtos: []string{protocol}, ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true, SessionTicketsDisabled: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !public.Equal(state.PeerCertificates[0].PublicKey) {
+				return errors.New("it has another cluster's key")
+			}
+			return nil
+		},
+	}, err
+}
+
+type request struct {
+	Method string          `json:"method"`
+	In     json.RawMessage `json:"in"`
+}
+
+type reply struct {
+	Out      json.RawMessage `json:"out,omitempty"`
+	Error    string          `json:"error,omitempty"`
+	NotFound bool            `json:"notFound,omitempty"`
+}
+
+// Client reaches one steward.
+type Client struct {
+	// Address is host:port.
+	Address string
+	Key     Key
+}
+
+// Method names something that a steward does, with the types of its argument and its result.
+type Method[In, Out any] string
+
+// None is the argument or result of a Method that has none.
+type None struct{}
+
+// Call has a steward carry the method out.
+func (m Method[In, Out]) Call(ctx context.Context, c Client, in In) (out Out, err error) {
+	encoded, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	answer, err := c.exchange(ctx, request{string(m), encoded})
+	switch {
+	case err != nil:
+		// The cause names a port that differs each time, which would rewrite a status at each pass.
+		if op := (*net.OpError)(nil); errors.As(err, &op) {
+			err = op.Err
+		}
+		return out, fmt.Errorf("%s: %w (%v)", c.Address, ErrUnreachable, err)
+	case answer.NotFound:
+		return out, fmt.Errorf("%w: %s", ErrNotFound, answer.Error)
+	case answer.Error != "":
+		return out, errors.New(answer.Error)
+	}
+	return out, json.Unmarshal(answer.Out, &out)
+}
+
+func (c Client) exchange(ctx context.Context, r request) (answer reply, err error) {
+	config, err := c.Key.tls()
+	if err != nil {
+		return answer, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTime)
+	defer cancel()
+	conn, err := (&tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTime}, Config: config}).DialContext(ctx, "tcp", c.Address)
+	if err != nil {
+		return answer, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if err := json.NewEncoder(conn).Encode(r); err != nil {
+		return answer, err
+	}
+	return answer, json.NewDecoder(conn).Decode(&answer)
+}
+
+// Server holds what a steward does.
+type Server map[string]func(json.RawMessage) (json.RawMessage, error)
+
+// Handle adds the method to a server. Calls run side by side.
+func (m Method[In, Out]) Handle(s Server, do func(In) (Out, error)) {
+	s[string(m)] = func(encoded json.RawMessage) (json.RawMessage, error) {
+		var in In
+		if err := json.Unmarshal(encoded, &in); err != nil {
+			return nil, err
+		}
+		out, err := do(in)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(out)
+	}
+}
+
+// Serve answers until the listener is closed.
+func (s Server) Serve(listener net.Listener, key Key) error {
+	config, err := key.tls()
+	for err == nil {
+		var conn net.Conn
+		if conn, err = listener.Accept(); err == nil {
+			go s.answer(tls.Server(conn, config))
+		}
+	}
+	return err
+}
+
+func (s Server) answer(conn net.Conn) {
+	defer func() { _ = conn.Close() }()
+	var r request
+	if conn.SetReadDeadline(time.Now().Add(5*connectTime)) != nil || json.NewDecoder(conn).Decode(&r) != nil {
+		return
+	}
+	var answer reply
+	err := fmt.Errorf("this daemon was started by a Keelson that lacks the method %s; restart it", r.Method)
+	if do, ok := s[r.Method]; ok {
+		answer.Out, err = do(r.In)
+	}
+	if err != nil {
+		answer.Error, answer.NotFound = err.Error(), errors.Is(err, ErrNotFound)
+	}
+	// A caller that has gone asks again.
+	_ = json.NewEncoder(conn).Encode(answer)
+}

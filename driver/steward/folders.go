@@ -1,0 +1,167 @@
+package steward
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Folder is a volume that is a folder. Its JSON is also its record on disk.
+type Folder struct {
+	Format     int             `json:"format"`
+	Filesystem string          `json:"filesystem"`
+	Name       string          `json:"name"`
+	Size       int64           `json:"size"`
+	Claim      json.RawMessage `json:"claim,omitempty"`
+	Created    time.Time       `json:"created,omitzero"`
+}
+
+// FolderFormat is the version of a Folder's record.
+const FolderFormat = 1
+
+// The methods of Folders. Each takes at least a Filesystem.
+var (
+	// ListFolders names every folder, also one whose making was cut short.
+	ListFolders = Method[Folder, []string]("folders.list")
+	GetFolder   = Method[Folder, Folder]("folders.get")
+	// PutFolder makes a folder, or changes its record.
+	PutFolder    = Method[Folder, None]("folders.put")
+	DeleteFolder = Method[Folder, None]("folders.delete")
+)
+
+// VolumesDir is where a filesystem's volumes lie, under its root.
+const VolumesDir = "volumes"
+
+const (
+	recordsDir = "records"
+	trashDir   = "trash"
+)
+
+// Folders keeps volumes as folders under each filesystem's root, with their records beside them.
+type Folders struct {
+	// Root returns the path of a filesystem.
+	Root func(filesystem string) (string, error)
+	// Limit, if set, enforces a folder's size.
+	Limit func(path string, size int64) error
+
+	emptying sync.Mutex
+}
+
+var validName = regexp.MustCompile(`^[a-z][-a-z0-9]{0,62}$`)
+
+// Handle adds the methods to a server.
+func (f *Folders) Handle(s Server) {
+	ListFolders.Handle(s, rooted(f, f.list))
+	GetFolder.Handle(s, rooted(f, f.get))
+	PutFolder.Handle(s, rooted(f, f.put))
+	DeleteFolder.Handle(s, rooted(f, f.delete))
+}
+
+func rooted[Out any](f *Folders, do func(root string, v Folder) (Out, error)) func(Folder) (Out, error) {
+	return func(v Folder) (out Out, err error) {
+		if !validName.MatchString(v.Filesystem) || (v.Name != "" && !validName.MatchString(v.Name)) {
+			return out, fmt.Errorf("%q in %q is not the name of a volume", v.Name, v.Filesystem)
+		}
+		root, err := f.Root(v.Filesystem)
+		if err != nil {
+			return out, err
+		}
+		return do(root, v)
+	}
+}
+
+func (f *Folders) list(root string, _ Folder) (names []string, err error) {
+	// This is called every few seconds, and so finishes what a restart has cut short.
+	go f.emptyTrash(root)
+	entries, err := os.ReadDir(filepath.Join(root, VolumesDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if validName.MatchString(entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+func (v Folder) record(root string) string { return filepath.Join(root, recordsDir, v.Name+".json") }
+
+func (*Folders) get(root string, v Folder) (stored Folder, err error) {
+	text, err := os.ReadFile(v.record(root))
+	if errors.Is(err, fs.ErrNotExist) {
+		return stored, fmt.Errorf("volume %s: %w", v.Name, ErrNotFound)
+	} else if err != nil {
+		return stored, err
+	}
+	if json.Unmarshal(text, &stored) != nil || stored.Format != FolderFormat {
+		return stored, fmt.Errorf("the record of %s is damaged, or was written by a later version of Keelson", v.Name)
+	}
+	return stored, nil
+}
+
+// put writes the record last, which marks the volume as finished.
+func (f *Folders) put(root string, v Folder) (None, error) {
+	path := filepath.Join(root, VolumesDir, v.Name)
+	v.Format = FolderFormat
+	text, err := json.Marshal(v)
+	if err = errors.Join(err, os.MkdirAll(path, 0o755), os.MkdirAll(filepath.Join(root, recordsDir), 0o700)); err == nil && f.Limit != nil {
+		err = f.Limit(path, v.Size)
+	}
+	if err = cmp.Or(err, Sync(filepath.Dir(path))); err != nil {
+		return None{}, err
+	}
+	return None{}, WriteFile(v.record(root), text)
+}
+
+func (f *Folders) delete(root string, v Folder) (None, error) {
+	if v.Name == "" {
+		return None{}, errors.New("no volume is named")
+	}
+	if err := os.MkdirAll(filepath.Join(root, trashDir), 0o700); err != nil {
+		return None{}, err
+	}
+	if err := os.Rename(filepath.Join(root, VolumesDir, v.Name), filepath.Join(root, trashDir, v.Name+"."+rand.Text())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return None{}, err
+	}
+	go f.emptyTrash(root)
+	return None{}, os.RemoveAll(v.record(root))
+}
+
+func (f *Folders) emptyTrash(root string) {
+	if !f.emptying.TryLock() {
+		return
+	}
+	defer f.emptying.Unlock()
+	// What cannot be read or removed now is tried again at the next call.
+	entries, _ := os.ReadDir(filepath.Join(root, trashDir))
+	for _, entry := range entries {
+		if err := os.RemoveAll(filepath.Join(root, trashDir, entry.Name())); err != nil {
+			log.Print(err)
+		}
+	}
+}
+
+// Space is that of the filesystem that holds a path, in bytes.
+type Space struct {
+	Total     int64 `json:"total"`
+	Available int64 `json:"available"`
+}
+
+// SpaceAt measures it.
+func SpaceAt(path string) (Space, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(path, &stat)
+	return Space{Total: int64(stat.Blocks) * stat.Frsize, Available: int64(stat.Bavail) * stat.Frsize}, err
+}

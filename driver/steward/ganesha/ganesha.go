@@ -1,0 +1,92 @@
+// Package ganesha configures and starts NFS-Ganesha, for drivers that export through it.
+package ganesha
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+// Export is the one export of a server, which speaks NFS 4 over TCP and needs no other daemon.
+type Export struct {
+	// Server is how clients know the server again after a restart.
+	Server string
+	Port   int
+	// Path is exported as the root.
+	Path     string
+	ReadOnly bool
+	// Networks may mount it. Without them, any may.
+	Networks []string
+	// Backend, Recovery and More are lines for the blocks FSAL and NFSv4, and further blocks.
+	Backend, Recovery, More string
+}
+
+// Quote makes text a string of the configuration, whatever it holds.
+func Quote(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
+}
+
+// Clients must reclaim their locks within a lease after a restart, and nobody can open a file meanwhile.
+const config = `NFS_CORE_PARAM {
+  Protocols = 4; NFS_Port = %d; Enable_UDP = false; Enable_NLM = false; Enable_RQUOTA = false;
+  # Where CAP_SYS_RESOURCE is withheld, it would otherwise not start.
+  allow_set_io_flusher_fail = true;
+}
+NFSv4 {
+  Lease_Lifetime = 20; Grace_Period = 30; Only_Numeric_Owners = true; Delegations = false;
+  Server_Scope = %[2]s; Server_Owner = %[2]s;
+  %s
+}
+NFS_KRB5 { Active_krb5 = false; }
+EXPORT {
+  Export_Id = 1; Path = %s; Pseudo = "/"; Protocols = 4; Transports = TCP; SecType = sys; Squash = No_Root_Squash;
+  %s
+  FSAL { %s }
+}
+%s
+`
+
+func (e Export) config() (string, error) {
+	access := "Access_Type = RW;"
+	if e.ReadOnly {
+		access = "Access_Type = RO;"
+	}
+	var clients []string
+	for _, network := range e.Networks {
+		prefix, err := netip.ParsePrefix(network)
+		if err != nil {
+			return "", err
+		}
+		if prefix = prefix.Masked(); prefix.Bits() > 0 {
+			clients = append(clients, prefix.String())
+		} else if prefix.Addr().Is4() {
+			// Ganesha takes no prefix of length zero.
+			clients = append(clients, "0.0.0.0/1", "128.0.0.0/1")
+		} else {
+			clients = append(clients, "::/1", "8000::/1")
+		}
+	}
+	if len(clients) > 0 {
+		access = fmt.Sprintf("Access_Type = None; CLIENT { Clients = %s; %s }", strings.Join(clients, ", "), access)
+	}
+	return fmt.Sprintf(config, e.Port, Quote(e.Server), e.Recovery, Quote(e.Path), access, e.Backend, e.More), nil
+}
+
+// Command writes the configuration, and returns the daemon. It exits if the export cannot be served.
+func (e Export) Command() (*exec.Cmd, error) {
+	const dir = "/run/ganesha"
+	text, err := e.config()
+	if err != nil {
+		return nil, err
+	}
+	// It finds the exported filesystem there.
+	if err := os.Symlink("/proc/mounts", "/etc/mtab"); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return exec.Command("ganesha.nfsd", "-F", "-x", "-L", "STDERR", "-f", dir+"/ganesha.conf", "-p", dir+"/ganesha.pid"),
+		errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/ganesha.conf", []byte(text), 0o600))
+}

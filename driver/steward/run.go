@@ -1,0 +1,86 @@
+package steward
+
+import (
+	"bytes"
+	"fmt"
+	"log"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Main is the main function of a helper. Running pods name its commands, so none may ever be renamed or removed.
+func Main(commands map[string]func() error) {
+	log.SetPrefix("keelson-helper: ")
+	command, ok := commands[strings.Join(os.Args[1:], " ")]
+	if !ok {
+		log.Fatalf("unknown command %q; this program is run by the pods of Keelson's daemons", os.Args[1:])
+	}
+	if err := command(); err != nil {
+		// The kubelet puts this in the pod's status, from where the operator reports it.
+		_ = os.WriteFile(TerminationLog, []byte(err.Error()), 0o644)
+		log.Fatal(err)
+	}
+}
+
+// Run serves on a port, keeps the node's copy of the identity current, and runs the daemon, if there is one.
+// It returns when the daemon ends or the container is told to stop.
+func (s Server) Run(port int, key Key, daemon *exec.Cmd) error {
+	if err := KeepIdentity(FilesDir, StateDir); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(port))
+	if err != nil {
+		return err
+	}
+	stop, ended := make(chan os.Signal, 1), make(chan error, 2)
+	signal.Notify(stop, syscall.SIGTERM)
+	if daemon != nil {
+		daemon.Stdout, daemon.Stderr = os.Stdout, os.Stderr
+		if err := daemon.Start(); err != nil {
+			return fmt.Errorf("spec.image is not one for this driver: %w", err)
+		}
+		go func() { ended <- fmt.Errorf("%s has ended: %v", daemon.Args[0], daemon.Wait()) }()
+	}
+	go func() { ended <- s.Serve(listener, key) }()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-time.After(10 * time.Second):
+			if err := KeepIdentity(FilesDir, StateDir); err != nil {
+				log.Print(err)
+			}
+		case <-stop:
+			if daemon != nil && daemon.Process.Signal(syscall.SIGTERM) == nil {
+				<-ended
+			}
+			return nil
+		}
+	}
+}
+
+// LabelFile lies in a cluster's folder in a directory, and says whose that is.
+const LabelFile = "label.json"
+
+// Hold checks that a folder is the device that the driver means, and keeps the agent from erasing it for as
+// long as this process runs.
+func Hold(folder, deviceID string) error {
+	path := filepath.Join(folder, LabelFile)
+	if label, err := os.ReadFile(path); err != nil || !bytes.Contains(label, []byte(strconv.Quote(deviceID))) {
+		return fmt.Errorf("the directory lacks the label %s; is its filesystem mounted?", deviceID)
+	}
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	return unix.Flock(fd, unix.LOCK_SH)
+}

@@ -1,0 +1,119 @@
+package glusterd
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/driver/blockdev"
+)
+
+// A disk holds XFS up to its last whole MiB, and its label in that. The label is written before anything
+// else, so the disk always has an owner, and says only afterwards that it is formatted.
+const (
+	labelMagic = "keelson brick v1\n"
+	labelSize  = 4096
+	labelRoom  = 1 << 20
+	xfsBlock   = 4096
+)
+
+type diskLabel struct {
+	blockdev.Label
+	Finished bool `json:"finished"`
+}
+
+func labelOffset(size int64) int64 { return size&^(labelRoom-1) - labelRoom }
+
+// Identify is a blockdev.Identifier.
+func Identify(device io.ReaderAt, size int64) (*blockdev.Label, error) {
+	block := make([]byte, labelSize)
+	if size < 2*labelRoom {
+		return nil, nil
+	}
+	if _, err := device.ReadAt(block, 0); err != nil {
+		return nil, err
+	}
+	// On a disk that has grown, the superblock still says where the filesystem ends.
+	offsets := []int64{labelOffset(size)}
+	if end := int64(binary.BigEndian.Uint64(block[8:])) * xfsBlock; bytes.HasPrefix(block, []byte("XFSB")) && end > 0 && end <= size-labelSize {
+		offsets = append(offsets, end)
+	}
+	for _, offset := range offsets {
+		if _, err := device.ReadAt(block, offset); err != nil {
+			return nil, err
+		}
+		var label diskLabel
+		if text, ok := bytes.CutPrefix(block, []byte(labelMagic)); ok && json.Unmarshal(bytes.TrimRight(text, "\x00"), &label) == nil {
+			label.Formatted, label.Description = label.Finished, "GlusterFS bricks"
+			return &label.Label, nil
+		}
+	}
+	return nil, nil
+}
+
+func writeLabel(path string, size int64, label diskLabel) error {
+	text, err := json.Marshal(label)
+	if err != nil {
+		return err
+	}
+	block := make([]byte, labelSize)
+	copy(block, labelMagic+string(text))
+	disk, err := os.OpenFile(path, os.O_WRONLY|os.O_EXCL|os.O_SYNC, 0)
+	if err != nil {
+		return err
+	}
+	_, err = disk.WriteAt(block, labelOffset(size))
+	return errors.Join(err, disk.Close())
+}
+
+// mountDisk formats the disk first if it has never been mounted.
+func mountDisk(clusterID, id, target string) error {
+	path := "/dev/keelson-" + id
+	if found, err := blockdev.Link(id, path, Identify); !found {
+		return cmp.Or(err, errors.New("the disk is missing"))
+	}
+	disk, err := blockdev.Open(path)
+	if err != nil {
+		return err
+	}
+	size := disk.Size()
+	label, err := blockdev.Identify(disk, size, Identify)
+	if err = errors.Join(err, disk.Close()); err != nil || label == nil || label.DeviceID != id || label.ClusterID != clusterID {
+		return cmp.Or(err, errors.New("the disk belongs to another cluster; it is left as it is"))
+	}
+	if !label.Formatted {
+		if err := writeLabel(path, size, diskLabel{Label: *label}); err != nil {
+			return err
+		}
+		// Without -K it would discard the label too. Gluster's attributes fit in inodes of this size.
+		if _, err := run("mkfs.xfs", "-f", "-K", "-i", "size=512", "-b", fmt.Sprint("size=", xfsBlock), "-d", fmt.Sprint("size=", labelOffset(size)), "-m", "uuid="+id, path); err != nil {
+			return err
+		}
+		if err := writeLabel(path, size, diskLabel{Label: *label, Finished: true}); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(path, target, "xfs", unix.MS_NOATIME, "nouuid"); err != nil {
+		return errors.Join(fmt.Errorf("mounting it: %w", err), os.Remove(target))
+	}
+	return nil
+}
+
+func run(program string, args ...string) ([]byte, error) {
+	out, err := exec.Command(program, args...).CombinedOutput()
+	if err != nil {
+		return out, fmt.Errorf("%s: %w: %.300s", program, err, bytes.TrimSpace(out))
+	}
+	return out, nil
+}

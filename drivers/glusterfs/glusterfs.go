@@ -1,0 +1,174 @@
+// Package glusterfs is the driver for GlusterFS. A Filesystem is one replicated volume, and a claim a folder
+// in it with a quota. All that the driver knows of peers and volumes it reads from Gluster.
+package glusterfs
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/folders"
+	"keelson.dev/keelson/driver/steward"
+	"keelson.dev/keelson/drivers/glusterfs/glusterd"
+	"keelson.dev/keelson/kit"
+)
+
+const (
+	name       = "glusterfs"
+	daemonType = "glusterd"
+)
+
+// Driver is the operator's side.
+type Driver struct{}
+
+// Name implements driver.Driver.
+func (Driver) Name() string { return name }
+
+// DaemonTypes implements driver.Driver.
+func (Driver) DaemonTypes() []string { return []string{daemonType} }
+
+// StorageDaemon implements driver.Driver.
+func (Driver) StorageDaemon() string { return daemonType }
+
+// CheckSpec implements driver.Checker.
+func (Driver) CheckSpec(spec *v1alpha1.StorageClusterSpec) error {
+	if n := spec.Network; n.Mode == v1alpha1.PodNetwork || n.Family == corev1.IPv6Protocol || len(n.ClusterCIDRs) > 0 {
+		return kit.Stalled("NotOffered", "The driver glusterfs runs on one IPv4 network of the nodes. Of spec.network, it takes only publicCIDRs")
+	}
+	return nil
+}
+
+const stateFormat = 1
+
+// state says only where to find the daemons, and what Kubernetes says of their nodes.
+type state struct {
+	Format  int         `json:"format"`
+	Key     steward.Key `json:"key"`
+	Members []member    `json:"members"`
+}
+
+type member struct {
+	Node string `json:"node"`
+	// Address is the one by which Gluster knows the node, for good.
+	Address string   `json:"address"`
+	Zone    string   `json:"zone,omitempty"`
+	Rack    string   `json:"rack,omitempty"`
+	Devices []device `json:"devices"`
+	// Joined is true once the node has been in the trusted pool. Only such a node is believed, or lets another in.
+	Joined bool `json:"joined,omitempty"`
+}
+
+type device struct {
+	ID    string `json:"id"`
+	Size  int64  `json:"size"`
+	Class string `json:"class"`
+}
+
+func decodeState(identity driver.Identity) (*state, error) {
+	st := &state{}
+	if json.Unmarshal(identity.State, st) != nil || st.Format != stateFormat {
+		return nil, errors.New("the cluster's state is damaged, or was written by a later version of Keelson")
+	}
+	return st, nil
+}
+
+func (st *state) member(node string) *member {
+	if i := slices.IndexFunc(st.Members, func(m member) bool { return m.Node == node }); i >= 0 {
+		return &st.Members[i]
+	}
+	return nil
+}
+
+func (st *state) steward(m *member) steward.Client {
+	return steward.Client{Address: net.JoinHostPort(m.Address, strconv.Itoa(glusterd.StewardPort)), Key: st.Key}
+}
+
+// Found implements driver.Driver.
+func (Driver) Found(*driver.Cluster, []driver.Node, []driver.Identity) (string, json.RawMessage, error) {
+	encoded, err := json.Marshal(state{Format: stateFormat, Key: steward.NewKey()})
+	return uuid.NewString(), encoded, err
+}
+
+// Open implements driver.Driver.
+func (Driver) Open() driver.System { return &system{answers: map[string]*answer{}} }
+
+type system struct {
+	mu sync.Mutex
+	// answers are keyed by address.
+	answers map[string]*answer
+	// changes lets one pass at a time decide on, and make, a change to the volumes.
+	changes sync.Mutex
+}
+
+var _ interface {
+	driver.File
+	driver.Retirer
+	driver.Drainer
+} = (*system)(nil)
+
+// Close implements driver.System.
+func (*system) Close() {}
+
+// daemonID fits a label, whatever the node's name.
+func daemonID(node string) string {
+	if len(node) <= 40 && !strings.Contains(node, ".") {
+		return node
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(node)))
+}
+
+// Daemons implements driver.System. A change of devices restarts the daemon, which mounts them.
+func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Node) ([]driver.Daemon, error) {
+	v, err := s.view(ctx, c)
+	if err != nil || v.member(node.Name) == nil {
+		return nil, err
+	}
+	pod, plan := driver.NewPod(daemonType, c.Spec.Image, []string{name, "start"}), glusterd.Plan{Format: glusterd.Format, ClusterID: c.Identity.ID, Key: v.Key}
+	// Bricks detach themselves, so something has to reap them.
+	pod.HostNetwork, pod.ShareProcessNamespace = true, new(true)
+	memory := map[bool]string{true: "128Mi", false: "1Gi"}[c.Spec.Profile == v1alpha1.ProfileSmall]
+	pod.Containers[0].Resources = c.Resources(daemonType, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse(memory)})
+	// Bricks need the privilege too: for their trusted attributes, and the steward for its mounts.
+	driver.MountDisks(&pod)
+	driver.ProbePort(&pod, glusterd.StewardPort)
+	for _, d := range node.Devices {
+		switch {
+		case d.Missing:
+		case d.Disk != "":
+			plan.Disks = append(plan.Disks, d.ID)
+		default:
+			plan.Directories = append(plan.Directories, d.ID)
+			driver.MountFolder(&pod, "directory-"+d.ID, folders.In(d.Path, c.Name), path.Join(glusterd.DevicesDir, d.ID), false)
+		}
+	}
+	encoded, planErr := json.Marshal(plan)
+	identity, err := c.Identity.Encode()
+	daemon := driver.Daemon{
+		Type: daemonType, ID: daemonID(node.Name), Pod: pod, State: true, Files: map[string][]byte{steward.PlanFile: encoded, driver.IdentityFile: identity},
+		Revision: fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, plan.Disks, plan.Directories))),
+	}
+	if v.states[node.Name] != nil {
+		daemon.Standing = driver.Serving
+	}
+	return []driver.Daemon{daemon}, errors.Join(planErr, err)
+}
+
+// Gone implements driver.System.
+func (*system) Gone(_ context.Context, c *driver.Cluster, w driver.Workload) (bool, error) {
+	st, err := decodeState(c.Identity)
+	return err == nil && st.member(w.Node) == nil && c.Spec.RetiresNode(w.Node), err
+}

@@ -1,0 +1,234 @@
+// Package nfs is the driver that serves one node's directory through NFS-Ganesha.
+package nfs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/folders"
+	"keelson.dev/keelson/driver/steward"
+	"keelson.dev/keelson/drivers/nfs/server"
+	"keelson.dev/keelson/kit"
+)
+
+const (
+	name = "nfs"
+	// daemonID is that of the one server.
+	daemonID = "a"
+	// port is the Service's. Each cluster's server has two of its own from firstPort on, since clusters may share a node.
+	port      = 2049
+	firstPort = 20490
+)
+
+// Driver is the operator's side.
+type Driver struct{}
+
+// Name implements driver.Driver.
+func (Driver) Name() string { return name }
+
+// DaemonTypes implements driver.Driver.
+func (Driver) DaemonTypes() []string { return []string{name} }
+
+// StorageDaemon implements driver.Driver.
+func (Driver) StorageDaemon() string { return name }
+
+// CheckSpec implements driver.Checker.
+func (Driver) CheckSpec(spec *v1alpha1.StorageClusterSpec) error {
+	if slices.ContainsFunc(spec.Storage, func(s v1alpha1.Storage) bool { return s.Disks != nil || s.DeviceClass != "" }) {
+		return kit.Stalled("NotOffered", "The driver nfs serves one directory, and takes no disks. Give spec.storage one node and one of its directories")
+	}
+	if len(spec.Network.PublicCIDRs)+len(spec.Network.ClusterCIDRs) > 0 {
+		return kit.Stalled("NotOffered", "The driver nfs is reached through a Service. Take out the CIDRs of spec.network")
+	}
+	return nil
+}
+
+const stateFormat = 1
+
+type state struct {
+	Format int         `json:"format"`
+	Key    steward.Key `json:"key"`
+	Port   int         `json:"port"`
+	// Address is the Service's. Device is the directory that is served, once there is one, and Node its node.
+	Address string `json:"address,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Device  string `json:"device,omitempty"`
+	Size    int64  `json:"size,omitempty"`
+}
+
+func decodeState(identity driver.Identity) (st state, err error) {
+	if json.Unmarshal(identity.State, &st) != nil || st.Format != stateFormat {
+		err = errors.New("the cluster's state is damaged, or was written by a later version of Keelson")
+	}
+	return st, err
+}
+
+// Found implements driver.Driver.
+func (Driver) Found(c *driver.Cluster, nodes []driver.Node, others []driver.Identity) (string, json.RawMessage, error) {
+	var selected []string
+	for _, node := range nodes {
+		if _, fits := node.Fit[name]; fits {
+			selected = append(selected, node.Name)
+		}
+	}
+	if len(selected) != 1 {
+		return "", nil, kit.Stalled("NotOffered", "The driver nfs serves one node's directory, and spec.storage selects %d nodes. Name one", len(selected))
+	}
+	st := state{Format: stateFormat, Key: steward.NewKey(), Port: firstPort}
+	for _, other := range others {
+		if theirs, err := decodeState(other); err == nil {
+			st.Port = max(st.Port, theirs.Port+2)
+		}
+	}
+	encoded, err := json.Marshal(st)
+	return uuid.NewString(), encoded, err
+}
+
+// Open implements driver.Driver.
+func (Driver) Open() driver.System { return system{} }
+
+type system struct{}
+
+var _ interface {
+	driver.File
+	driver.Retirer
+} = system{}
+
+// Plan implements driver.System. The first directory stays the one that is served.
+func (system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey) (plan driver.Plan, err error) {
+	st, err := decodeState(c.Identity)
+	if err != nil {
+		return plan, err
+	}
+	var unused []string
+	for _, node := range survey.Nodes {
+		for _, device := range node.Devices {
+			if st.Device == "" || st.Device == device.ID {
+				st.Node, st.Device, st.Size = node.Name, device.ID, device.Size.Value()
+			} else if c.Spec.RetireActionFor(node.Name, device.ID) == "" {
+				unused = append(unused, node.Name+":"+device.Path)
+			}
+		}
+	}
+	for _, address := range survey.Addresses {
+		st.Address = address.IP
+	}
+	plan.Addresses = []driver.Address{{Type: name, ID: daemonID, IP: st.Address, Port: port, DaemonPort: int32(st.Port), StewardPort: int32(st.Port + 1)}}
+	if plan.State, err = json.Marshal(st); len(unused) > 0 {
+		err = kit.Stalled("NotOffered", "The driver nfs serves one directory, on %s, and does not use %s. Take that out of spec.storage, and add it to spec.retire", st.Node, kit.Names(unused))
+	}
+	return plan, err
+}
+
+// Retire implements driver.Retirer.
+func (system) Retire(_ context.Context, c *driver.Cluster, nodes []driver.Node) ([]string, error) {
+	st, err := decodeState(c.Identity)
+	if err != nil {
+		return nil, err
+	}
+	removed := []string{}
+	for _, node := range nodes {
+		for _, device := range node.Devices {
+			switch {
+			case c.Spec.RetireActionFor(node.Name, device.ID) == "":
+			case device.ID == st.Device:
+				err = kit.Stalled(driver.ReasonRetireRefused, "%s on %s holds the only copy, and the driver nfs cannot move it", device.Path, node.Name)
+			default:
+				removed = append(removed, device.ID)
+			}
+		}
+	}
+	return removed, err
+}
+
+// Daemons implements driver.System.
+func (system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node) ([]driver.Daemon, error) {
+	st, err := decodeState(c.Identity)
+	i := slices.IndexFunc(node.Devices, func(d v1alpha1.Device) bool { return d.ID == st.Device })
+	if err != nil || i < 0 || st.Address == "" {
+		return nil, err
+	}
+	// The server acts as each client's user, and opens files by their handles.
+	pod := driver.NewPod(name, c.Spec.Image, []string{name, "start"}, "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "MKNOD", "SETGID", "SETUID", "SETFCAP", "SETPCAP")
+	pod.HostNetwork, pod.TerminationGracePeriodSeconds = c.Spec.Network.Mode != v1alpha1.PodNetwork, new(int64(5))
+	memory := map[bool]string{true: "128Mi", false: "1Gi"}[c.Spec.Profile == v1alpha1.ProfileSmall]
+	pod.Containers[0].Resources = c.Resources(name, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse(memory)})
+	driver.MountFolder(&pod, "directory", folders.In(node.Devices[i].Path, c.Name), server.Dir, false)
+	driver.ProbePort(&pod, st.Port)
+	plan, planErr := json.Marshal(server.Plan{Format: server.Format, ClusterID: c.Identity.ID, DeviceID: st.Device, Key: st.Key, Port: st.Port, StewardPort: st.Port + 1})
+	identity, err := c.Identity.Encode()
+	return []driver.Daemon{{
+		Type: name, ID: daemonID, Pod: pod, State: true, Standing: driver.Probed, Files: map[string][]byte{steward.PlanFile: plan, driver.IdentityFile: identity},
+	}}, errors.Join(planErr, err)
+}
+
+func (st state) steward() steward.Client {
+	return steward.Client{Address: net.JoinHostPort(st.Address, strconv.Itoa(st.Port+1)), Key: st.Key}
+}
+
+func describe(ctx context.Context, c *driver.Cluster) (st state, found server.State, err error) {
+	if st, err = decodeState(c.Identity); err != nil {
+		return st, found, err
+	}
+	if st.Address == "" || st.Device == "" {
+		return st, found, kit.Waiting("DaemonsStarting", "Waiting for the server's directory and its Service")
+	}
+	if found, err = server.Describe.Call(ctx, st.steward(), steward.None{}); err != nil {
+		err = kit.Waiting("Unreachable", "The NFS server on %s is not serving: %v", st.Node, err)
+	}
+	return st, found, err
+}
+
+// Join implements driver.System.
+func (system) Join(ctx context.Context, c *driver.Cluster, node driver.Node) error {
+	if st, _, err := describe(ctx, c); st.Node == node.Name || st.Node == "" {
+		return err
+	}
+	return nil
+}
+
+func (st state) space(found server.State) driver.Space {
+	available := min(found.Space.Available, st.Size)
+	return driver.Space{Total: st.Size, Used: st.Size - available, Available: available}
+}
+
+// Observe implements driver.System.
+func (system) Observe(ctx context.Context, c *driver.Cluster, _ []driver.Node) (driver.Health, error) {
+	st, found, err := describe(ctx, c)
+	health := driver.Health{
+		Version: found.Version, Word: "Serving", Space: st.space(found), Daemons: []v1alpha1.DaemonCount{{Type: name, Up: 1, Total: 1}},
+		NoRedundancy: fmt.Sprintf("There is no redundancy: the data is only on %s, is out of reach while that is down, and is lost with its disk", st.Node),
+		Devices:      map[string]v1alpha1.DeviceUse{st.Device: {Daemon: name + "." + daemonID, Up: true, Percent: int32(100 - found.Space.Available*100/max(found.Space.Total, 1))}},
+	}
+	if found.Space.Available < found.Space.Total/20 {
+		health.Problems = []driver.Problem{{Code: "NEARLY_FULL", Message: "The directory's filesystem on " + st.Node + " is over 95% full. No stored data is at risk, but writes fail once it is full. Free space there"}}
+	}
+	return health, err
+}
+
+// Configure implements driver.System.
+func (system) Configure(context.Context, *driver.Cluster, []driver.Node) error { return nil }
+
+// MayRestart implements driver.System. With one server, no moment is better than another: clients wait.
+func (system) MayRestart(context.Context, *driver.Cluster, driver.Workload, []driver.Workload) error {
+	return nil
+}
+
+// Gone implements driver.System.
+func (system) Gone(context.Context, *driver.Cluster, driver.Workload) (bool, error) {
+	return false, nil
+}
+
+// Close implements driver.System.
+func (system) Close() {}
