@@ -131,6 +131,59 @@ spec:
                 maxLength: 32
                 pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              nfs:
+                description: NFS exports the filesystem to machines outside Kubernetes.
+                properties:
+                  access:
+                    default: ReadOnly
+                    description: Access says whether a client may write.
+                    enum:
+                    - ReadOnly
+                    - ReadWrite
+                    type: string
+                  allowedNetworks:
+                    description: AllowedNetworks hold the addresses that may mount
+                      it. NFS checks nothing else of a client.
+                    items:
+                      description: CIDR is a network, such as 10.1.0.0/24.
+                      maxLength: 43
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a network, such as 10.1.0.0/24
+                        rule: isCIDR(self)
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  nodePort:
+                    description: NodePort is chosen by Kubernetes if it is not given.
+                      It is open on the server's own node only.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  path:
+                    default: /
+                    description: Path is the folder to export, which must exist. The
+                      default holds every claim's files.
+                    maxLength: 1024
+                    pattern: ^/$|^(/[-_A-Za-z0-9][-_.A-Za-z0-9]*)+$
+                    type: string
+                  serviceType:
+                    default: LoadBalancer
+                    description: Service Type string describes ingress methods for
+                      a service
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                required:
+                - allowedNetworks
+                type: object
+                x-kubernetes-validations:
+                - message: nodePort needs the serviceType NodePort or LoadBalancer
+                  rule: '!has(self.nodePort) || self.serviceType != ''ClusterIP'''
               quota:
                 anyOf:
                 - type: integer
@@ -292,6 +345,10 @@ spec:
                 - claims
                 - count
                 type: object
+              nfsAddress:
+                description: NFSAddress is the host and port at which spec.nfs is
+                  served.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that the conditions
                   describe.

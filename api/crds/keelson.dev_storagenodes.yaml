@@ -90,7 +90,8 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: Size is reserved at once.
+                      description: Size is reserved at once by the driver ceph. The
+                        others check that it is free, and give no claim more.
                       pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                       x-kubernetes-int-or-string: true
                   required:

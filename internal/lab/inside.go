@@ -1,10 +1,14 @@
 package lab
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
 	"net/netip"
+	"os/exec"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -77,4 +81,23 @@ func (l *Lab) Guest(ctx context.Context, suite string) (image.Guest, error) {
 		return image.Guest{}, err
 	}
 	return s.images.Guest(ctx, suite)
+}
+
+// Outside runs one of the nodes' programs as a machine outside Kubernetes would: on the nodes' network, at an
+// address that is no node's.
+func (l *Lab) Outside(ctx context.Context, args ...string) (string, error) {
+	s, err := l.running()
+	if err != nil {
+		return "", err
+	}
+	var out bytes.Buffer
+	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--target", strconv.Itoa(s.Nodes[0].Init.PID), "--mount", "--root", "--wd"}, args...)...)
+	cmd.Stdout, cmd.Stderr = &out, &out
+	if err = s.inHub(cmd.Start); err == nil {
+		err = cmd.Wait()
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w: %s", strings.Join(args, " "), err, &out)
+	}
+	return out.String(), err
 }

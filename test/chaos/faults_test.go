@@ -3,8 +3,8 @@
 package chaos_test
 
 import (
-	"math/rand/v2"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 

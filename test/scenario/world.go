@@ -81,11 +81,15 @@ func open(t *testing.T) *World {
 // Bare starts a new lab without Keelson.
 func Bare(t *testing.T, size lab.Size) *World {
 	w := open(t)
-	quickstartIsUp = false
-	w.Must(w.Lab.Up(t.Context(), size))
-	w.connect()
-	t.Cleanup(w.explainFailure)
+	w.up(size)
 	return w
+}
+
+func (w *World) up(size lab.Size) {
+	quickstartIsUp = false
+	w.Must(w.Lab.Up(w.Context(), size))
+	w.connect()
+	w.Cleanup(w.explainFailure)
 }
 
 // Fresh starts a new lab and installs Keelson.
@@ -214,3 +218,15 @@ func (w *World) explainFailure() {
 
 // Share says that this test's lab holds a sound quickstart, which the next can use.
 func (w *World) Share() { quickstartIsUp = !w.Failed() }
+
+// With starts a new lab whose image holds the programs in another folder, and installs those.
+func With(t *testing.T, size lab.Size, programs string) *World {
+	w := open(t)
+	w.Must(os.Symlink(Path("bin", "keelson-lab"), filepath.Join(programs, "keelson-lab")))
+	var err error
+	w.Lab, err = lab.Open(programs, io.Discard)
+	w.Must(err)
+	w.up(size)
+	w.Keelson("install")
+	return w
+}

@@ -67,6 +67,13 @@ func Start() error {
 	if err := unix.Mount(state, workDir, "", unix.MS_BIND, ""); err != nil {
 		return err
 	}
+	// Setting up geo-replication, which is not offered, would take most of each start.
+	for _, pattern := range []string{"/usr/libexec/glusterfs/gsyncd", "/usr/lib/*/glusterfs/gsyncd"} {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			_ = os.Remove(path)
+		}
+	}
 	n := &node{version: strings.Fields(string(version))[1], devices: map[string]error{}}
 	for _, id := range plan.Disks {
 		n.devices[id] = mountDisk(plan.ClusterID, id, filepath.Join(DevicesDir, id))
