@@ -2,6 +2,20 @@
 
 package chaos_test
 
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/test/scenario"
+)
+
 func TestChaos(t *testing.T) {
 	w := scenario.Quickstart(t)
 	w.Spoil()
@@ -61,10 +75,10 @@ func TestChaos(t *testing.T) {
 const damageScript = `python3 - <<'END'
 import (
 	"cmp"
-	"math/rand/v2"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"

@@ -134,7 +134,7 @@ func (s Source) addTo(store string) error {
 		return err
 	}
 	// The OSD gets a new key, and the one that it was made with may be of a type that is no longer allowed.
-	if err := os.RemoveAll(filepath.Join(dir, KeyringFile)); err != nil {
+	if err := errors.Join(os.RemoveAll(filepath.Join(dir, KeyringFile)), os.RemoveAll(filepath.Join(dir, BlockFile)), os.Symlink(path, filepath.Join(dir, BlockFile))); err != nil {
 		return err
 	}
 	for start := time.Now(); ; time.Sleep(2 * time.Second) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"example.com/local/launch"
+
 	"keelson.dev/keelson/driver/steward"
 )
 

@@ -6,12 +6,12 @@ import (
 	"log"
 	"os"
 
+	"example.com/local"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"example.com/local"
 	"keelson.dev/keelson/agent"
 	"keelson.dev/keelson/operator"
 )
