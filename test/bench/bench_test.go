@@ -1,62 +1,86 @@
 //go:build lab
 
-// Package bench_test measures Keelson on the lab. It prints times, and fails only if the work does.
+// Package bench_test measures Keelson on the lab, beside the floor: the same work on Ceph with no operator. It
+// prints figures, and fails only if the work does.
 package bench_test
 
 import (
-	"context"
+	"flag"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
-	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
 
+var (
+	rounds = flag.Int("rounds", 3, "how often to measure everything")
+	idle   = flag.Duration("idle", 5*time.Minute, "how long to watch the idle operator, in the last round")
+)
+
 func TestMain(m *testing.M) { scenario.Main(m) }
 
-const rounds = 3
+// The rows that the floor has too.
+const (
+	firstPool     = "Apply to a Ready pool, s"
+	tenPools      = "Ten more pools, s"
+	twentyKeys    = "Twenty ClientKeys, s"
+	hundredClaims = "A hundred claims, s"
+)
 
-// ready polls far more often than a scenario does, so that the wait adds little to a time.
-func ready(w *scenario.World, object string) {
-	w.Must(wait.PollUntilContextTimeout(w.Ctx(), 50*time.Millisecond, 5*time.Minute, true, func(context.Context) (bool, error) {
-		return w.Check(object, v1alpha1.ConditionReady, true) == nil, nil
-	}))
+// table holds each row's figures, in the order in which the rows first came.
+type table struct {
+	rows           []string
+	keelson, floor map[string][]float64
 }
 
-func TestTimes(t *testing.T) {
-	work := []struct {
-		name  string
-		do    func(w *scenario.World)
-		times []time.Duration
-	}{
-		{name: "quickstart applied, until the Pool is Ready", do: func(w *scenario.World) {
-			w.ApplyFile("quickstart.yaml")
-			ready(w, "Pool/fast")
-		}},
-		{name: "ObjectStore and Bucket applied, until the first PUT", do: func(w *scenario.World) {
-			w.ApplyFile("objectstore.yaml")
-			ready(w, "Bucket/photos")
-			w.Must(w.OpenBucket("photos").Put("key", "value"))
-		}},
-		{name: "one more Bucket, until it is Ready", do: func(w *scenario.World) {
-			w.Put("Bucket/more", "store: s3")
-			ready(w, "Bucket/more")
-		}},
+func (t *table) add(column map[string][]float64, row string, value float64) {
+	if !slices.Contains(t.rows, row) {
+		t.rows = append(t.rows, row)
 	}
-	for range rounds {
-		w := scenario.Fresh(t, lab.DefaultSize)
-		for i := range work {
-			start := time.Now()
-			work[i].do(w)
-			work[i].times = append(work[i].times, time.Since(start).Round(10*time.Millisecond))
+	column[row] = append(column[row], value)
+}
+
+func seconds(work func()) float64 {
+	start := time.Now()
+	work()
+	return time.Since(start).Seconds()
+}
+
+func (t *table) time(row string, work func()) { t.add(t.keelson, row, seconds(work)) }
+
+func (t *table) String() string {
+	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	text := "| Work | Keelson | Range | Floor | Ratio |\n|---|---|---|---|---|\n"
+	for _, row := range t.rows {
+		ours, floor := t.keelson[row], t.floor[row]
+		if len(ours) == 0 {
+			continue
+		}
+		text += fmt.Sprintf("| %s | %.4g | %.4g-%.4g |", row, median(ours), slices.Min(ours), slices.Max(ours))
+		if len(floor) > 0 {
+			text += fmt.Sprintf(" %.4g | %.2f |\n", median(floor), median(ours)/median(floor))
+		} else {
+			text += " | |\n"
 		}
 	}
-	for _, w := range work {
-		slices.Sort(w.times)
-		t.Logf("%-55s median %v of %v", w.name, w.times[rounds/2], w.times)
+	return text
+}
+
+func TestFigures(t *testing.T) {
+	figures := &table{keelson: map[string][]float64{}, floor: map[string][]float64{}}
+	defer func() { t.Log("medians:\n" + figures.String()) }()
+	for round := 1; round <= *rounds; round++ {
+		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
+			w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
+			measureFloor(w, figures)
+			measureWork(w, figures)
+			measureMemory(w, figures)
+			if round == *rounds {
+				measureIdle(w, figures)
+			}
+		})
 	}
 }

@@ -45,6 +45,11 @@ func FromSnapshot(name string) ClaimEdit {
 // Claim makes a claim, and does not wait for it.
 func (w *World) Claim(name, class, size string, edits ...ClaimEdit) {
 	w.Helper()
+	w.Must(w.Client.Create(w.Ctx(), w.NewClaim(name, class, size, edits...)))
+}
+
+// NewClaim only builds one.
+func (w *World) NewClaim(name, class, size string, edits ...ClaimEdit) *corev1.PersistentVolumeClaim {
 	claim := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{
@@ -55,7 +60,7 @@ func (w *World) Claim(name, class, size string, edits ...ClaimEdit) {
 	for _, edit := range edits {
 		edit(&claim.Spec)
 	}
-	w.Must(w.Client.Create(w.Ctx(), claim))
+	return claim
 }
 
 // Bound waits for a claim, and returns the name of its volume.

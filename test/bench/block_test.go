@@ -1,0 +1,59 @@
+//go:build lab
+
+package bench_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/test/scenario"
+)
+
+// measureBlock runs this machine's fio on a mapped volume, and then through librbd on the same image. The
+// library is the Ceph image's, with no cache, as the client has it.
+func measureBlock(w *scenario.World, figures *table) {
+	w.Claim("raw", "fast", "256Mi", scenario.Raw)
+	w.Pod("raw", "node1", "raw", scenario.Device)
+	volume, monitor := w.Bound("raw"), w.Daemons("mon")[0]
+	device, err := w.Lab.HostPath("node1", "/dev/keelson/"+volume)
+	w.Must(err)
+	root, err := w.Lab.HostPath(monitor.Spec.NodeName, "/proc/"+processOf(w, monitor)+"/root")
+	w.Must(err)
+	fio, err := exec.LookPath("fio")
+	w.Must(err)
+	run := func(target []string, job string) float64 {
+		const libraries = "/usr/lib/x86_64-linux-gnu"
+		cmd := exec.Command(root+libraries+"/ld-linux-x86-64.so.2", slices.Concat(
+			[]string{"--library-path", root + libraries + ":" + root + libraries + "/ceph:" + libraries, fio},
+			strings.Fields("--name=job --output-format=json --direct=1 --end_fsync=1 "+job), target)...)
+		cmd.Env = []string{fmt.Sprintf("CEPH_ARGS=--conf %[1]s/etc/ceph/ceph.conf --keyring %[1]s/etc/ceph/keyring --rbd-cache=false", root)}
+		var out string
+		w.Must(w.Lab.InNetwork("node1", func() (err error) {
+			out, err = scenario.Output(cmd)
+			return err
+		}))
+		var result struct {
+			Jobs []struct{ Read, Write struct{ IOPS float64 } }
+		}
+		w.Must(json.Unmarshal([]byte(out[max(strings.Index(out, "{"), 0):]), &result))
+		return result.Jobs[0].Read.IOPS + result.Jobs[0].Write.IOPS
+	}
+	mapped, direct := []string{"--ioengine=libaio", "--filename=" + device}, []string{"--ioengine=rbd", "--pool=fast", "--rbdname=" + volume}
+	// The first write to each object costs more than any later one.
+	run(direct, "--rw=write --bs=4M --iodepth=4")
+	for _, job := range []struct {
+		row, args string
+		unit      float64
+	}{
+		{"4 MiB sequential writes, MiB/s", "--rw=write --bs=4M --iodepth=4", 4},
+		{"4 MiB sequential reads, MiB/s", "--rw=read --bs=4M --iodepth=4", 4},
+		{"4 KiB random writes at depth 32, 1/s", "--rw=randwrite --bs=4k --iodepth=32", 1},
+		{"4 KiB random reads at depth 32, 1/s", "--rw=randread --bs=4k --iodepth=32", 1},
+	} {
+		figures.add(figures.keelson, job.row, job.unit*run(mapped, job.args+" --time_based --runtime=3"))
+		figures.add(figures.floor, job.row, job.unit*run(direct, job.args+" --time_based --runtime=3"))
+	}
+}
