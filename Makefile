@@ -78,9 +78,11 @@ generated-check: $(CONTROLLER_GEN)
 vet: packages
 	$(GO) build -tags $(TAGS) ./...
 	$(GO) vet -tags $(TAGS),apiserver,lab ./...
+	$(GO) -C examples/driver vet -tags $(TAGS) ./...
 
 lint: packages $(GOLANGCI_LINT)
 	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(GOLANGCI_LINT) run
+	cd examples/driver && PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(GOLANGCI_LINT) run
 
 packages:
 	@hack/packages.sh

@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
 	"keelson.dev/keelson/agent"
-	"keelson.dev/keelson/api/v1alpha1"
 )
 
 func agentCommand() *cobra.Command {
@@ -26,9 +25,7 @@ func agentCommand() *cobra.Command {
 			return agent.Run(signals.SetupSignalHandler(), c, nodeDrivers(self)...)
 		},
 	}
-	command.Flags().StringVar(&c.Node, "node", "", "the name of this node")
-	command.Flags().StringVar(&c.HealthAddress, "health-address", "", "where to serve /healthz and /readyz, such as 127.0.0.1:9731")
-	command.Flags().StringVar(&c.KubeletDir, "kubelet-dir", v1alpha1.DefaultKubeletDir, "the kubelet's folder")
+	c.AddFlags(command.Flags())
 	cobra.CheckErr(command.MarkFlagRequired("node"))
 	return command
 }

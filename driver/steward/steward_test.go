@@ -65,3 +65,18 @@ func TestFolders(t *testing.T) {
 		t.Errorf("after the deletion: %v, %v", err, names)
 	}
 }
+
+func TestAnotherClustersIdentityIsKept(t *testing.T) {
+	files, state := t.TempDir(), t.TempDir()
+	for _, step := range []struct {
+		offered, kept string
+	}{{`{"id":"a","epoch":1}`, `{"id":"a","epoch":1}`}, {`{"id":"a","epoch":2}`, `{"id":"a","epoch":2}`}, {`{"id":"b"}`, `{"id":"a","epoch":2}`}} {
+		if err := os.WriteFile(filepath.Join(files, IdentityFile), []byte(step.offered), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		err := KeepIdentity(files, state)
+		if kept, _ := os.ReadFile(filepath.Join(state, IdentityFile)); string(kept) != step.kept || (err == nil) != (step.offered == step.kept) {
+			t.Errorf("offered %s: the node keeps %s (%v)", step.offered, kept, err)
+		}
+	}
+}

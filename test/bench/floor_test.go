@@ -3,6 +3,7 @@
 package bench_test
 
 import (
+	_ "embed"
 	"encoding/json"
 
 	"keelson.dev/keelson/test/scenario"

@@ -2,8 +2,6 @@ package launch
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"keelson.dev/keelson/driver/blockdev"
@@ -27,21 +25,6 @@ func TestMayFormat(t *testing.T) {
 		plan := &Plan{FSID: "fsid", OSD: &OSD{UUID: "uuid", New: c.isNew}}
 		if format, err := plan.mayFormat(c.label); format != c.format || (err != nil) != c.refused {
 			t.Errorf("%s: got %v, %v", c.name, format, err)
-		}
-	}
-}
-
-func TestAnotherClustersIdentityIsKept(t *testing.T) {
-	files, state := t.TempDir(), t.TempDir()
-	for _, step := range []struct {
-		offered, kept string
-	}{{`{"id":"a","epoch":1}`, `{"id":"a","epoch":1}`}, {`{"id":"a","epoch":2}`, `{"id":"a","epoch":2}`}, {`{"id":"b"}`, `{"id":"a","epoch":2}`}} {
-		if err := os.WriteFile(filepath.Join(files, IdentityFile), []byte(step.offered), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		err := keepIdentity(files, state)
-		if kept, _ := os.ReadFile(filepath.Join(state, IdentityFile)); string(kept) != step.kept || (err == nil) != (step.offered == step.kept) {
-			t.Errorf("offered %s: the node keeps %s (%v)", step.offered, kept, err)
 		}
 	}
 }

@@ -2,7 +2,7 @@
 package main
 
 import (
-	"flag"
+	"github.com/spf13/pflag"
 	"log"
 	"os"
 
@@ -21,7 +21,7 @@ func main() {
 		log.Fatal("usage: keelsond operator|agent FLAGS")
 	}
 	ctrllog.SetLogger(klog.Background())
-	kubernetes, ctx, flags := config.GetConfigOrDie(), signals.SetupSignalHandler(), flag.NewFlagSet(os.Args[1], flag.ExitOnError)
+	kubernetes, ctx, flags := config.GetConfigOrDie(), signals.SetupSignalHandler(), pflag.NewFlagSet(os.Args[1], pflag.ExitOnError)
 	var err error
 	if os.Args[1] == "agent" {
 		c := agent.Config{Kubernetes: kubernetes}
