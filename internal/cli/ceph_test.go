@@ -59,7 +59,8 @@ func echoKubelet(t *testing.T) http.HandlerFunc {
 			say("error", `{"status":"Success"}`)
 		}
 		for _, s := range streams {
-			errs = append(errs, s.Close())
+			// The client may hang up as soon as it has the exit code.
+			_ = s.Close()
 		}
 		if err := errors.Join(errs...); err != nil {
 			t.Error(err)

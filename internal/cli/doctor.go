@@ -38,6 +38,11 @@ func newDoctor(kube *connection) *cobra.Command {
 			d.API, d.Exec, d.Progress, d.Namespace = api, execWith(cfg), bar, cmp.Or(kube.namespace(), v1alpha1.Namespace)
 			result, err := d.Run(cmd.Context())
 			bar.stop()
+			if cmd.Context().Err() != nil {
+				// What an interrupt has cut short is no finding, but what it has left behind must be told.
+				result.Checks = slices.DeleteFunc(result.Checks, func(c doctor.Check) bool { return c.Check != doctor.CleanUp })
+				showAdvice(newScreen(cmd.ErrOrStderr()), result, doctor.Warning)
+			}
 			if err := cmp.Or(cmd.Context().Err(), err); err != nil {
 				return err
 			}
@@ -72,7 +77,7 @@ func showChecks(s *screen, result doctor.Result, writing bool) {
 	for _, c := range result.Checks {
 		cell := span{c.Summary, verdictTones[c.Verdict]}
 		switch {
-		case c.Check == "write":
+		case c.Check == doctor.Write:
 			classes = append(classes, []span{plain(c.Name), cell})
 		case c.Check == doctor.Agent:
 			nodes = append(nodes, append([]span{plain(c.Name), cell}, make([]span, len(columns)-1)...))

@@ -62,8 +62,9 @@ func TestWatchFollowsAdviceAndActivity(t *testing.T) {
 	run(t, nil, "status").prints("Problem: DOWN Put it back Warning: CLOCK Run NTP", "write 2 MiB/s, 7 operations/s", "30 of 90 copies behind")
 
 	kit.SetCondition(cluster, v1alpha1.ConditionDegraded, true, "Unreachable", "No answer")
+	kit.SetCondition(cluster, v1alpha1.ConditionReconciling, true, "Echo", "No answer")
 	must(t, server.Client.Status().Update(t.Context(), cluster))
-	run(t, nil, "status").prints("Problem: Unreachable No answer", "last ones known", "30 GiB raw").omits("operations/s")
+	run(t, nil, "status").prints("Problem: Unreachable No answer. `keelson doctor`", "last ones known", "30 GiB raw").omits("operations/s", "Echo")
 }
 
 func TestKubectlsFlagsAndCompletion(t *testing.T) {

@@ -106,6 +106,7 @@ func TestStatusSaysWhatIsWrong(t *testing.T) {
 	kit.SetCondition(cluster, v1alpha1.ConditionRedundant, false, "OneNode", "Add a node")
 	kit.SetCondition(cluster, "Userspace", true, "NoModule", "Load rbd")
 	kit.SetCondition(member, v1alpha1.ConditionReconciling, false, kit.ReasonPaused, "Remove the annotation")
+	kit.SetCondition(cluster, v1alpha1.ConditionReconciling, true, "WaitingForNodes", "node1: Remove the annotation")
 	member.Status.Devices[0].Missing = true
 	stall(pool, "TooFewHosts", "Set replicas to 2")
 	server.Create(t, cluster)
@@ -116,7 +117,7 @@ func TestStatusSaysWhatIsWrong(t *testing.T) {
 		"Problem: Pool fast (TooFewHosts) Set replicas to 2 Warning: OSDDown 1 osd[2J down since noon",
 		"OneNode Add a node", "StorageNode main.node1 (Paused)", "Note: NoModule Load rbd",
 		"1 (1 missing)", "fast no",
-	).omits("\x1b", "\u009b")
+	).omits("\x1b", "\u009b", "WaitingForNodes")
 	if n := strings.Count(got.out, "Set replicas"); n != 1 {
 		t.Errorf("the stall is told %d times", n)
 	}

@@ -57,6 +57,12 @@ const (
 	Reach   = "reach"
 )
 
+// The checks of a class. CleanUp is there only if it failed.
+const (
+	Write   = "write"
+	CleanUp = "clean-up"
+)
+
 // Count returns how many checks have a verdict.
 func (r Result) Count(verdict Verdict) (n int) {
 	for _, c := range r.Checks {

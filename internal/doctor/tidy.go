@@ -15,11 +15,14 @@ import (
 	"keelson.dev/keelson/internal/csi/handle"
 )
 
-const tidyTimeout = time.Minute
+const (
+	tidyTimeout = time.Minute
+	lateVolume  = 5 * time.Second
+)
 
 // tidy removes a trial's pod, claim and volume, whatever the class's reclaim policy and the pool's trash.
 func (d *Doctor) tidy(ctx context.Context, pod *corev1.Pod) error {
-	ctx, cancel := context.WithTimeout(ctx, min(d.Timeout, tidyTimeout))
+	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
 	defer cancel()
 	volume, doomErr := d.doomVolume(ctx, pod)
 	if err := d.API.Delete(context.WithoutCancel(ctx), pod); client.IgnoreNotFound(err) != nil {
@@ -43,12 +46,18 @@ func (d *Doctor) tidy(ctx context.Context, pod *corev1.Pod) error {
 // doomVolume returns the volume that was made for the pod, if any, and has it deleted with its claim.
 func (d *Doctor) doomVolume(ctx context.Context, pod *corev1.Pod) (*corev1.PersistentVolume, error) {
 	claim, volume := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}
-	if err := d.API.Get(ctx, claimOf(pod), claim); err != nil || !metav1.IsControlledBy(claim, pod) {
-		return nil, client.IgnoreNotFound(err)
-	}
-	// Kubernetes may bind a claim to a volume that somebody has offered. Only a provisioned one has this name.
-	if err := d.API.Get(ctx, client.ObjectKey{Name: "pvc-" + string(claim.UID)}, volume); err != nil {
-		return nil, client.IgnoreNotFound(err)
+	// After an interrupt, the volume may be about to appear.
+	if err := wait.PollUntilContextTimeout(ctx, poll, lateVolume, true, func(ctx context.Context) (bool, error) {
+		if err := d.API.Get(ctx, claimOf(pod), claim); err != nil || !metav1.IsControlledBy(claim, pod) {
+			return false, client.IgnoreNotFound(err)
+		}
+		// Kubernetes may bind a claim to a volume that somebody has offered. Only a provisioned one has this name.
+		err := d.API.Get(ctx, client.ObjectKey{Name: "pvc-" + string(claim.UID)}, volume)
+		return err == nil, client.IgnoreNotFound(err)
+	}); wait.Interrupted(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	if volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
 		return volume, nil

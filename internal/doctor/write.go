@@ -28,7 +28,7 @@ const (
 
 // tryClass does what an application would: it claims a volume and writes to it from an unprivileged pod.
 func (d *Doctor) tryClass(ctx context.Context, s *site, class string) []Check {
-	check := Check{Kind: "StorageClass", Name: class, Check: "write", Verdict: Problem, Summary: "no write"}
+	check := Check{Kind: "StorageClass", Name: class, Check: Write, Verdict: Problem, Summary: "no write"}
 	pod := d.trialPod(&s.agents.Spec.Template.Spec, class)
 	if ctx.Err() != nil {
 		return nil
@@ -44,7 +44,7 @@ func (d *Doctor) tryClass(ctx context.Context, s *site, class string) []Check {
 		check.Verdict, check.Summary = OK, result+" on "+pod.Spec.NodeName
 	}
 	if err := d.tidy(context.WithoutCancel(ctx), pod); err != nil {
-		return []Check{check, {Kind: check.Kind, Name: class, Check: "clean-up", Verdict: Warning, Summary: "unfinished", Advice: err.Error()}}
+		return []Check{check, {Kind: check.Kind, Name: class, Check: CleanUp, Verdict: Warning, Summary: "unfinished", Advice: err.Error()}}
 	}
 	return []Check{check}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -42,10 +43,16 @@ func readBundle(w *scenario.World) map[string]string {
 	}
 }
 
-// onTerminal runs keelson on a terminal of 80 by 24, and returns all that it drew.
-func onTerminal(w *scenario.World, line string) string {
-	cmd := w.Command("script", "-qec", "stty cols 80 rows 24; "+scenario.Path("bin", "keelson")+" "+line, os.DevNull)
+// terminalCommand runs keelson on a terminal of 80 by 24.
+func terminalCommand(w *scenario.World, line string) *exec.Cmd {
+	cmd := w.Command("script", "-qec", "stty cols 80 rows 24; exec "+scenario.Path("bin", "keelson")+" "+line, os.DevNull)
 	cmd.Env = append(cmd.Env, "TERM=xterm", "CI=", "NO_COLOR=")
+	return cmd
+}
+
+// onTerminal returns all that keelson drew.
+func onTerminal(w *scenario.World, line string) string {
+	cmd := terminalCommand(w, line)
 	out, err := scenario.Output(cmd)
 	w.Must(err)
 	return out
@@ -123,18 +130,30 @@ func TestDoctorAndReport(t *testing.T) {
 func TestDiagnosisOfABrokenCluster(t *testing.T) {
 	w := scenario.Quickstart(t)
 	w.Spoil()
-	w.Step("doctor finds a firewall and a full folder", func(w *scenario.World) {
-		w.On("node2", "iptables -A OUTPUT -p tcp -d 10.200.0.13 --dport 3300 --syn -j REJECT")
-		// The daemons keep the folder that this hides.
-		w.On("node1", "mount -t tmpfs -o size=1m full /var/lib/keelson; head -c 1040000 /dev/zero >/var/lib/keelson/filler")
-		out, err := w.TryKeelson("doctor", "--write=false")
-		w.On("node1", "umount /var/lib/keelson")
-		w.On("node2", "iptables -D OUTPUT -p tcp -d 10.200.0.13 --dport 3300 --syn -j REJECT")
-		w.Log(out)
-		w.Refused(err, "Problem: Node node2 (reach)", "10.200.0.13:3300", "Problem: Node node1 (space)", "2 checks failed")
+	w.Step("an interrupted doctor leaves nothing", func(w *scenario.World) {
+		doctor := w.Command(scenario.Path("bin", "keelson"), "doctor", "-n", w.Namespace)
+		w.Must(doctor.Start())
+		w.Await(func() error { return scenario.Holds(w.Kubectl("get", "pods"), "keelson-doctor-") })
+		w.Must(doctor.Process.Signal(os.Interrupt))
+		w.Refused(doctor.Wait(), "exit status 130")
+		scenario.Equal(w, "leftovers", w.Kubectl("get", "pods,pvc,pv", "-o", "name"), "")
+		w.Await(func() error { return scenario.Holds(w.Keelson("volume", "trash"), "is empty") })
+	})
+
+	w.Step("doctor finds a firewall", func(w *scenario.World) {
+		const rule = " OUTPUT -p tcp -d 10.200.0.13 --dport 3300 --syn -j REJECT"
+		w.On("node2", "iptables -A"+rule)
+		_, err := w.TryKeelson("doctor", "--write=false")
+		w.On("node2", "iptables -D"+rule)
+		w.Refused(err, "Problem: Node node2 (reach)", "10.200.0.13:3300", "1 check failed")
 	})
 
 	w.Step("without a quorum", func(w *scenario.World) {
+		var drawn strings.Builder
+		watch := terminalCommand(w, "status --watch")
+		watch.Stdout = &drawn
+		keys, err := watch.StdinPipe()
+		w.Must(errors.Join(err, watch.Start()))
 		for _, monitor := range w.Daemons("mon")[:2] {
 			w.Signal(monitor, "STOP")
 		}
@@ -153,5 +172,16 @@ func TestDiagnosisOfABrokenCluster(t *testing.T) {
 
 		files := readBundle(w)
 		w.Must(errors.Join(scenario.Holds(files["index.yaml"], "file: ceph/main/status.txt"), scenario.Holds(files["status.yaml"], "Unreachable")))
+
+		_, err = io.WriteString(keys, "\x03")
+		w.Must(errors.Join(err, watch.Wait()))
+		frames := strings.Split(drawn.String(), "\x1b[H")
+		w.Must(errors.Join(scenario.Holds(frames[1], "HEALTH_OK"), scenario.Holds(frames[len(frames)-1], "Unreachable")))
+	})
+
+	// It comes last, since it also hides the monitor's store from the agent.
+	w.Step("doctor finds a full folder", func(w *scenario.World) {
+		w.On("node1", "mount -t tmpfs -o size=1m full /var/lib/keelson; head -c 1040000 /dev/zero >/var/lib/keelson/filler")
+		w.Refused(scenario.Failure(w.TryKeelson("doctor", "--write=false")), "Problem: Node node1 (space)")
 	})
 }

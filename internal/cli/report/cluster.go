@@ -23,12 +23,16 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 		c.Activity = from.Status.Activity
 	}
 	found := clusterFindings(from)
+	var quotes []string
 	for i := range o.nodes.Items {
 		if n := &o.nodes.Items[i]; n.Spec.Cluster == c.Name {
 			c.Nodes = append(c.Nodes, node(n))
-			found = append(found, findings("StorageNode", n)...)
+			for _, f := range findings("StorageNode", n) {
+				found, quotes = append(found, f), append(quotes, n.Spec.Node+": "+f.Message)
+			}
 		}
 	}
+	found = withoutQuotes(found, quotes)
 	for _, d := range o.dependents() {
 		if d.cluster == c.Name {
 			found = append(found, findings(d.kind, d.object)...)

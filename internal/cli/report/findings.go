@@ -97,13 +97,30 @@ func clusterFindings(cluster *v1alpha1.StorageCluster) []Finding {
 		switch {
 		case f.Condition != v1alpha1.ConditionDegraded:
 		case f.Reason == reasonUnreachable:
-			f.Severity = Problem
+			f.Severity, f.Message = Problem, f.Message+". `keelson doctor` shows which nodes reach it"
 		case itemised:
 			continue
 		}
 		found = append(found, f)
 	}
 	return found
+}
+
+// withoutQuotes takes out of a cluster's findings what they only repeat from its nodes.
+func withoutQuotes(found []Finding, quotes []string) (kept []Finding) {
+	const separator = " | "
+	for _, f := range found {
+		if f.Kind == "StorageCluster" && f.Message != "" {
+			parts := slices.DeleteFunc(strings.Split(f.Message, separator), func(part string) bool {
+				return slices.ContainsFunc(quotes, func(quote string) bool { return strings.HasPrefix(part, strings.Split(quote, separator)[0]) })
+			})
+			if f.Message = strings.Join(parts, separator); f.Message == "" {
+				continue
+			}
+		}
+		kept = append(kept, f)
+	}
+	return kept
 }
 
 func judge(c metav1.Condition) (severity Severity, noteworthy bool) {
@@ -131,7 +148,12 @@ func judge(c metav1.Condition) (severity Severity, noteworthy bool) {
 func gravest(found []Finding) Findings {
 	var distinct []Finding
 	index := map[Finding]int{}
+	problems := slices.DeleteFunc(slices.Clone(found), func(f Finding) bool { return f.Severity != Problem })
 	for _, f := range found {
+		// Whatever waits for a problem repeats it.
+		if f.Severity == Progress && f.Message != "" && slices.ContainsFunc(problems, func(p Finding) bool { return strings.HasPrefix(p.Message, f.Message) }) {
+			continue
+		}
 		key := f
 		key.Name = ""
 		if i, seen := index[key]; seen {

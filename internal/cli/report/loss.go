@@ -64,11 +64,13 @@ func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices [
 		}
 		maps.DeleteFunc(left, func(_ string, bytes int64) bool { return bytes <= 0 })
 		after := s.usable(left)
-		loss := &NodeLoss{Node: node, Outcome: Protected, Available: free - max(before-after, 0)}
+		shrinkage := max(before-after, 0)
 		if layout.Quota != nil && status.Capacity.Total.Value() >= layout.Quota.Value()/100*99 {
-			// The quota hides how much room there is, so all that is known is what would fit at most.
-			loss.Available = min(free, after-status.Capacity.Used.Value())
+			// What is free is the quota's rest, which does not shrink with the disks.
+			shrinkage = 0
 		}
+		// Ceph counts as free what a node larger than the others has, although no pool can use it.
+		loss := &NodeLoss{Node: node, Outcome: Protected, Available: min(free-shrinkage, after-status.Capacity.Used.Value())}
 		switch {
 		case min(s.pieces, len(domains))-len(touched) < s.needed:
 			loss.Outcome, loss.Available = Lost, 0

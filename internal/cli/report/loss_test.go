@@ -33,6 +33,7 @@ func TestAfterNodeLoss(t *testing.T) {
 		"a node to spare":        {replicas: 3, free: 380, devices: nodesOf(one, one, two, one), want: "&{node1 Protected 280}"},
 		"too full to heal":       {replicas: 3, used: 320, free: 60, devices: nodesOf(one, one, one, one), want: "&{node1 Full 0}"},
 		"the largest goes":       {replicas: 2, free: 900, devices: nodesOf(one, []int64{9000}, one, one), want: "&{node2 Protected 450}"},
+		"free is overstated":     {replicas: 3, used: 10, free: 390, devices: nodesOf(one, []int64{600}, one), want: "&{node1 Degraded 290}"},
 		"one copy":               {replicas: 1, free: 600, devices: nodesOf(one, one), want: "&{node1 Lost 0}"},
 		"copies on one node":     {layout: v1alpha1.Layout{FailureDomain: "disk"}, replicas: 2, free: 300, devices: nodesOf(one, two), want: "&{node2 Lost 0}"},
 		"chunks":                 {layout: v1alpha1.Layout{ErasureCoded: erasure}, replicas: 3, free: 800, devices: nodesOf(one, one, one, one), want: "&{node1 Protected 600}"},

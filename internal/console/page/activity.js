@@ -58,6 +58,6 @@ export function recovery({ activity: { copies = 0, copiesBehind = 0, recoveryByt
   return el("div", { class: "panel recovery" }, title,
     el("p", { class: "figure" }, `${Math.floor((100 * inPlace) / (copies || 1))}% in place`),
     bar(inPlace, copies, "Copies in place", "good"),
-    el("p", { class: "faint" }, `${copiesBehind.toLocaleString("en")} of ${copies.toLocaleString("en")} copies behind; `,
-      recoveryBytesPerSecond ? `${size(recoveryBytesPerSecond)}/s` : "none is moving"));
+    el("p", { class: "faint" }, `${copiesBehind.toLocaleString("en")} of ${copies.toLocaleString("en")} copies behind`),
+    el("p", { class: "faint" }, recoveryBytesPerSecond ? `Copying ${size(recoveryBytesPerSecond)}/s` : "None is being copied"));
 }

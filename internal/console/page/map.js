@@ -3,13 +3,14 @@ import { badge, clean, count, el, fillingPercent, matches, prose, replace, size 
 const map = document.getElementById("map");
 let shown = new Map();
 let chosen;
+let byReader = false;
 
 function deviceTile(node, cluster, device, disk) {
   const { use } = device;
   const tile = { key: `${node.name} ${device.id}`, node: node.name, path: device.path, bytes: device.bytes, disk, cluster, daemon: use?.daemon, percent: use?.percent };
   const fault = (device.missing && "missing") || (node.down && "its node is down") || (use && !use.up && "down");
   if (fault) {
-    return { ...tile, kind: "faulty", mark: "!", state: fault };
+    return { ...tile, kind: "faulty", mark: "!", percent: undefined, state: fault };
   }
   return { ...tile, kind: use?.percent >= fillingPercent ? "filling" : "used", state: use ? `${use.percent}% full` : "in use" };
 }
@@ -83,7 +84,7 @@ export function showMap(nodes, disks, filter) {
   }).filter(({ tiles, named }) => named || tiles.length);
   const tiles = cards.flatMap((c) => c.tiles);
   shown = new Map(tiles.map((tile) => [tile.key, tile]));
-  if (!shown.has(chosen)) {
+  if (!shown.has(chosen) || !(byReader || map.contains(document.activeElement))) {
     chosen = (tiles.find((tile) => tile.kind === "faulty") ?? tiles[0])?.key;
   }
   const roomy = tiles.length <= 48;
@@ -98,7 +99,7 @@ function choose(tile) {
     node?.setAttribute("aria-current", isChosen);
     node?.setAttribute("tabindex", isChosen ? 0 : -1);
   }
-  chosen = tile.dataset.key;
+  [chosen, byReader] = [tile.dataset.key, true];
   tile.focus();
   showDetail();
 }
