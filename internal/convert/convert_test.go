@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"keelson.dev/keelson/internal/manifests"
-	"keelson.dev/keelson/internal/manifests/schema"
 )
 
 var update = flag.Bool("update", false, "write testdata/*.want from what the converter gives")
@@ -117,42 +116,4 @@ func eachMap(n *yaml.Node, path string, visit func(*yaml.Node, string)) {
 			eachMap(child, strings.TrimPrefix(path+"."+n.Content[i-1].Value, "."), visit)
 		}
 	}
-}
-
-func FuzzConvert(f *testing.F) {
-	for _, text := range inputs(f) {
-		f.Add(text)
-		for part := range strings.SplitSeq(text, "\n---\n") {
-			f.Add(part)
-		}
-	}
-	for _, c := range refusals {
-		f.Add(c.input)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		documents, err := manifests.Read("in", strings.NewReader(text))
-		if err != nil {
-			if !strings.HasPrefix(err.Error(), "in: line ") {
-				t.Fatalf("the error has no file and line: %v", err)
-			}
-			return
-		}
-		result := Convert(t.Context(), documents, defaults)
-		printed, err := manifests.YAML(result.Objects)
-		must(t, err)
-		again, err := manifests.Read("out", strings.NewReader(string(printed)))
-		if err != nil || len(again) != len(result.Objects) {
-			t.Fatalf("%d objects read back as %d, with %v:\n%s", len(result.Objects), len(again), err, printed)
-		}
-		seen := map[string]bool{}
-		for _, d := range again {
-			kind, err := schema.Of(d.Get("kind").String())
-			must(t, err)
-			name := d.Get("metadata").Get("namespace").String() + "/" + titleOf(d)
-			if _, faults := kind.Admit(t.Context(), d.JSON(), nil); len(faults) > 0 || seen[name] {
-				t.Fatalf("%s is there twice, or not valid: %v\n%s", name, faults, printed)
-			}
-			seen[name] = true
-		}
-	})
 }

@@ -35,6 +35,7 @@ func quartermasterWith(kind, nodes string) string {
 
 var refusals = []struct{ input, want string }{
 	// Encryption.
+	{storageOf(`config: {encryptedDevice: "true"}`), "storage.config.encryptedDevice"},
 	{storageOf(`useAllNodes: true, config: {encryptedDevice: "true"}`), "storage.config.encryptedDevice: Keelson does not encrypt"},
 	{storageOf(`nodes: [{name: a, config: {encryptedDevice: "true"}}]`), "nodes[0].config.encryptedDevice"},
 	{storageOf(`nodes: [{name: a, devices: [{name: sdb, config: {encryptedDevice: true}}]}]`), "devices[0].config.encryptedDevice"},

@@ -52,6 +52,7 @@ func (c *converter) storage(in value, d dialect, clusterName string) []v1alpha1.
 		nodes.drop("left out: with useAllNodes, Rook ignores this list and uses every node")
 		return []v1alpha1.Storage{c.entry(scope{in, in}, d, clusterName)}
 	case !nodes.given():
+		refuseEncryptedDevice(in.get("config", "encryptedDevice"))
 		in.note("it selects no node, so the cluster has nowhere to keep data")
 	}
 	var entries []v1alpha1.Storage

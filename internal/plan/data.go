@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 )
 
 // Data is a Pool, a Filesystem or an ObjectStore.
@@ -25,17 +26,17 @@ type Data struct {
 	ServesThrough int                    `json:"servesThrough"`
 }
 
-// shape is how a driver lays data out.
-type shape struct {
-	// width is the number of copies or chunks, of which needed hold all the data, and serving take writes.
-	width, needed, serving int
-}
-
 func (p *planner) planData() {
 	for _, pool := range p.state.Pools {
 		p.planLayout("Pool", pool.Name, pool.Spec.Cluster, pool.Spec.Layout, "")
 	}
 	for _, fs := range p.state.Filesystems {
+		if fs.Spec.Cluster == p.Name && p.model.filesOnly {
+			if err := driver.RefuseFields(p.Driver, &fs, p.model.fileFields...); err != nil {
+				p.problem("Filesystem %s: %v.", fs.Name, err)
+				continue
+			}
+		}
 		p.planLayout("Filesystem", fs.Name, fs.Spec.Cluster, fs.Spec.Layout, fs.Spec.MetadataDeviceClass)
 	}
 	for _, store := range p.state.Stores {
@@ -51,20 +52,14 @@ func (p *planner) planLayout(kind, name, cluster string, layout v1alpha1.Layout,
 		p.problem("%s %s: the driver %s offers only Filesystems.", kind, name, p.Driver)
 		return
 	}
-	s, err := p.model.shape(layout)
-	if err != nil {
-		p.problem("%s %s: %v.", kind, name, err)
-		return
-	}
+	s := p.model.shape(layout)
 	data := Data{Kind: kind, Name: name, Protection: plural(s.width, "replica"), FailureDomain: cmp.Or(layout.FailureDomain, v1alpha1.DomainHost)}
 	if s.needed > 1 {
 		data.Protection = fmt.Sprintf("%d+%d chunks", s.needed, s.width-s.needed)
 	}
-	data.Fits = p.holds(data, s.width, layout.DeviceClass) &&
-		(metadataClass == "" || p.model.metadataCopies == nil || p.holds(data, p.model.metadataCopies(layout), metadataClass))
+	data.Fits = p.holds(data, s.width, layout.DeviceClass) && p.holds(data, s.metadataCopies, cmp.Or(metadataClass, layout.DeviceClass))
 	if data.Fits {
-		stripe := largestStripe(p.domains(data.FailureDomain, layout.DeviceClass), s.width)
-		data.UsableBytes = int64(float64(stripe) * float64(s.needed) * p.model.fullRatio)
+		data.UsableBytes = p.model.usable(p.domains(data.FailureDomain, layout.DeviceClass), s)
 		if layout.Quota != nil && layout.Quota.Sign() > 0 {
 			data.UsableBytes = min(data.UsableBytes, layout.Quota.Value())
 		}
@@ -87,16 +82,16 @@ func (p *planner) holds(data Data, need int, class v1alpha1.DeviceClass) bool {
 	return false
 }
 
-// domains returns the size of each failure domain.
-func (p *planner) domains(domain v1alpha1.FailureDomain, class v1alpha1.DeviceClass) []int64 {
-	sizes := map[string]int64{}
+// domains returns the sizes of the devices in each failure domain.
+func (p *planner) domains(domain v1alpha1.FailureDomain, class v1alpha1.DeviceClass) [][]int64 {
+	sizes := map[string][]int64{}
 	for i, d := range p.devices {
 		name := d.within(domain)
 		if domain == v1alpha1.DomainDisk {
 			name = fmt.Sprint(i)
 		}
 		if name != "" && (class == "" || class == d.class) {
-			sizes[name] += d.bytes
+			sizes[name] = append(sizes[name], d.bytes)
 		}
 	}
 	return slices.Collect(maps.Values(sizes))
@@ -116,6 +111,16 @@ func largestStripe(domains []int64, width int) int64 {
 		total, width = total-size, width-1
 	}
 	return total / int64(width)
+}
+
+// largestMirror returns how much can be stored when each copy is on one device.
+func largestMirror(domains [][]int64, s shape) int64 {
+	largest := make([]int64, len(domains))
+	for i, devices := range domains {
+		largest[i] = slices.Max(devices)
+	}
+	slices.Sort(largest)
+	return largest[len(largest)-s.width]
 }
 
 // quorumSurvives returns how many domains the monitors can lose, whichever they are, when they are spread

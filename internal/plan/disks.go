@@ -97,6 +97,8 @@ func (p *planner) judge(s *site, disk *v1alpha1.Disk) (Action, string) {
 		return p.keep(s, owner.DeviceID, selected)
 	case ours && status.Reason == "OtherCluster":
 		return Keep, "It has the label of an earlier cluster of this name, which would be adopted"
+	case !selected && status.State != v1alpha1.DiskAvailable:
+		return Skip, fmt.Sprintf("%s; it is %s (%s)", whyNotSelected(s, status), status.State, status.Reason)
 	case !selected:
 		return Skip, whyNotSelected(s, status)
 	case s.barred != "":

@@ -151,8 +151,28 @@ func TestMemory(t *testing.T) {
 	}
 }
 
+func TestOtherDrivers(t *testing.T) {
+	files := object("Filesystem", "f", "cluster: main")
+	for spec, want := range map[string]struct {
+		data   Data
+		memory int64
+	}{
+		"driver: glusterfs, " + allDisks: {Data{"Filesystem", "f", "3 replicas", true, 20 * gib, "host", 2, 1}, 4 * gib},
+		"driver: nfs, profile: Small, storage: [{nodes: [n1], directories: [{path: /a, size: 7Gi}]}]": {Data{"Filesystem", "f", "1 replica", true, 7 * gib, "host", 0, 0}, gib / 8},
+	} {
+		got := planOf(t, machines([]int64{10, 20}, []int64{30}, []int64{40, 40}, []int64{15, 15}), object("StorageCluster", "main", "image: i, "+spec)+files).Clusters[0]
+		if !slices.Equal(got.Data, []Data{want.data}) || got.MemoryBytes != want.memory || len(got.Problems) > 0 {
+			t.Errorf("%s: got %+v", spec, got)
+		}
+	}
+}
+
 func TestProblems(t *testing.T) {
+	gluster := object("StorageCluster", "main", "driver: glusterfs, image: i, "+allDisks)
 	for text, want := range map[string]string{
+		gluster + pool(""): "offers only Filesystems",
+		gluster + object("Filesystem", "f", "cluster: main, quota: 1Gi"):                                          "spec.quota",
+		object("StorageCluster", "b", "driver: nfs, image: i, storage: [{directories: [{path: /a, size: 1Gi}]}]"): "gives it 3 on 3 nodes",
 		ceph(allDisks) + pool(""):                                                             "",
 		ceph(allDisks) + pool("replicas: 4"):                                                  "Pool p needs 4 hosts, and the cluster would have 3",
 		ceph(allDisks) + pool("failureDomain: rack"):                                          "needs 3 racks, and the cluster would have 0",
