@@ -13,9 +13,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/validate"
 	"golang.org/x/crypto/bcrypt"
 
-	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/kube"
 	"keelson.dev/keelson/test/scenario"
@@ -91,8 +92,12 @@ func TestArchive(t *testing.T) {
 		w.Must(scenario.Failure(scenario.Output(secret)))
 		do(w, "helm install keelson charts/keelson --namespace keelson-system --wait --set 'imagePullSecrets[0].name=registry' --set image="+image)
 		_, digest, _ := strings.Cut(image, "@")
-		w.Must(scenario.Holds(w.Kubectl("-n", v1alpha1.Namespace, "get", "pods", "-o", "jsonpath={.items[*].status.containerStatuses[*].imageID}"), registry+"/storage/keelson@"+digest))
+		w.Must(scenario.Holds(w.On("node1", "ctr -n k8s.io images ls -q"), registry+"/storage/keelson@"+digest))
 		w.Await(func() error { return scenario.Holds(do(w, "keelson disks"), "Available") })
+		// The node already had these layers unpacked, and may not have read them.
+		index, err := layout.ImageIndexFromPath(filepath.Join(top, "images"))
+		w.Must(err)
+		w.Must(validate.Index(index))
 	})
 }
 

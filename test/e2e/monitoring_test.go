@@ -95,7 +95,7 @@ func standbyManager(w *scenario.World) string {
 // monitoringWrites lists the API server's counts of writes to the kinds that monitoring uses, and Ceph's own record of its commands.
 func monitoringWrites(w *scenario.World) []string {
 	counts := regexp.MustCompile(`apiserver_request_total.*resource="(services|configmaps|servicemonitors|prometheusrules)".*verb="(POST|PUT|PATCH|APPLY|DELETE)".*`)
-	commands := regexp.MustCompile(`.*prometheus.*`).FindAllString(w.Ceph("log last 10000 info audit"), -1)
+	commands := regexp.MustCompile(`.*entity='client.admin'.*prometheus.*`).FindAllString(w.Ceph("log last 10000 info audit"), -1)
 	scenario.Equal(w, "Ceph has recorded the commands that set the module up", len(commands) > 0, true)
 	return append(counts.FindAllString(w.Kubectl("get", "--raw", "/metrics"), -1), commands...)
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -116,12 +117,15 @@ func (p prometheus) values(query string) ([]string, error) {
 // shows waits until each query has data.
 func (p prometheus) shows(w *scenario.World, queries ...string) {
 	w.Helper()
-	for _, query := range queries {
-		w.Await(func() error {
+	w.Await(func() error {
+		var errs []error
+		queries = slices.DeleteFunc(slices.Clone(queries), func(query string) bool {
 			_, err := p.values(query)
-			return err
+			errs = append(errs, err)
+			return err == nil
 		})
-	}
+		return errors.Join(errs...)
+	})
 }
 
 // dashboardQueries fills in the variables as Grafana does.
