@@ -1,3 +1,5 @@
+//go:build linux
+
 package blockdev
 
 import (
@@ -8,9 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// NodeDev is where a daemon's container sees the node's /dev.
-const NodeDev = "/keelson/dev"
 
 // Link makes an entry, in a daemon's container, for the disk with a label, whatever the kernel calls it today.
 func Link(uuid, path string, identify Identifier) (found bool, err error) {

@@ -13,6 +13,9 @@ import (
 	"io"
 )
 
+// NodeDev is where a daemon's container sees the node's /dev.
+const NodeDev = "/keelson/dev"
+
 // Label is what a device says about its owner.
 type Label struct {
 	// Cluster is the name of the StorageCluster; it is empty on a device that Keelson did not format.
