@@ -124,7 +124,7 @@ func (c contents) compressed() (v1.Image, error) {
 
 // tidy drops the blobs of replaced images, and lets the user who ran sudo read the rest.
 func tidy(target layout.Path) error {
-	unused, err := target.GarbageCollect() //nolint:staticcheck // It is marked as experimental, and has no successor.
+	unused, err := target.GarbageCollect()
 	for _, blob := range unused {
 		err = errors.Join(err, target.RemoveBlob(blob))
 	}
