@@ -3,6 +3,7 @@ package bundle
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,9 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 )
+
+// jsonField finds the keys that drivers keep in their identities and their daemons' files.
+var jsonField = regexp.MustCompile(`"(\w+)":"([^"]+)"`)
 
 // secretOutline is all that a bundle says of a Secret.
 type secretOutline struct {
@@ -37,6 +41,11 @@ func (b *Bundle) learnSecrets(ctx context.Context) (Part, error) {
 		for name, value := range secret.Data {
 			if holdsSecret(name) {
 				b.redactor.learn(string(value))
+			}
+			for _, field := range jsonField.FindAllStringSubmatch(string(value), -1) {
+				if holdsSecret(field[1]) {
+					b.redactor.learn(field[2])
+				}
 			}
 		}
 	}

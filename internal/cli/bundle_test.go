@@ -20,9 +20,9 @@ func TestReportHoldsNoSecret(t *testing.T) {
 	server, cluster := connect(t), newCluster("main")
 	cluster.Spec.Ceph.Config = map[string]v1alpha1.CephSection{"client": {"rgw ldap secret": "hush-setting", "key": "hush", "debug_ms": "1/5"}}
 	cluster.Spec.Parameters = map[string]v1alpha1.MetadataValue{"anything": "hush-parameter"}
-	kit.SetCondition(cluster, v1alpha1.ConditionNotice, true, "Careless", "It quotes hush-setting and hush-key")
+	kit.SetCondition(cluster, v1alpha1.ConditionNotice, true, "Careless", "It quotes hush-setting, hush-nested and hush-key")
 	server.Create(t, cluster)
-	secret := &corev1.Secret{ObjectMeta: inNamespace(t, server, "pool.fast"), Data: map[string][]byte{"key": []byte("hush-key"), "other": []byte("hush-other")}}
+	secret := &corev1.Secret{ObjectMeta: inNamespace(t, server, "pool.fast"), Data: map[string][]byte{"key": []byte("hush-key"), "other": []byte(`{"state":{"key":"hush-nested"}}`)}}
 	secret.Labels = map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}
 	server.Create(t, secret)
 
@@ -39,6 +39,6 @@ func TestReportHoldsNoSecret(t *testing.T) {
 		must(t, err)
 		text, err := io.ReadAll(plain)
 		must(t, err)
-		result{t: t, out: string(text)}.prints(wanted, "format: 1", "It quotes REDACTED and REDACTED", "no Ceph monitor running").omits("hush")
+		result{t: t, out: string(text)}.prints(wanted, "format: 1", "It quotes REDACTED, REDACTED and REDACTED", "no Ceph monitor running").omits("hush")
 	}
 }

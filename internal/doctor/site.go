@@ -79,7 +79,7 @@ func (d *Doctor) survey(ctx context.Context) (*site, error) {
 	return &s, err
 }
 
-// findNodes keeps the clients of the drivers in use, or of all while there is no cluster.
+// findNodes keeps the clients of the drivers in use, or all that work while there is no cluster.
 func (d *Doctor) findNodes(ctx context.Context, agents *appsv1.DaemonSet, drivers []string) ([]node, error) {
 	var (
 		hosts   corev1.NodeList
@@ -102,7 +102,7 @@ func (d *Doctor) findNodes(ctx context.Context, agents *appsv1.DaemonSet, driver
 		}
 		if i := slices.IndexFunc(reports.Items, func(a v1alpha1.NodeAgent) bool { return a.Name == n.name }); i >= 0 {
 			n.clients = slices.DeleteFunc(reports.Items[i].Status.Clients, func(c v1alpha1.VolumeClient) bool {
-				return len(drivers) > 0 && !slices.Contains(drivers, c.Driver)
+				return !slices.Contains(drivers, c.Driver) && (len(drivers) > 0 || c.Type == v1alpha1.NoClient)
 			})
 		}
 		nodes = append(nodes, n)

@@ -61,16 +61,20 @@ func (v visit) clientsCheck() Check {
 	if len(v.clients) == 0 {
 		return Check{Check: Clients, Verdict: Warning, Summary: "none", Advice: "The agent has reported no client for the clusters' drivers. See: kubectl describe nodeagent " + v.name}
 	}
-	var types, reasons []string
+	var types, reasons, lacks []string
 	for _, client := range v.clients {
 		types = append(types, string(client.Type))
-		if client.Type != v1alpha1.KernelClient && client.Message != "" && !slices.Contains(reasons, client.Message) {
+		if client.Type == v1alpha1.NoClient {
+			lacks = append(lacks, fmt.Sprintf("It cannot mount volumes of the driver %s: %s.", client.Driver, client.Message))
+		} else if client.Type != v1alpha1.KernelClient && client.Message != "" && !slices.Contains(reasons, client.Message) {
 			reasons = append(reasons, client.Message)
 		}
 	}
 	slices.Sort(types)
 	c := Check{Check: Clients, Verdict: OK, Summary: strings.Join(slices.Compact(types), "+")}
-	if len(reasons) > 0 {
+	if len(lacks) > 0 {
+		c.Verdict, c.Advice = Problem, strings.Join(lacks, " ")
+	} else if len(reasons) > 0 {
 		c.Verdict, c.Advice = Note, "Volumes use clients in userspace, which work but cost more CPU: "+strings.Join(reasons, "; ")+"."
 	}
 	return c

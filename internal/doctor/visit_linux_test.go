@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/remotecommand"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/probe"
 )
 
@@ -86,6 +87,15 @@ func TestAClockIsNotBlamedForASlowNetwork(t *testing.T) {
 	v := visit{offset: 150 * time.Millisecond, margin: 60 * time.Millisecond}
 	if c := v.clockCheck(&visit{margin: 60 * time.Millisecond}); c.Verdict != OK {
 		t.Error(c)
+	}
+}
+
+func TestClients(t *testing.T) {
+	for want, kind := range map[Verdict]v1alpha1.ClientType{OK: v1alpha1.KernelClient, Note: v1alpha1.UserspaceClient, Problem: v1alpha1.NoClient} {
+		v := visit{node: node{clients: []v1alpha1.VolumeClient{{Type: v1alpha1.KernelClient}, {Type: kind, Message: "why"}}}}
+		if c := v.clientsCheck(); c.Verdict != want || strings.Contains(c.Advice, "why") == (want == OK) {
+			t.Errorf("%s: %+v", kind, c)
+		}
 	}
 }
 

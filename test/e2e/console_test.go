@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,4 +60,26 @@ func TestConsoleOnTheLab(t *testing.T) {
 	load.Stop()
 	w.CephSays("osd stat", "4 up")
 	w.Must(scenario.Holds(onTerminal(w, "disk remove --yes "+lab.DiskPath("node2", "b")), "Moving data █", "%", "Done."))
+}
+
+func TestConsoleOnTheLabWithOtherDrivers(t *testing.T) {
+	w := scenario.Fresh(t, lab.DefaultSize)
+	w.ApplyFile("glusterfs.yaml")
+	w.Put("StorageCluster/nfs", nfsServer)
+	w.Put("Filesystem/nfs", "cluster: nfs")
+	kubeconfig, err := w.Lab.Kubeconfig()
+	w.Must(err)
+	url, _ := startConsole(t, kubeconfig)
+	p := openTab(t, url)
+	w.Ready("Filesystem/gluster", "Filesystem/nfs")
+	w.Log(w.Keelson("status"))
+	p.shows("#holders", "gluster Filesystem in gluster Ready 3 copies .* with less protection", "Data is lost with node1")
+	p.holds("#map .tile.used", "4")
+	p.picture("drivers")
+	p.hadNoFault()
+
+	// Whether the NFS volume can be mounted depends on this machine's kernel.
+	out, _ := w.TryKeelson("doctor", "--timeout", "25s")
+	w.Log(out)
+	w.Must(scenario.Holds(strings.Join(strings.Fields(out), " "), "4 of 4", "gluster wrote 4 MiB"))
 }
