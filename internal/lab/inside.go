@@ -61,14 +61,17 @@ func (l *Lab) Dial(ctx context.Context, name, address string) (conn net.Conn, er
 	return conn, err
 }
 
-// Listen opens a port that nodes and pods can reach, and that outlasts any of them.
+// Hub is the address at which nodes and pods reach what Listen opens. The API server reaches it on loopback.
+const Hub = hubAddress
+
+// Listen opens a port in the lab that outlasts any node.
 func (l *Lab) Listen() (listener net.Listener, err error) {
 	s, err := l.running()
 	if err != nil {
 		return nil, err
 	}
 	err = s.inHub(func() error {
-		listener, err = net.Listen("tcp", hubAddress+":0")
+		listener, err = net.Listen("tcp4", ":0")
 		return err
 	})
 	return listener, err

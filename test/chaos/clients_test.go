@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	corev1 "k8s.io/api/core/v1"
 
+	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
 
@@ -56,24 +57,20 @@ func (c *clients) acknowledged(kind string) []ack {
 
 func startClients(w *scenario.World) *clients {
 	c := &clients{acks: map[string][]ack{}}
-	listener, err := w.Lab.Listen()
-	w.Must(err)
 	routes := http.NewServeMux()
 	routes.HandleFunc("/{kind}/{record}/{writer}", func(_ http.ResponseWriter, r *http.Request) {
 		// A number that cannot be read is audited as a lost record.
 		record, _ := strconv.Atoi(r.PathValue("record"))
 		c.acknowledge(r.PathValue("kind"), ack{record, r.PathValue("writer")})
 	})
-	server := httptest.NewUnstartedServer(routes)
-	w.Must(server.Listener.Close())
-	server.Listener = listener
+	server, port := serveInLab(w, routes)
 	server.Start()
-	w.Cleanup(server.Close)
+	url := "http://" + net.JoinHostPort(lab.Hub, port)
 
 	w.Claim("block", "fast", "256Mi")
 	w.Claim("files", "shared", "256Mi", scenario.Mode(corev1.ReadWriteMany))
-	w.StatefulSet("block", "node2", fmt.Sprintf(writerScript, server.URL+"/block"))
-	w.StatefulSet("files", "node3", fmt.Sprintf(writerScript, server.URL+"/files"))
+	w.StatefulSet("block", "node2", fmt.Sprintf(writerScript, url+"/block"))
+	w.StatefulSet("files", "node3", fmt.Sprintf(writerScript, url+"/files"))
 
 	c.bucket = w.OpenBucket("photos")
 	ctx, cancel := context.WithCancel(w.Context())

@@ -6,14 +6,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -22,51 +19,47 @@ import (
 	"keelson.dev/keelson/test/scenario"
 )
 
-// progress is all that the operator has written down of a job. Each change of it is a step.
-func progress(w *scenario.World) string {
-	var deployments appsv1.DeploymentList
-	var members v1alpha1.StorageNodeList
-	identity, main := &corev1.Secret{}, &v1alpha1.StorageCluster{}
-	w.Must(errors.Join(w.Client.List(w.Ctx(), &deployments, client.HasLabels{v1alpha1.LabelCluster}), w.Client.List(w.Ctx(), &members),
-		client.IgnoreNotFound(w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "main.identity"}, identity)),
-		client.IgnoreNotFound(w.Client.Get(w.Ctx(), client.ObjectKey{Name: "main"}, main))))
-	text := fmt.Sprint(identity.ResourceVersion, " ", digits.ReplaceAllString(kit.Condition(main, v1alpha1.ConditionRetiring).Message, ""))
-	for _, d := range deployments.Items {
-		text += fmt.Sprint(" ", d.Name, d.Generation)
-	}
-	for _, m := range members.Items {
-		text += fmt.Sprint(" ", m.Name, m.Generation)
-	}
-	return text
+// retiring is the stage that a removal has reached within Ceph, without the figures that only count down.
+func retiring(w *scenario.World) string {
+	main := &v1alpha1.StorageCluster{}
+	w.Must(client.IgnoreNotFound(w.Client.Get(w.Ctx(), client.ObjectKey{Name: "main"}, main)))
+	stage, _, _ := strings.Cut(kit.Condition(main, v1alpha1.ConditionRetiring).Message, ":")
+	return stage
 }
 
-// digits are left out of a message, where they only count down.
-var digits = regexp.MustCompile(`[0-9]+.*`)
-
-// interrupted starts a job, and kills the operator after each step until the job is done.
-func interrupted(w *scenario.World, start func(), done func() error) {
+// until kills the operator after each step until a job is done.
+func (t *turnstile) until(w *scenario.World, done func() error) {
 	w.Helper()
-	last, kills := progress(w), 0
-	start()
-	for moved := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		if progress(w) != last {
+	stage, kills := "", 0
+	for moved := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		if now := retiring(w); t.taken.Load() || now != stage {
+			t.taken.Store(true)
 			w.CrashOperator()
-			last, moved, kills = progress(w), time.Now(), kills+1
-			continue
-		}
-		err := errors.Join(w.Check(cluster, v1alpha1.ConditionReconciling, false), w.Check(cluster, v1alpha1.ConditionStalled, false), w.Check(cluster, v1alpha1.ConditionReady, true))
-		if err == nil {
-			err = done()
-		}
-		if err == nil {
+			t.taken.Store(false)
+			stage, moved, kills = now, time.Now(), kills+1
+		} else if err := done(); err == nil {
 			break
-		} else if time.Since(moved) > 4*time.Minute {
+		} else if time.Since(moved) > 3*time.Minute {
 			w.Fatalf("the job is stuck after %d kills: %v", kills, err)
 		}
 	}
 	w.Logf("the operator was killed %d times", kills)
 	scenario.Equal(w, "the operator was killed", kills > 0, true)
-	w.Await(func() error { return noOrphans(w) })
+}
+
+// finishes is until for a job that leaves the cluster settled, with nothing left over, and Ceph saying the parts.
+func (t *turnstile) finishes(w *scenario.World, line string, parts ...string) {
+	w.Helper()
+	t.until(w, func() error {
+		if err := errors.Join(w.Check(cluster, v1alpha1.ConditionReconciling, false), w.Check(cluster, v1alpha1.ConditionStalled, false), w.Check(cluster, v1alpha1.ConditionReady, true)); err != nil {
+			return err
+		}
+		out, err := w.TryCeph(line)
+		if err = cmp.Or(err, scenario.Holds(out, parts...)); err != nil {
+			return err
+		}
+		return noOrphans(w)
+	})
 }
 
 // noOrphans compares the daemons that Ceph knows with their Deployments, Secrets, keys and stores.
@@ -108,36 +101,35 @@ func noOrphans(w *scenario.World) error {
 
 func TestOperatorDiesAtEveryStep(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 4, Disks: 1})
-	says := func(w *scenario.World, line string, parts ...string) func() error {
-		return func() error {
-			out, err := w.TryCeph(line)
-			return cmp.Or(err, scenario.Holds(out, parts...))
-		}
-	}
+	job := newTurnstile(w)
 	w.Step("bootstrap", func(w *scenario.World) {
-		interrupted(w, func() {
-			w.Put(cluster, "driver: ceph, image: keelson.local/ceph:18, profile: Small, storage: [{disks: {all: true}}]")
-			w.Put("Pool/fast", "cluster: main")
-		}, says(w, "osd stat", "4 up"))
+		w.Put(cluster, "driver: ceph, image: keelson.local/ceph:18, profile: Small, storage: [{disks: {all: true}}]")
+		w.Put("Pool/fast", "cluster: main")
+		job.finishes(w, "osd stat", "4 up")
 	})
 	w.Claim("data", "fast", "64Mi")
 	w.Pod("data", "node1", "data")
 	sum, load := w.Write("data", "file", 8), w.StartLoad("data")
 
 	w.Step("a monitor's replacement", func(w *scenario.World) {
-		interrupted(w, func() { w.On("node2", "rm -r /var/lib/keelson/main/mon-b") }, says(w, "mon stat", "3 mons", "quorum 0,1,2", "d=[v2:10.200.0.14:"))
+		w.On("node2", "rm -r /var/lib/keelson/main/mon-b")
+		job.finishes(w, "mon stat", "3 mons", "quorum 0,1,2", "d=v2:10.200.0.14:")
 	})
 	w.Step("a disk's removal", func(w *scenario.World) {
-		interrupted(w, func() { w.Keelson("disk", "remove", "--yes", "--wait=false", lab.DiskPath("node3", "a")) }, says(w, "osd stat", "3 osds: 3 up"))
+		w.Keelson("disk", "remove", "--yes", "--wait=false", lab.DiskPath("node3", "a"))
+		job.finishes(w, "osd stat", "3 osds: 3 up")
 	})
 	w.Step("a node's removal", func(w *scenario.World) {
-		interrupted(w, func() { w.Keelson("node", "remove", "--yes", "--wait=false", "node3") }, says(w, "mon stat", "3 mons", "quorum 0,1,2", "e=[v2:10.200.0.12:"))
+		w.Keelson("node", "remove", "--yes", "--wait=false", "node3")
+		job.finishes(w, "mon stat", "3 mons", "quorum 0,1,2", "e=v2:10.200.0.12:")
 	})
 	w.Step("a setting", func(w *scenario.World) {
-		interrupted(w, func() { w.Patch(cluster, "ceph: {config: {osd: {osd_max_scrubs: '7'}}}") }, says(w, "config get osd osd_max_scrubs", "7"))
+		w.Patch(cluster, "ceph: {config: {osd: {osd_max_scrubs: '7'}}}")
+		job.finishes(w, "config get osd osd_max_scrubs", "7")
 	})
 	w.Step("an upgrade", func(w *scenario.World) {
-		interrupted(w, func() { w.Patch(cluster, "image: keelson.local/ceph:20") }, says(w, "mon dump", "auth_service_cipher aes256k"))
+		w.Patch(cluster, "image: keelson.local/ceph:20")
+		job.finishes(w, "mon dump", "auth_service_cipher aes256k")
 		w.CephSays("osd dump", "require_osd_release tentacle")
 	})
 	load.Stop()
@@ -149,15 +141,8 @@ func TestOperatorDiesAtEveryStep(t *testing.T) {
 		w.Patch(cluster, "deletionPolicy: Delete")
 		w.Kubectl("annotate", cluster, v1alpha1.AnnotationConfirmErase+"="+w.Field(cluster, ".status.id"))
 		w.Is(cluster, v1alpha1.ConditionInUse, false)
-		last := progress(w)
 		w.Delete(cluster, "--wait=false")
-		w.Await(func() error {
-			if progress(w) != last {
-				w.CrashOperator()
-				last = progress(w)
-			}
-			return scenario.Holds("["+w.Kubectl("get", "storageclusters", "-o", "name")+"]", "[]")
-		})
+		job.until(w, func() error { return scenario.Holds("["+w.Kubectl("get", "storageclusters", "-o", "name")+"]", "[]") })
 		w.FieldIs("disks", ".items[*].status.state", "Available Available Available Available")
 		scenario.Equal(w, "what is left", w.Kubectl("-n", v1alpha1.Namespace, "get", "deployments,secrets,pdb", "-l", v1alpha1.LabelCluster, "-o", "name"), "")
 	})

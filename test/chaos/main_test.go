@@ -6,6 +6,12 @@ package chaos_test
 
 import (
 	"flag"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
 	"testing"
 
 	"keelson.dev/keelson/test/scenario"
@@ -19,3 +25,12 @@ var (
 const cluster = "StorageCluster/main"
 
 func TestMain(m *testing.M) { scenario.Main(m) }
+
+// serveInLab returns a server that has yet to be started.
+func serveInLab(w *scenario.World, handler http.Handler) (server *httptest.Server, port string) {
+	listener, err := w.Lab.Listen()
+	w.Must(err)
+	server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}}
+	w.Cleanup(server.Close)
+	return server, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+}

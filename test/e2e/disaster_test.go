@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
@@ -102,7 +103,9 @@ func TestKubernetesIsLost(t *testing.T) {
 			w.Kubectl("patch", object, "--type", "merge", "-p", `{"metadata":{"finalizers":null}}`)
 			w.Delete(object)
 		}
-		w.Delete("secrets", "--all-namespaces", "-l", v1alpha1.LabelManagedBy+"="+v1alpha1.ManagedBy)
+		for _, namespace := range []string{w.Namespace, v1alpha1.Namespace} {
+			w.Must(w.Client.DeleteAllOf(w.Ctx(), &corev1.Secret{}, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}))
+		}
 		w.Operator(true)
 		applyEstate(w)
 		e.check(w)

@@ -163,7 +163,7 @@ func TestRepairs(t *testing.T) {
 	})
 	w.Step("with no spare node, a lost store is rebuilt in place", func(w *scenario.World) {
 		w.On("node2", "rm -r /var/lib/keelson/main/mon-b")
-		w.CephSays("mon stat", "3 mons", "quorum 0,1,2", "d=[v2:10.200.0.12:")
+		w.CephSays("mon stat", "3 mons", "quorum 0,1,2", "d=v2:10.200.0.12:")
 	})
 	finish()
 	w.Step("a power cut of all nodes ends well with no help", func(w *scenario.World) {
