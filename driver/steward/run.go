@@ -61,7 +61,7 @@ func (s Server) Run(port int, key Key, daemon *exec.Cmd) error {
 			}
 		case <-stop:
 			if daemon != nil && daemon.Process.Signal(syscall.SIGTERM) == nil {
-				<-ended
+				log.Print(<-ended)
 			}
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/sizing"
 	"keelson.dev/keelson/kit"
 )
 
@@ -42,28 +43,16 @@ func dataPlan(name, application string, layout v1alpha1.Layout) poolPlan {
 
 // companion plans a replicated pool for the metadata of this one, which survives as many losses.
 func (p poolPlan) companion(name string) poolPlan {
-	replicas := p.replicas
-	if p.erasure != nil {
-		replicas = max(int(p.erasure.CodingChunks)+1, v1alpha1.DefaultReplicas)
-	}
-	return poolPlan{name: name, application: p.application, replicas: replicas, domain: p.domain, class: p.class, pgs: fewestPGs}
+	return poolPlan{name: name, application: p.application, replicas: sizing.MetadataReplicas(p.layout()), domain: p.domain, class: p.class, pgs: fewestPGs}
 }
 
-// width is the number of failure domains that the pool needs.
-func (p poolPlan) width() int {
-	if p.erasure != nil {
-		return int(p.erasure.DataChunks + p.erasure.CodingChunks)
-	}
-	return p.replicas
+func (p poolPlan) layout() v1alpha1.Layout {
+	return v1alpha1.Layout{Replicas: int32(p.replicas), ErasureCoded: p.erasure}
 }
 
-// minSize is Ceph's own default: the fewest copies or chunks with which the pool still takes writes.
-func (p poolPlan) minSize() int {
-	if p.erasure != nil {
-		return int(p.erasure.DataChunks + min(1, p.erasure.CodingChunks-1))
-	}
-	return p.replicas - p.replicas/2
-}
+func (p poolPlan) width() int { return sizing.Width(p.layout()) }
+
+func (p poolPlan) minSize() int { return sizing.MinSize(p.layout()) }
 
 // ruleName names the CRUSH rule, and the erasure-code profile, that pools of one shape share.
 func (p poolPlan) ruleName() string {

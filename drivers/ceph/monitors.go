@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/sizing"
 	"keelson.dev/keelson/kit"
 )
 
@@ -108,17 +109,15 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 	if i := slices.IndexFunc(r.free, func(n driver.Node) bool { return n.Name == st.Shunned }); i >= 0 {
 		r.free = slices.Concat(r.free[:i], r.free[i+1:], r.free[i:i+1])
 	}
-	// Two monitors are less available than one. Nodes that are down, or merely drop out of the spec, lower nothing.
+	// Nodes that are down, or merely drop out of the spec, lower nothing.
 	possible := staying
 	for _, node := range nodes {
 		if fits(node, typeMon) && !slices.Contains(taken, node.Name) {
 			possible++
 		}
 	}
-	if r.want = int(spec.Ceph.Monitors.Count); r.want == 0 {
-		if r.want = 1; staying+len(r.free) >= 3 || (len(st.Monitors) > 1 && possible >= 3) {
-			r.want = 3
-		}
+	if r.want = sizing.Monitors(spec, staying+len(r.free)); len(st.Monitors) > 1 {
+		r.want = sizing.Monitors(spec, possible)
 	}
 	return r
 }

@@ -13,9 +13,8 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/sizing"
 )
-
-const managerCount = 2
 
 // Plan implements driver.System.
 func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey) (driver.Plan, error) {
@@ -121,7 +120,7 @@ func (s *system) Gone(_ context.Context, c *driver.Cluster, w driver.Workload) (
 // placeManagers gives each manager a node of its own. A manager keeps nothing, so it can move when its
 // node is no longer selected.
 func (st *state) placeManagers(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) {
-	for i := range managerCount {
+	for i := range sizing.Managers {
 		if i < len(st.Managers) {
 			if node := findNode(nodes, st.Managers[i]); node != nil && fits(*node, typeMgr) {
 				continue

@@ -4,28 +4,13 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
-	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/sizing"
 )
 
-type amounts struct{ cpu, memory string }
-
-var profiles = map[v1alpha1.Profile]map[string]amounts{
-	v1alpha1.ProfileSmall:    {typeMon: {"50m", "256Mi"}, typeMgr: {"50m", "384Mi"}, typeOSD: {"100m", "1Gi"}, typeMDS: {"50m", "512Mi"}, typeRGW: {"50m", "256Mi"}, typeNFS: {"50m", "256Mi"}},
-	v1alpha1.ProfileStandard: {typeMon: {"200m", "2Gi"}, typeMgr: {"100m", "1Gi"}, typeOSD: {"400m", "4Gi"}, typeMDS: {"200m", "4Gi"}, typeRGW: {"200m", "1Gi"}, typeNFS: {"200m", "1Gi"}},
-}
-
 func resourcesOf(c *driver.Cluster, daemonType string) corev1.ResourceRequirements {
-	profile, ok := profiles[c.Spec.Profile]
-	if !ok {
-		profile = profiles[v1alpha1.ProfileStandard]
-	}
-	return c.Resources(daemonType, corev1.ResourceList{
-		corev1.ResourceCPU:    resource.MustParse(profile[daemonType].cpu),
-		corev1.ResourceMemory: resource.MustParse(profile[daemonType].memory),
-	})
+	return c.Resources(daemonType, sizing.Requests(c.Spec.Profile, daemonType))
 }
 
 // memoryTarget is what a daemon should aim to use: its request, but with room below its limit, since

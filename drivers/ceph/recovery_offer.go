@@ -20,21 +20,21 @@ const fromOSDs = "osds"
 // offer is one way back to a quorum.
 type offer struct {
 	v1alpha1.Recovery
-	recovery
+	work recovery
 }
 
 // offerRecoveries begins the one that has been approved, if that is still on offer.
 func (st *state) offerRecoveries(c *driver.Cluster, survey driver.Survey, plan *driver.Plan) error {
 	for _, o := range st.offers(c, survey.Nodes) {
-		if o.Recovery.ID != survey.Approved {
+		if o.ID != survey.Approved {
 			plan.Recoveries = append(plan.Recoveries, o.Recovery)
 			continue
 		}
-		st.Superseded, st.Recovery, plan.Recoveries = nil, &o.recovery, nil
+		st.Superseded, st.Recovery, plan.Recoveries = nil, &o.work, nil
 		for _, m := range st.Monitors {
 			st.Superseded = append(st.Superseded, m.Name)
 		}
-		if st.Monitors = nil; o.Restart {
+		if st.Monitors = nil; o.work.Restart {
 			st.Restarts++
 		}
 		return kit.Waiting(reasonRecovering, "Recovering the quorum from %s", o.From)
@@ -69,8 +69,8 @@ func (st *state) offers(c *driver.Cluster, nodes []driver.Node) []offer {
 	all := slices.Concat(current, offerFromOSDs(nodes, warning), behind)
 	for i, o := range all {
 		sum := sha256.Sum256(fmt.Append(nil, c.Identity.ID, st.Named, o.Steps))
-		all[i].Recovery.ID = hex.EncodeToString(sum[:8])
-		all[i].recovery.ID = all[i].Recovery.ID
+		all[i].ID = hex.EncodeToString(sum[:8])
+		all[i].work.ID = all[i].ID
 	}
 	return all
 }

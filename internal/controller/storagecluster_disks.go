@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/disks/selector"
+	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/kit"
 )
 
@@ -55,7 +56,7 @@ func (p *clusterPass) setClaim(ctx context.Context, cached *v1alpha1.Disk, claim
 func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, sites []site) []error {
 	exists := map[v1alpha1.NodeName]bool{}
 	var nodes, disks []string
-	fits := placementOf(&cluster.Spec, storageDaemon)
+	fits := placement.Of(&cluster.Spec, storageDaemon)
 	for _, s := range sites {
 		exists[v1alpha1.NodeName(s.node.Name)] = true
 		if s.entry == nil || cluster.Spec.RetiresNode(s.node.Name) {
@@ -64,7 +65,7 @@ func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, si
 		if s.report != nil && cluster.Spec.Network.Mode != v1alpha1.PodNetwork && s.address(cluster.Spec.Network) == "" {
 			nodes = append(nodes, fmt.Sprintf("node %s has no address that spec.network allows", s.node.Name))
 		}
-		if _, err := fits.fit(s.node); err != nil {
+		if _, err := fits.Fit(s.node); err != nil {
 			if len(s.entry.Nodes) > 0 {
 				nodes = append(nodes, fmt.Sprintf("node %s cannot be used: %v", s.node.Name, err))
 			}

@@ -16,11 +16,9 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/disks"
 	"keelson.dev/keelson/internal/disks/selector"
+	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/kit"
 )
-
-// rackLabels are tried in order. Rook's is among them so that nodes need no new labels.
-var rackLabels = []string{v1alpha1.LabelRack, "topology.kubernetes.io/rack", "topology.rook.io/rack"}
 
 // storageEntry is one entry of spec.storage, ready to match.
 type storageEntry struct {
@@ -125,12 +123,9 @@ func (s site) devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 // forDriver describes the site as the driver contract does.
 func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string, devices []v1alpha1.Device) driver.Node {
 	node := driver.Node{
-		Name: s.node.Name, Address: s.address(spec.Network), Zone: s.node.Labels[corev1.LabelTopologyZone],
+		Name: s.node.Name, Address: s.address(spec.Network), Zone: s.node.Labels[corev1.LabelTopologyZone], Rack: placement.Rack(s.node),
 		Ready: nodeIsUp(s.node) && !s.node.Spec.Unschedulable, Up: nodeIsUp(s.node), Cordoned: s.node.Spec.Unschedulable,
 		Fit: map[string]int64{}, Devices: devices,
-	}
-	for _, label := range rackLabels {
-		node.Rack = cmp.Or(node.Rack, s.node.Labels[label])
 	}
 	if s.entry != nil {
 		node.DeviceClass = s.entry.DeviceClass
@@ -142,8 +137,8 @@ func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string,
 		node.Logins, node.State, node.Reported = s.report.Logins, s.report.State, s.report.Error == ""
 	}
 	for _, daemonType := range daemonTypes {
-		p := placementOf(spec, daemonType)
-		if score, err := p.fit(s.node); err == nil && (s.entry != nil || p.ownNodes) && !spec.RetiresNode(node.Name) {
+		p := placement.Of(spec, daemonType)
+		if score, err := p.Fit(s.node); err == nil && (s.entry != nil || p.OwnNodes) && !spec.RetiresNode(node.Name) {
 			node.Fit[daemonType] = score
 		}
 	}

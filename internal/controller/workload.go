@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/placement"
 )
 
 const (
@@ -64,7 +65,7 @@ func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string
 	pod.AutomountServiceAccountToken, pod.EnableServiceLinks = new(false), new(false)
 	pod.ImagePullSecrets = spec.ImagePullSecrets
 	pod.PriorityClassName = cmp.Or(spec.PriorityClassNames[w.Type], spec.PriorityClassNames[v1alpha1.AllDaemons], defaultPriority)
-	if p := placementOf(spec, w.Type); w.node != "" {
+	if p := placement.Of(spec, w.Type); w.node != "" {
 		w.pin(pod, p)
 	} else {
 		w.spread(pod, p)
@@ -87,9 +88,9 @@ func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string
 }
 
 // spread lets the scheduler choose among the nodes that placement allows, away from the owner's other daemons.
-func (w workload) spread(pod *corev1.PodSpec, p placement) {
+func (w workload) spread(pod *corev1.PodSpec, p placement.Placement) {
 	pod.NodeSelector = map[string]string{corev1.LabelOSStable: string(corev1.Linux)}
-	pod.Affinity = &corev1.Affinity{NodeAffinity: p.nodeAffinity(), PodAntiAffinity: &corev1.PodAntiAffinity{}}
+	pod.Affinity = &corev1.Affinity{NodeAffinity: p.NodeAffinity(), PodAntiAffinity: &corev1.PodAntiAffinity{}}
 	siblings := &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.LabelOwner: w.owner.String()}}
 	for _, apart := range []struct {
 		key    string
@@ -103,7 +104,7 @@ func (w workload) spread(pod *corev1.PodSpec, p placement) {
 		terms := &pod.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution
 		*terms = append(*terms, corev1.WeightedPodAffinityTerm{Weight: apart.weight, PodAffinityTerm: term})
 	}
-	pod.Tolerations = append(p.tolerations(), tolerateOutage(new(int64(30)))...)
+	pod.Tolerations = append(p.Tolerations(), tolerateOutage(new(int64(30)))...)
 }
 
 // tolerateOutage keeps a pod on a node that is down for some seconds, or for ever.
@@ -117,14 +118,14 @@ func tolerateOutage(seconds *int64) []corev1.Toleration {
 
 // pin ties the pod to its node through the scheduler, not by nodeName, so that a cordon holds. The spec's
 // selectors stay out of the pod: taking a label off a node must not strand the data on it.
-func (w workload) pin(pod *corev1.PodSpec, p placement) {
+func (w workload) pin(pod *corev1.PodSpec, p placement.Placement) {
 	pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{w.node}}},
 		}}},
 	}}
 	// There is nowhere else to go, and a pod that stays bound starts with its node, operator or not.
-	pod.Tolerations = append(p.tolerations(), tolerateOutage(nil)...)
+	pod.Tolerations = append(p.Tolerations(), tolerateOutage(nil)...)
 }
 
 // nodeOf returns the node that a daemon is pinned to, if any. Its label may be cut short.

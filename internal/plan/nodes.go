@@ -1,19 +1,15 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/disks/selector"
+	"keelson.dev/keelson/internal/placement"
 )
 
 // site is a node, as one cluster's spec sees it.
@@ -68,22 +64,8 @@ func whyBarred(spec *v1alpha1.StorageClusterSpec, daemonType string, node *corev
 	if spec.RetiresNode(node.Name) {
 		return "spec.retire lists it"
 	}
-	var tolerations []corev1.Toleration
-	for _, entry := range []v1alpha1.Placement{spec.Placement[v1alpha1.AllDaemons], spec.Placement[daemonType]} {
-		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: entry.NodeSelector, Affinity: &corev1.Affinity{NodeAffinity: entry.NodeAffinity}}}
-		if ok, err := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); err != nil {
-			return "spec.placement is not valid: " + err.Error()
-		} else if !ok {
-			return "spec.placement leaves it out"
-		}
-		tolerations = append(tolerations, entry.Tolerations...)
-	}
-	// Kubernetes' own taints last only as long as a fault or a drain.
-	lasting := func(taint *corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
-	}
-	if taint, found := corehelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, tolerations, lasting, false); found {
-		return "it has the taint " + taint.ToString() + ", which spec.placement does not tolerate"
+	if _, err := placement.Of(spec, daemonType).Fit(node); err != nil {
+		return err.Error()
 	}
 	return ""
 }
@@ -91,8 +73,7 @@ func whyBarred(spec *v1alpha1.StorageClusterSpec, daemonType string, node *corev
 // hosts returns the nodes that could have a daemon such as a monitor, which keeps to the storage nodes
 // unless its own placement selects others.
 func (p *planner) hosts(daemonType string) []*site {
-	own := p.spec.Placement[daemonType]
-	anywhere := len(own.NodeSelector) > 0 || (own.NodeAffinity != nil && own.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil)
+	anywhere := placement.Of(p.spec, daemonType).OwnNodes
 	return slices.DeleteFunc(slices.Clone(p.sites), func(s *site) bool {
 		return (s.entry == nil && !anywhere) || whyBarred(p.spec, daemonType, s.Node) != ""
 	})
@@ -111,7 +92,7 @@ func (s *site) within(domain v1alpha1.FailureDomain) string {
 	case v1alpha1.DomainZone:
 		return zone
 	case v1alpha1.DomainRack:
-		if rack := cmp.Or(s.Labels[v1alpha1.LabelRack], s.Labels["topology.kubernetes.io/rack"], s.Labels["topology.rook.io/rack"]); rack != "" {
+		if rack := placement.Rack(s.Node); rack != "" {
 			return zone + "/" + rack
 		}
 		return ""

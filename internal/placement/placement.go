@@ -1,6 +1,8 @@
-package controller
+// Package placement says which nodes a daemon may be given, for the operator and for `keelson plan` alike.
+package placement
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,22 +16,24 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 )
 
-// placement is the "all" entry of a spec's placement together with that of one type of daemon.
-type placement struct {
+// Placement is the "all" entry of a spec's placement together with that of one type of daemon.
+type Placement struct {
 	entries []v1alpha1.Placement
-	// ownNodes is true if the daemon's own entry selects nodes, which then need not have storage.
-	ownNodes bool
+	// OwnNodes is true if the daemon's own entry selects nodes, which then need not have storage.
+	OwnNodes bool
 }
 
-func placementOf(spec *v1alpha1.StorageClusterSpec, daemonType string) placement {
+// Of returns the placement of one type of daemon.
+func Of(spec *v1alpha1.StorageClusterSpec, daemonType string) Placement {
 	own := spec.Placement[daemonType]
-	return placement{
+	return Placement{
 		entries:  []v1alpha1.Placement{spec.Placement[v1alpha1.AllDaemons], own},
-		ownNodes: len(own.NodeSelector) > 0 || (own.NodeAffinity != nil && own.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil),
+		OwnNodes: len(own.NodeSelector) > 0 || (own.NodeAffinity != nil && own.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil),
 	}
 }
 
-func (p placement) tolerations() []corev1.Toleration {
+// Tolerations are those of both entries.
+func (p Placement) Tolerations() []corev1.Toleration {
 	var all []corev1.Toleration
 	for _, entry := range p.entries {
 		all = append(all, entry.Tolerations...)
@@ -37,8 +41,8 @@ func (p placement) tolerations() []corev1.Toleration {
 	return all
 }
 
-// nodeAffinity says as one affinity what all the entries ask together, or returns nil if they ask nothing.
-func (p placement) nodeAffinity() *corev1.NodeAffinity {
+// NodeAffinity says as one affinity what all the entries ask together, or returns nil if they ask nothing.
+func (p Placement) NodeAffinity() *corev1.NodeAffinity {
 	affinity := &corev1.NodeAffinity{}
 	// Terms are alternatives, so those of two entries multiply.
 	terms := []corev1.NodeSelectorTerm{{}}
@@ -74,8 +78,8 @@ func (p placement) nodeAffinity() *corev1.NodeAffinity {
 	return affinity
 }
 
-// fit returns how much the node is preferred, or why the daemon may not be given it.
-func (p placement) fit(node *corev1.Node) (int64, error) {
+// Fit returns how much the node is preferred, or why the daemon may not be given it.
+func (p Placement) Fit(node *corev1.Node) (int64, error) {
 	var score int64
 	for _, entry := range p.entries {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: entry.NodeSelector, Affinity: &corev1.Affinity{NodeAffinity: entry.NodeAffinity}}}
@@ -92,7 +96,7 @@ func (p placement) fit(node *corev1.Node) (int64, error) {
 			score += terms.Score(node)
 		}
 	}
-	taint, found := corehelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, p.tolerations(), lastingTaint, false)
+	taint, found := corehelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, p.Tolerations(), lastingTaint, false)
 	if found {
 		return 0, fmt.Errorf("it has the taint %s, which spec.placement does not tolerate", taint.ToString())
 	}
@@ -104,31 +108,7 @@ func lastingTaint(taint *corev1.Taint) bool {
 	return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
 }
 
-// overlay merges the "all" entry of a map in the spec with that of one type of daemon.
-func overlay(byDaemon map[string]v1alpha1.Metadata, daemonType string) map[string]string {
-	merged := map[string]string{}
-	for _, key := range []string{v1alpha1.AllDaemons, daemonType} {
-		for name, value := range byDaemon[key] {
-			merged[name] = string(value)
-		}
-	}
-	return merged
-}
-
-// unknownDaemonKeys lists the keys in the spec's maps that name no daemon.
-func unknownDaemonKeys(spec *v1alpha1.StorageClusterSpec, types []string) []string {
-	var unknown []string
-	check := func(field string, keys []string) {
-		for _, key := range keys {
-			if key != v1alpha1.AllDaemons && !slices.Contains(types, key) {
-				unknown = append(unknown, "spec."+field+"."+key)
-			}
-		}
-	}
-	check("placement", slices.Sorted(maps.Keys(spec.Placement)))
-	check("resources", slices.Sorted(maps.Keys(spec.Resources)))
-	check("annotations", slices.Sorted(maps.Keys(spec.Annotations)))
-	check("labels", slices.Sorted(maps.Keys(spec.Labels)))
-	check("priorityClassNames", slices.Sorted(maps.Keys(spec.PriorityClassNames)))
-	return unknown
+// Rack returns a node's rack, if it has one. Rook's label counts too, so that nodes need no new ones.
+func Rack(node *corev1.Node) string {
+	return cmp.Or(node.Labels[v1alpha1.LabelRack], node.Labels["topology.kubernetes.io/rack"], node.Labels["topology.rook.io/rack"])
 }
