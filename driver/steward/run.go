@@ -2,6 +2,7 @@ package steward
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -83,4 +84,30 @@ func Hold(folder, deviceID string) error {
 		return err
 	}
 	return unix.Flock(fd, unix.LOCK_SH)
+}
+
+// Reap returns at once unless this is the container's first process. That starts the program again and only
+// collects the processes that end, which a daemon that detaches its children counts on. It exits as the program does.
+func Reap() error {
+	if os.Getpid() != 1 {
+		return nil
+	}
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM)
+	pid, err := syscall.ForkExec("/proc/self/exe", os.Args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})
+	if err != nil {
+		return err
+	}
+	go func() {
+		<-stop
+		_ = syscall.Kill(pid, syscall.SIGTERM)
+	}()
+	for {
+		var status syscall.WaitStatus
+		if ended, err := syscall.Wait4(-1, &status, 0, nil); ended == pid {
+			os.Exit(status.ExitStatus())
+		} else if err != nil && !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+	}
 }

@@ -138,8 +138,7 @@ func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Nod
 		return nil, err
 	}
 	pod, plan := driver.NewPod(daemonType, c.Spec.Image, []string{name, "start"}), glusterd.Plan{Format: glusterd.Format, ClusterID: c.Identity.ID, Key: v.Key}
-	// Bricks detach themselves, so something has to reap them.
-	pod.HostNetwork, pod.ShareProcessNamespace = true, new(true)
+	pod.HostNetwork = true
 	memory := map[bool]string{true: "128Mi", false: "1Gi"}[c.Spec.Profile == v1alpha1.ProfileSmall]
 	pod.Containers[0].Resources = c.Resources(daemonType, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse(memory)})
 	// Bricks need the privilege too: for their trusted attributes, and the steward for its mounts.

@@ -43,7 +43,7 @@ func TestGlusterFS(t *testing.T) {
 	w.Step("the daemons are small", func(w *scenario.World) {
 		total := 0
 		for _, pod := range w.Daemons("glusterd") {
-			for kib := range strings.FieldsSeq(w.Kubectl("-n", v1alpha1.Namespace, "exec", pod.Name, "--", "ps", "-C", "glusterd,glusterfsd,glusterfs,keelson-helper", "-o", "rss=")) {
+			for kib := range strings.FieldsSeq(w.Kubectl("-n", v1alpha1.Namespace, "exec", pod.Name, "--", "ps", "-N", "-C", "ps", "-o", "rss=")) {
 				total += must(strconv.Atoi(kib))
 			}
 		}

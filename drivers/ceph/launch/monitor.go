@@ -53,15 +53,20 @@ func knowsNewKeys() bool {
 
 // makeStore builds the store beside its place and moves it there whole.
 func (l *launcher) makeStore(dir string, address []string) error {
-	unfinished := dir + ".new"
-	if err := errors.Join(os.RemoveAll(unfinished), l.mkdir(unfinished)); err != nil {
-		return err
+	unfinished, monmap := dir+".new", filepath.Join(runDir, "monmap")
+	_, err := os.Stat(filepath.Join(StateDir, l.Monitor.From))
+	recovering := l.Monitor.From != "" && err == nil
+	if !recovering {
+		if err := l.getMap(monmap); err != nil {
+			return err
+		}
 	}
-	fill := l.emptyStore
-	if _, err := os.Stat(filepath.Join(StateDir, l.Monitor.From)); l.Monitor.From != "" && err == nil {
-		fill = l.recoverStore
+	if err = errors.Join(os.RemoveAll(unfinished), l.mkdir(unfinished)); err == nil && recovering {
+		err = l.recoverStore(unfinished, monmap)
+	} else if err == nil {
+		_, err = run("ceph-mon", slices.Concat([]string{"--mkfs", "--mon-data", unfinished, "--monmap", monmap, "--keyring", adminKeyring}, address, l.commonArgs())...)
 	}
-	if err := fill(unfinished, address); err != nil {
+	if err != nil {
 		return err
 	}
 	return moveIntoPlace(unfinished, dir)
@@ -70,19 +75,15 @@ func (l *launcher) makeStore(dir string, address []string) error {
 // operatorsTurn is how long a monitor that has lost its store leaves the operator to move it to another node.
 const operatorsTurn = 30 * time.Second
 
-func (l *launcher) emptyStore(dir string, address []string) error {
-	monmap, getMap := filepath.Join(runDir, "monmap"), l.fetchMap
+func (l *launcher) getMap(path string) error {
 	if len(l.Monitor.Founders) > 0 {
-		getMap = func(path string) error { return l.newMap(path, l.Monitor.Founders...) }
-	} else if l.Monitor.Stored {
+		return l.newMap(path, l.Monitor.Founders...)
+	}
+	if l.Monitor.Stored {
 		log.Print("This monitor's store is gone")
 		time.Sleep(operatorsTurn)
 	}
-	if err := getMap(monmap); err != nil {
-		return err
-	}
-	_, err := run("ceph-mon", slices.Concat([]string{"--mkfs", "--mon-data", dir, "--monmap", monmap, "--keyring", adminKeyring}, address, l.commonArgs())...)
-	return err
+	return l.fetchMap(path)
 }
 
 func moveIntoPlace(unfinished, dir string) error {

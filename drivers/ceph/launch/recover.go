@@ -21,7 +21,7 @@ import (
 )
 
 // recoverStore copies the store that a recovery names, and makes this monitor the only one in it.
-func (l *launcher) recoverStore(dir string, _ []string) error {
+func (l *launcher) recoverStore(dir, monmap string) error {
 	if err := copyStore(filepath.Join(StateDir, l.Monitor.From), dir); err != nil {
 		return fmt.Errorf("copying %s: %w", l.Monitor.From, err)
 	}
@@ -29,7 +29,7 @@ func (l *launcher) recoverStore(dir string, _ []string) error {
 	if strings.HasPrefix(l.Monitor.From, RebuiltPrefix) {
 		rewrite = l.rebuild
 	}
-	if err := rewrite(dir, filepath.Join(runDir, "monmap")); err != nil {
+	if err := rewrite(dir, monmap); err != nil {
 		return err
 	}
 	return errors.Join(os.Chown(dir, 0, 0), l.own(dir))

@@ -47,6 +47,10 @@ type Plan struct {
 
 // Start goes on without a device that cannot be used. Gluster then leaves its bricks down.
 func Start() error {
+	// Gluster does not start a brick again while its last process is a zombie.
+	if err := steward.Reap(); err != nil {
+		return err
+	}
 	plan, err := steward.ReadPlan[Plan](Format)
 	if err != nil {
 		return err
