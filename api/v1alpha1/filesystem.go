@@ -54,7 +54,7 @@ type FilesystemSpec struct {
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 }
 
-// NFSExport is one folder of a filesystem, served over NFS 4.1 through the Service NAME-nfs.
+// NFSExport is one folder of a filesystem, served over NFS 4 through the Service NAME-nfs.
 // +kubebuilder:validation:XValidation:rule="!has(self.nodePort) || self.serviceType != 'ClusterIP'",message="nodePort needs the serviceType NodePort or LoadBalancer"
 type NFSExport struct {
 	// AllowedNetworks hold the addresses that may mount it. NFS checks nothing else of a client.

@@ -36,7 +36,7 @@ func (l *launcher) startExport() error {
 	cmd, err := ganesha.Export{
 		Server: l.FSID + "." + l.ID, Port: ExportPort, Path: l.Export.Path, ReadOnly: l.Export.ReadOnly, Networks: l.Export.Networks,
 		Backend:  fmt.Sprintf("Name = CEPH; User_Id = %s; Filesystem = %s;", user, ganesha.Quote(l.ID)),
-		Recovery: "RecoveryBackend = rados_ng; Minor_Versions = 1, 2;",
+		Recovery: "RecoveryBackend = rados_ng;",
 		// Ceph's client has a cache that its servers keep true, which Ganesha's own would not be.
 		More: fmt.Sprintf(`MDCACHE { Dir_Chunk = 0; }
 EXPORT_DEFAULTS { Attr_Expiration_Time = 0; }
