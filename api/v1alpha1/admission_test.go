@@ -157,7 +157,7 @@ func TestEdits(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	for _, c := range []struct{ kind, spec, added string }{
 		{cluster, ceph, "profile: Standard, dataDir: /var/lib/keelson, deletionPolicy: Retain, network: {mode: Host, family: IPv4}"},
-		{pool, inMain, "failureDomain: host, keepDeleted: 24h, deletionPolicy: Retain"},
+		{pool, inMain, "failureDomain: host, keepDeleted: 24h, failover: Manual, deletionPolicy: Retain"},
 	} {
 		obj := object(t, c.kind, "plain", c.spec)
 		apitest.Shared(t).Create(t, obj)
