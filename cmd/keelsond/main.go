@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"keelson.dev/keelson/agent"
 	"keelson.dev/keelson/internal/version"
 )
 
@@ -32,7 +33,7 @@ func main() {
 	root.PersistentFlags().IntVarP(&verbosity, "verbosity", "v", 0, fmt.Sprintf("how much to log, from 0 to %d", loudest))
 	root.PersistentFlags().AddGoFlag(flag.Lookup(config.KubeconfigFlagName))
 	root.AddCommand(operatorCommand(), agentCommand(), blockClientCommand())
-	root.AddCommand(probeCommands()...)
+	root.AddCommand(agent.ProbeCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -93,9 +93,9 @@ func domainOf(crushType string) string {
 	return crushType
 }
 
-// domains counts, for each CRUSH type, the buckets under the root that hold an OSD with weight and,
-// if one is given, of that class.
-func (m *crushMap) domains(class string) map[string]int {
+// weights lists, for each CRUSH type, the weight of each bucket under the root that has any. If a class is
+// given, only OSDs of that class count.
+func (m *crushMap) weights(class string) map[string][]int64 {
 	classes, buckets := map[int]string{}, map[int]*crushBucket{}
 	for _, d := range m.Devices {
 		classes[d.ID] = d.Class
@@ -103,25 +103,32 @@ func (m *crushMap) domains(class string) map[string]int {
 	for i, b := range m.Buckets {
 		buckets[b.ID] = &m.Buckets[i]
 	}
-	counts := map[string]int{}
-	var holds func(b *crushBucket) bool
-	holds = func(b *crushBucket) bool {
-		found := false
+	weights := map[string][]int64{}
+	var weigh func(b *crushBucket) int64
+	weigh = func(b *crushBucket) (sum int64) {
 		for _, item := range b.Items {
 			if item.ID < 0 {
-				found = holds(buckets[item.ID]) || found
+				sum += weigh(buckets[item.ID])
 			} else if item.Weight > 0 && (class == "" || classes[item.ID] == class) {
-				counts["osd"]++
-				found = true
+				weights["osd"], sum = append(weights["osd"], item.Weight), sum+item.Weight
 			}
 		}
-		if found {
-			counts[b.Type]++
+		if sum > 0 {
+			weights[b.Type] = append(weights[b.Type], sum)
 		}
-		return found
+		return sum
 	}
 	if root := m.bucket(crushRoot); root != nil {
-		holds(root)
+		weigh(root)
+	}
+	return weights
+}
+
+// domains counts what weights lists.
+func (m *crushMap) domains(class string) map[string]int {
+	counts := map[string]int{}
+	for bucketType, weights := range m.weights(class) {
+		counts[bucketType] = len(weights)
 	}
 	return counts
 }

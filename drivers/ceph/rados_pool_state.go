@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/sizing"
 	"keelson.dev/keelson/kit"
 )
 
@@ -30,7 +31,7 @@ func (s *system) observePools(plans ...poolPlan) (driver.DataState, error) {
 	data := pools[0]
 	state := driver.DataState{
 		Replicas: int32(pools[len(pools)-1].Size), Protection: describeProtection(plans[0], data, crush),
-		NoRedundancy: data.Size == 1, Space: spaceOf(data, usage),
+		NoRedundancy: data.Size == 1, Space: spaceOf(data, usage, crush),
 	}
 	state.Unusable = s.inactive(pools)
 	var blocked *kit.Blocked
@@ -61,17 +62,31 @@ func describeProtection(plan poolPlan, pool *poolInfo, crush *crushMap) string {
 	return text
 }
 
-func spaceOf(pool *poolInfo, usage *usage) driver.Space {
+func spaceOf(pool *poolInfo, usage *usage, crush *crushMap) driver.Space {
 	used := find(usage.Pools, func(p *poolUsage) bool { return p.Name == pool.Name })
 	if used == nil {
 		return driver.Space{}
 	}
-	space := driver.Space{Used: used.Stats.Stored, Available: used.Stats.Available}
+	space := driver.Space{Used: used.Stats.Stored, Available: int64(float64(used.Stats.Available) * crush.fillable(pool))}
 	if pool.Quota > 0 {
 		space.Available = min(space.Available, max(pool.Quota-space.Used, 0))
 	}
 	space.Total = space.Used + space.Available
 	return space
+}
+
+// fillable is the share of its disks that a pool can use. Ceph's estimate counts all of a failure domain that
+// is so much larger than the others that it can never be filled.
+func (m *crushMap) fillable(pool *poolInfo) float64 {
+	domain, class := m.shapeOf(pool.Rule)
+	weights, total := m.weights(class)[domain], int64(0)
+	for _, weight := range weights {
+		total += weight
+	}
+	if len(weights) < pool.Size || total == 0 {
+		return 1
+	}
+	return float64(sizing.LargestStripe(weights, pool.Size)*int64(pool.Size)) / float64(total)
 }
 
 // inactive says which pool cannot serve all of its data.

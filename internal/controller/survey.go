@@ -123,7 +123,7 @@ func (s site) devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 // forDriver describes the site as the driver contract does.
 func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string, devices []v1alpha1.Device) driver.Node {
 	node := driver.Node{
-		Name: s.node.Name, Address: s.address(spec.Network), Zone: s.node.Labels[corev1.LabelTopologyZone], Rack: placement.Rack(s.node),
+		Name: s.node.Name, Address: s.address(spec.Network), Zone: s.node.Labels[corev1.LabelTopologyZone], Rack: placement.Rack(s.node.Labels),
 		Ready: nodeIsUp(s.node) && !s.node.Spec.Unschedulable, Up: nodeIsUp(s.node), Cordoned: s.node.Spec.Unschedulable,
 		Fit: map[string]int64{}, Devices: devices,
 	}

@@ -109,6 +109,6 @@ func lastingTaint(taint *corev1.Taint) bool {
 }
 
 // Rack returns a node's rack, if it has one. Rook's label counts too, so that nodes need no new ones.
-func Rack(node *corev1.Node) string {
-	return cmp.Or(node.Labels[v1alpha1.LabelRack], node.Labels["topology.kubernetes.io/rack"], node.Labels["topology.rook.io/rack"])
+func Rack(nodeLabels map[string]string) string {
+	return cmp.Or(nodeLabels[v1alpha1.LabelRack], nodeLabels["topology.kubernetes.io/rack"], nodeLabels["topology.rook.io/rack"])
 }

@@ -97,22 +97,6 @@ func (p *planner) domains(domain v1alpha1.FailureDomain, class v1alpha1.DeviceCl
 	return slices.Collect(maps.Values(sizes))
 }
 
-// largestStripe returns how much can be stored width times over, with no two copies in one domain. A
-// domain that is larger than the result cannot be filled: it holds one whole copy, and the others the rest.
-func largestStripe(domains []int64, width int) int64 {
-	var total int64
-	for _, size := range domains {
-		total += size
-	}
-	for _, size := range slices.Backward(slices.Sorted(slices.Values(domains))) {
-		if size <= total/int64(width) {
-			break
-		}
-		total, width = total-size, width-1
-	}
-	return total / int64(width)
-}
-
 // largestMirror returns how much can be stored when each copy is on one device.
 func largestMirror(domains [][]int64, s shape) int64 {
 	largest := make([]int64, len(domains))

@@ -64,7 +64,7 @@ func cephUsable(domains [][]int64, s shape) int64 {
 			sizes[i] += size
 		}
 	}
-	return int64(float64(largestStripe(sizes, s.width)) * float64(s.needed) * sizing.FullRatio)
+	return int64(float64(sizing.LargestStripe(sizes, s.width)) * float64(s.needed) * sizing.FullRatio)
 }
 
 func cephDaemons(p *planner) {

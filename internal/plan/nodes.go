@@ -92,7 +92,7 @@ func (s *site) within(domain v1alpha1.FailureDomain) string {
 	case v1alpha1.DomainZone:
 		return zone
 	case v1alpha1.DomainRack:
-		if rack := placement.Rack(s.Node); rack != "" {
+		if rack := placement.Rack(s.Labels); rack != "" {
 			return zone + "/" + rack
 		}
 		return ""

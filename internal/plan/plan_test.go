@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"pgregory.net/rapid"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/manifests"
@@ -122,24 +121,6 @@ func TestCapacityAndFaults(t *testing.T) {
 			t.Errorf("%s %s: got %+v, want %+v", c.cluster, c.layout, got, c.want)
 		}
 	}
-}
-
-// TestLargestStripe places one unit at a time in the emptiest domains, which is slow and plainly right.
-func TestLargestStripe(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		sizes := rapid.SliceOfN(rapid.Int64Range(0, 50), 1, 8).Draw(t, "sizes")
-		width := rapid.IntRange(1, len(sizes)).Draw(t, "width")
-		got, want := largestStripe(sizes, width), int64(0)
-		for slices.Sort(sizes); sizes[len(sizes)-width] > 0; slices.Sort(sizes) {
-			for i := range width {
-				sizes[len(sizes)-1-i]--
-			}
-			want++
-		}
-		if got != want {
-			t.Fatalf("got %d, want %d", got, want)
-		}
-	})
 }
 
 func TestMemory(t *testing.T) {

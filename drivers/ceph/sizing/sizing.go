@@ -4,6 +4,7 @@ package sizing
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -67,4 +68,20 @@ func MetadataReplicas(l v1alpha1.Layout) int {
 		return max(int(l.ErasureCoded.CodingChunks)+1, v1alpha1.DefaultReplicas)
 	}
 	return Width(l)
+}
+
+// LargestStripe returns how much can be stored width times over, with no two copies in one domain. A
+// domain that is larger than the result cannot be filled: it holds one whole copy, and the others the rest.
+func LargestStripe(domains []int64, width int) int64 {
+	var total int64
+	for _, size := range domains {
+		total += size
+	}
+	for _, size := range slices.Backward(slices.Sorted(slices.Values(domains))) {
+		if size <= total/int64(width) {
+			break
+		}
+		total, width = total-size, width-1
+	}
+	return total / int64(width)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/drivers/ceph/sizing"
 )
 
 // Outcome says how data fares when a node is lost. Each is worse than the one before.
@@ -69,7 +70,6 @@ func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices [
 			// What is free is the quota's rest, which does not shrink with the disks.
 			shrinkage = 0
 		}
-		// Ceph counts as free what a node larger than the others has, although no pool can use it.
 		loss := &NodeLoss{Node: node, Outcome: Protected, Available: min(free-shrinkage, after-status.Capacity.Used.Value())}
 		switch {
 		case min(s.pieces, len(domains))-len(touched) < s.needed:
@@ -90,20 +90,10 @@ func (l *NodeLoss) compare(other *NodeLoss) int {
 	return cmp.Or(cmp.Compare(slices.Index(mildestFirst, l.Outcome), slices.Index(mildestFirst, other.Outcome)), cmp.Compare(other.Available, l.Available))
 }
 
-// usable is how much data fits, with as many pieces as there are domains for. A domain holds one piece of
-// each stripe at most, so one that is larger than its share of the rest cannot be filled.
+// usable is how much data fits, with as many pieces as there are domains for.
 func (s stripe) usable(domains map[string]int64) int64 {
-	sizes := slices.Sorted(maps.Values(domains))
-	var total int64
-	for _, size := range sizes {
-		total += size
+	if len(domains) == 0 {
+		return 0
 	}
-	for pieces := int64(min(s.pieces, len(sizes))); pieces > 0; pieces-- {
-		largest := sizes[len(sizes)-1]
-		if largest <= total/pieces {
-			return total / pieces * int64(s.needed)
-		}
-		total, sizes = total-largest, sizes[:len(sizes)-1]
-	}
-	return 0
+	return sizing.LargestStripe(slices.Collect(maps.Values(domains)), min(s.pieces, len(domains))) * int64(s.needed)
 }

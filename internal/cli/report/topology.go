@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/placement"
 )
 
 // placedDevice is a device, with all that a layout can choose it by. A name that is unknown is empty.
@@ -54,15 +55,11 @@ func (o *objects) liveDevices(cluster *v1alpha1.StorageCluster) []placedDevice {
 				reported = "hdd"
 			}
 			devices = append(devices, placedDevice{
-				id: d.ID, node: node, rack: rackOf(labels), zone: labels[corev1.LabelTopologyZone], class: cmp.Or(class, reported), bytes: d.Size.Value(),
+				id: d.ID, node: node, rack: placement.Rack(labels), zone: labels[corev1.LabelTopologyZone], class: cmp.Or(class, reported), bytes: d.Size.Value(),
 			})
 		}
 	}
 	return devices
-}
-
-func rackOf(node labels.Set) string {
-	return cmp.Or(node[v1alpha1.LabelRack], node["topology.kubernetes.io/rack"], node["topology.rook.io/rack"])
 }
 
 // classOf returns the class that the spec gives a node's devices, if any.

@@ -2,11 +2,10 @@
 package main
 
 import (
-	"github.com/spf13/pflag"
-	"log"
 	"os"
 
 	"example.com/local"
+	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -17,24 +16,24 @@ import (
 )
 
 func main() {
-	if len(os.Args) < 2 {
-		log.Fatal("usage: keelsond operator|agent FLAGS")
-	}
 	ctrllog.SetLogger(klog.Background())
-	kubernetes, ctx, flags := config.GetConfigOrDie(), signals.SetupSignalHandler(), pflag.NewFlagSet(os.Args[1], pflag.ExitOnError)
-	var err error
-	if os.Args[1] == "agent" {
-		c := agent.Config{Kubernetes: kubernetes}
-		c.AddFlags(flags)
-		_ = flags.Parse(os.Args[2:]) // It exits on an error.
-		err = agent.Run(ctx, c, local.NodeDriver{})
-	} else {
-		c := operator.Config{Kubernetes: kubernetes}
-		c.AddFlags(flags)
-		_ = flags.Parse(os.Args[2:])
-		err = operator.Run(ctx, c, local.Driver{})
-	}
-	if err != nil {
-		log.Fatal(err)
+	var o operator.Config
+	runOperator := &cobra.Command{Use: "operator", RunE: func(cmd *cobra.Command, _ []string) error {
+		o.Kubernetes = config.GetConfigOrDie()
+		return operator.Run(cmd.Context(), o, local.Driver{})
+	}}
+	o.AddFlags(runOperator.Flags())
+
+	var a agent.Config
+	runAgent := &cobra.Command{Use: "agent", RunE: func(cmd *cobra.Command, _ []string) error {
+		a.Kubernetes = config.GetConfigOrDie()
+		return agent.Run(cmd.Context(), a, local.NodeDriver{})
+	}}
+	a.AddFlags(runAgent.Flags())
+
+	root := &cobra.Command{Use: "keelsond", SilenceUsage: true}
+	root.AddCommand(append(agent.ProbeCommands(), runOperator, runAgent)...)
+	if root.ExecuteContext(signals.SetupSignalHandler()) != nil {
+		os.Exit(1)
 	}
 }

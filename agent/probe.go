@@ -1,4 +1,4 @@
-package main
+package agent
 
 import (
 	"os"
@@ -8,11 +8,12 @@ import (
 	"keelson.dev/keelson/internal/probe"
 )
 
-// probeCommands are run by `keelson doctor`: the first beside an agent, the second in a pod with a new volume.
-func probeCommands() []*cobra.Command {
+// ProbeCommands are run by `keelson doctor`: the first beside an agent, the second in a pod with a new volume.
+// Every keelsond must have them.
+func ProbeCommands() []*cobra.Command {
 	return []*cobra.Command{{
 		Use: probe.NodeCommand, Hidden: true, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return probe.ServeNode(os.Stdin, os.Stdout, "/proc/1/root") },
+		RunE: func(*cobra.Command, []string) error { return probe.ServeNode(os.Stdin, os.Stdout, nodeRoot) },
 	}, {
 		Use: probe.VolumeCommand + " FOLDER RESULT-FILE", Hidden: true, Args: cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, args []string) error {

@@ -1,0 +1,22 @@
+package ceph
+
+import (
+	"encoding/json"
+	"testing"
+)
+
+func TestALargeHostCannotBeFilled(t *testing.T) {
+	crush := &crushMap{}
+	if err := json.Unmarshal([]byte(`{"rules": [{"rule_id": 0, "steps": [{"type": "host"}]}], "buckets": [
+		{"id": -1, "name": "default", "type_name": "root", "items": [{"id": -2}, {"id": -3}, {"id": -4}]},
+		{"id": -2, "type_name": "host", "items": [{"id": 0, "weight": 10}]},
+		{"id": -3, "type_name": "host", "items": [{"id": 1, "weight": 10}, {"id": 2, "weight": 10}]},
+		{"id": -4, "type_name": "host", "items": [{"id": 3, "weight": 10}]}]}`), crush); err != nil {
+		t.Fatal(err)
+	}
+	for size, want := range map[int]float64{1: 1, 2: 1, 3: 0.75, 4: 1} {
+		if got := crush.fillable(&poolInfo{Size: size}); got != want {
+			t.Errorf("%d copies: got %v, want %v", size, got, want)
+		}
+	}
+}

@@ -1,0 +1,26 @@
+package sizing
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// TestLargestStripe places one unit at a time in the emptiest domains, which is slow and plainly right.
+func TestLargestStripe(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		sizes := rapid.SliceOfN(rapid.Int64Range(0, 50), 1, 8).Draw(t, "sizes")
+		width := rapid.IntRange(1, len(sizes)).Draw(t, "width")
+		got, want := LargestStripe(sizes, width), int64(0)
+		for slices.Sort(sizes); sizes[len(sizes)-width] > 0; slices.Sort(sizes) {
+			for i := range width {
+				sizes[len(sizes)-1-i]--
+			}
+			want++
+		}
+		if got != want {
+			t.Fatalf("got %d, want %d", got, want)
+		}
+	})
+}
