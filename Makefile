@@ -20,7 +20,7 @@ TOOLS          := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/tools
 CONTROLLER_GEN := $(TOOLS)/sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0/tool
 GOLANGCI_LINT  := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0/tool
 
-.PHONY: build dist push demo lab test unit e2e chaos bench generate generated-check lint vet packages
+.PHONY: build dist push demo lab test driver-test unit e2e chaos bench generate generated-check lint vet packages
 .NOTPARALLEL:
 
 build: packages
@@ -56,6 +56,10 @@ test: build
 	$(ROOT) bin/keelson-lab images
 	$(GO) test -exec $(ROOT) -tags $(TAGS),apiserver ./...
 	$(ON_LAB) -timeout 20m ./internal/disks/... ./internal/csi/node ./driver/... ./test/lab ./test/core
+
+# The drivers' suite, on the example in examples/driver.
+driver-test: build
+	$(ON_LAB) -timeout 20m ./test/driver
 
 e2e: build
 	@hack/packages.sh qemu-system-x86 kmod cpio rclone

@@ -72,7 +72,7 @@ func noOrphans(w *scenario.World) error {
 	for _, key := range scenario.CephJSON[struct {
 		Keys []struct{ Entity string } `json:"auth_dump"`
 	}](w, "auth ls").Keys {
-		if !strings.HasPrefix(key.Entity, "client.") {
+		if !strings.HasPrefix(key.Entity, "client.") && key.Entity != "mon." {
 			inCeph = append(inCeph, strings.Replace(key.Entity, ".", "-", 1))
 		}
 	}

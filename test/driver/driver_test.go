@@ -1,6 +1,6 @@
 //go:build lab
 
-package core_test
+package driver_test
 
 import (
 	"os"
@@ -12,6 +12,8 @@ import (
 	"keelson.dev/keelson/internal/lab/image"
 	"keelson.dev/keelson/test/scenario"
 )
+
+func TestMain(m *testing.M) { scenario.Main(m) }
 
 // TestExampleDriver builds examples/driver, a module of its own, and runs the drivers' suite on it.
 func TestExampleDriver(t *testing.T) {
