@@ -221,7 +221,10 @@ func (system) Observe(ctx context.Context, c *driver.Cluster, _ []driver.Node) (
 func (system) Configure(context.Context, *driver.Cluster, []driver.Node) error { return nil }
 
 // MayRestart implements driver.System. With one server, no moment is better than another: clients wait.
-func (system) MayRestart(context.Context, *driver.Cluster, driver.Workload, []driver.Workload) error {
+func (system) MayRestart(_ context.Context, c *driver.Cluster, daemon driver.Workload, _ []driver.Workload) error {
+	if c.Spec.Upgrade.Paused && daemon.Image != c.Spec.Image {
+		return kit.Waiting("UpgradePaused", "spec.upgrade.paused is set")
+	}
 	return nil
 }
 

@@ -42,7 +42,8 @@ func (o *recoverOptions) ask(cmd *cobra.Command, s *screen) error {
 // await rereads the object until done, and prints what the operator says meanwhile. Errors are ridden out:
 // the request has been made.
 func (o *recoverOptions) await(ctx context.Context, api client.Client, s *screen, obj kit.Object, done func() (bool, error)) error {
-	said := ""
+	said, bar := "", s.startProgress("Recovering")
+	defer bar.stop()
 	err := wait.PollUntilContextTimeout(ctx, time.Second, o.timeout, false, func(ctx context.Context) (bool, error) {
 		// Reading into the old object would keep the fields that have gone.
 		fresh := reflect.New(reflect.TypeOf(obj).Elem())
@@ -52,7 +53,7 @@ func (o *recoverOptions) await(ctx context.Context, api client.Client, s *screen
 		reflect.ValueOf(obj).Elem().Set(fresh.Elem())
 		if text, _, _ := strings.Cut(kit.Condition(obj, v1alpha1.ConditionReconciling).Message, " | "); text != said && text != "" {
 			said = text
-			s.line(span{"  " + text, faint})
+			bar.say(text)
 		}
 		return done()
 	})

@@ -45,10 +45,6 @@ func measureIdle(w *scenario.World, figures *table) {
 		return strings.Split(w.Kubectl("get", "keelson,secrets,deployments,services,storageclasses,pdb", "-A", "-o",
 			`jsonpath={range .items[*]}{.metadata.uid} {.metadata.generation} {.data} {.status.conditions}{"\n"}{end}`), "\n")
 	}
-	// The monitors log each command that writes.
-	commands := func() []string {
-		return strings.Split(w.AsAdmin(`ceph log last 10000 info audit | grep "entity='client.admin'"`), "\n")
-	}
 	// The kernel counts in hundredths of a second.
 	used := func() float64 { return ofProcess(w, w.OperatorPod(), "stat", "{ print ($14 + $15) / 100 }") }
 	added := func(before, after []string) float64 {
@@ -56,10 +52,10 @@ func measureIdle(w *scenario.World, figures *table) {
 	}
 	w.Settled("StorageCluster/main", "ObjectStore/s3")
 	time.Sleep(15 * time.Second)
-	objectsBefore, commandsBefore, usedBefore := objects(), commands(), used()
+	objectsBefore, commandsBefore, usedBefore := objects(), w.CephWrites(), used()
 	time.Sleep(*idle)
 	prefix := fmt.Sprintf("Idle for %s: ", *idle)
 	figures.add(figures.keelson, prefix+"the operator's share of a core, %", 100*(used()-usedBefore)/idle.Seconds())
 	figures.add(figures.keelson, prefix+"objects changed in Kubernetes", added(objectsBefore, objects()))
-	figures.add(figures.keelson, prefix+"writing commands to Ceph", added(commandsBefore, commands()))
+	figures.add(figures.keelson, prefix+"writing commands to Ceph", added(commandsBefore, w.CephWrites()))
 }

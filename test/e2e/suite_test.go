@@ -13,8 +13,8 @@ import (
 func TestSuiteCeph(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 4, Disks: 1})
 	drivertest.Run(t, w.Suite(small+"storage: [{nodes: [node1, node2, node3], disks: {all: true}}]", "node4", func() string {
-		// The monitors log each command that writes.
-		return w.AsAdmin(`ceph log last 1000 info audit | grep "entity='client.admin'" | tail -n 3`)
+		writes := w.CephWrites()
+		return writes[len(writes)-1]
 	}))
 }
 

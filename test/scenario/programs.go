@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -128,4 +129,13 @@ func (w *World) AsAdmin(script string) string {
 func (w *World) On(node, script string) string {
 	w.Helper()
 	return strings.TrimSpace(w.must(w.Lab.Output(w.Ctx(), node, "sh", "-ec", script)))
+}
+
+// CephWrites returns the commands of the administrator's key that the monitors have logged. They log those that
+// write, and those that read keys, which are left out.
+func (w *World) CephWrites() []string {
+	w.Helper()
+	return slices.DeleteFunc(strings.Split(w.AsAdmin("ceph log last 10000 info audit"), "\n"), func(line string) bool {
+		return !strings.Contains(line, "entity='client.admin'") || strings.Contains(line, `"auth get"`) || strings.Contains(line, `"auth ls"`)
+	})
 }
