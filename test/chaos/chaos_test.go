@@ -73,19 +73,7 @@ func TestChaos(t *testing.T) {
 
 // damageScript changes one letter of a record in Ceph's own objects, underneath the volume or the gateway.
 const damageScript = `python3 - <<'END'
-import (
-	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"slices"
-	"strings"
-	"testing"
-	"time"
-
-	"keelson.dev/keelson/test/scenario"
-)
+import rados
 with rados.Rados(conffile="") as cluster, cluster.open_ioctx(%q) as pool:
     for found in list(pool.list_objects()):
         if (at := pool.read(found.key, 4 << 20).find(b%q)) >= 0:
