@@ -48,6 +48,7 @@ const nodeRoot = "/proc/1/root"
 
 // Run works until the context ends. Volumes stay mounted and keep working when it returns.
 func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error {
+	go program.SpareMemory(ctx)
 	kubeletDir := cmp.Or(config.KubeletDir, v1alpha1.DefaultKubeletDir)
 	if err := installHelpers(program.HelperDir(kubeletDir)); err != nil {
 		return fmt.Errorf("putting the daemons' helper on the node: %w", err)

@@ -26,7 +26,7 @@ func cacheOptions() cache.Options {
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.Deployment{}:            oursAtHome,
-			&corev1.Pod{}:                   oursAtHome,
+			&corev1.Pod{}:                   {Label: ours.Label, Namespaces: oursAtHome.Namespaces, Transform: trim(controller.TrimPod)},
 			&corev1.ConfigMap{}:             oursAtHome,
 			&policyv1.PodDisruptionBudget{}: oursAtHome,
 			&corev1.Service{}:               oursAtHome,
@@ -34,12 +34,16 @@ func cacheOptions() cache.Options {
 			&corev1.Secret{}:                  ours,
 			&storagev1.StorageClass{}:         ours,
 			&snapshotv1.VolumeSnapshotClass{}: ours,
-			&corev1.Node{}: {Transform: func(obj any) (any, error) {
-				if node, ok := obj.(*corev1.Node); ok {
-					controller.TrimNode(node)
-				}
-				return obj, nil
-			}},
+			&corev1.Node{}:                    {Transform: trim(controller.TrimNode)},
 		},
+	}
+}
+
+func trim[T client.Object](cut func(T)) func(any) (any, error) {
+	return func(obj any) (any, error) {
+		if typed, ok := obj.(T); ok {
+			cut(typed)
+		}
+		return obj, nil
 	}
 }

@@ -50,6 +50,7 @@ type Config struct {
 // Run waits to be elected and then works until the context ends. The program must exit when it returns,
 // because the lease is given up then.
 func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
+	go program.SpareMemory(ctx)
 	kubernetes := rest.CopyConfig(config.Kubernetes)
 	// The API server shares itself out fairly; a limit here would only slow a burst of claims.
 	kubernetes.QPS = -1

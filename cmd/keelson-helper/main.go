@@ -12,6 +12,7 @@ func main() {
 	steward.Main(map[string]func() error{
 		"ceph start":      launch.Start,
 		"ceph alive":      launch.Alive,
+		"ceph hurry":      launch.Hurry,
 		"ceph collect":    launch.CollectMaps,
 		"ceph version":    launch.Version,
 		"glusterfs start": glusterd.Start,

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ceph/go-ceph/rados"
 
@@ -70,12 +71,11 @@ func (s *system) backUp(st *state) error {
 	if status, err := s.status(); err != nil || len(status.PGs.States) == 0 || !status.allActive() {
 		return err
 	}
-	keys, keyErr := s.allKeys()
+	keys, keyErr := s.clientKeys()
 	all, recordErr := s.records()
 	if err := cmp.Or(keyErr, recordErr); err != nil {
 		return err
 	}
-	keys = slices.DeleteFunc(keys, func(e cephx.Entry) bool { return isDaemonEntity(e.Entity) || e.Entity == "client.admin" })
 	plain, err := json.Marshal(backup{Keys: keys, Records: all})
 	digest := sha256.Sum256(plain)
 	if stored := s.backedUp.Load(); err != nil || (stored != nil && *stored == digest) {
@@ -98,6 +98,27 @@ func (s *system) backUp(st *state) error {
 		return fmt.Errorf("backing up the clients' keys: %w", err)
 	}
 	return nil
+}
+
+// keyList is the clients' keys as of a number of changes.
+type keyList struct {
+	keys    []cephx.Entry
+	changes int64
+	at      time.Time
+}
+
+func (s *system) clientKeys() ([]cephx.Entry, error) {
+	changes := s.keys.edits.Load() + s.keys.additions.Load()
+	if last := s.keys.clients.Load(); last != nil && last.changes == changes && time.Since(last.at) < keysFreshFor {
+		return last.keys, nil
+	}
+	keys, err := s.allKeys()
+	if err != nil {
+		return nil, err
+	}
+	keys = slices.Clone(slices.DeleteFunc(keys, func(e cephx.Entry) bool { return isDaemonEntity(e.Entity) || e.Entity == "client.admin" }))
+	s.keys.clients.Store(&keyList{keys, changes, time.Now()})
+	return keys, nil
 }
 
 func (s *system) restoreBackup(st *state) error {

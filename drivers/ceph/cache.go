@@ -20,24 +20,55 @@ type cache struct {
 type answer[T any] struct {
 	mu     sync.Mutex
 	writes int64
-	at     time.Time
-	value  *T
-	err    error
+	// at is when the answer was last known to be right, and fetched when it came.
+	at, fetched time.Time
+	epoch       int
+	value       *T
+	err         error
 }
 
 func (c *cache) forget() { c.writes.Add(1) }
 
+// locked returns the answer to a command, and whether it is from after the last write.
+func locked[T any](c *cache, command link.Command) (a *answer[T], current bool) {
+	entry, _ := c.answers.LoadOrStore(command.Prefix, &answer[T]{})
+	a, writes := entry.(*answer[T]), c.writes.Load()
+	a.mu.Lock()
+	return a, a.writes >= writes
+}
+
+func (a *answer[T]) fetch(c *cache, send func(link.Command) ([]byte, error), command link.Command) {
+	a.writes = c.writes.Load()
+	value, err := link.Decode[T](send(command))
+	a.value, a.err, a.at, a.fetched = &value, err, time.Now(), time.Now()
+}
+
 // read returns a shared answer, which the caller must not change.
 func read[T any](s *system, send func(link.Command) ([]byte, error), command link.Command) (*T, error) {
-	entry, _ := s.maps.answers.LoadOrStore(command.Prefix, &answer[T]{})
-	a := entry.(*answer[T])
-	writes := s.maps.writes.Load()
-	a.mu.Lock()
+	a, current := locked[T](&s.maps, command)
 	defer a.mu.Unlock()
-	if a.writes < writes || time.Since(a.at) > freshFor {
-		a.writes = s.maps.writes.Load()
-		value, err := link.Decode[T](send(command))
-		a.value, a.err, a.at = &value, err, time.Now()
+	if !current || time.Since(a.at) > freshFor {
+		a.fetch(&s.maps, send, command)
 	}
+	return a.value, a.err
+}
+
+// readOfEpoch is read for the large answers that follow from the OSD map alone. It asks for them again only
+// when the map has a new epoch, or after a minute, since a recovery can use an epoch twice.
+func readOfEpoch[T any](s *system, command link.Command) (*T, error) {
+	a, current := locked[T](&s.maps, command)
+	defer a.mu.Unlock()
+	if current && time.Since(a.at) <= freshFor {
+		return a.value, a.err
+	}
+	writes := s.maps.writes.Load()
+	stat, err := link.Decode[struct{ Epoch int }](s.link.Mon(link.Command{Prefix: "osd stat"}))
+	switch {
+	case err != nil:
+		a.value, a.err = new(T), err
+	case a.err != nil || a.epoch != stat.Epoch || time.Since(a.fetched) > time.Minute:
+		a.fetch(&s.maps, s.link.Mon, command)
+	}
+	a.writes, a.epoch, a.at = writes, stat.Epoch, time.Now()
 	return a.value, a.err
 }

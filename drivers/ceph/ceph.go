@@ -26,7 +26,10 @@ const (
 )
 
 // Driver runs Ceph 18 and later.
-type Driver struct{}
+type Driver struct {
+	// Connect is nil but in the scale run, which simulates Ceph.
+	Connect func() link.Connection
+}
 
 // Name implements driver.Driver.
 func (Driver) Name() string { return "ceph" }
@@ -64,12 +67,18 @@ func (Driver) Found(c *driver.Cluster, nodes []driver.Node, others []driver.Iden
 }
 
 // Open implements driver.Driver.
-func (Driver) Open() driver.System { return &system{link: link.New()} }
+func (d Driver) Open() driver.System {
+	if d.Connect != nil {
+		return &system{link: d.Connect()}
+	}
+	return &system{link: link.New()}
+}
 
 // system is one cluster.
 type system struct {
-	link *link.Link
+	link link.Connection
 	maps cache
+	keys keyCache
 	// chores runs the long jobs that no pass may wait for.
 	chores chores
 	// routines runs the short ones that every pass starts, and fill is the last result of one.
@@ -91,6 +100,8 @@ type system struct {
 	poolDeletions sync.Mutex
 	// activePools holds the IDs of the pools that have been seen to serve.
 	activePools sync.Map
+	// newPools holds a *newPool for the name of each pool that has been made and that no manager has yet reported active.
+	newPools sync.Map
 }
 
 var _ interface {
@@ -124,6 +135,7 @@ func (s *system) do(commands ...link.Command) error {
 	for _, command := range commands {
 		_, err := s.link.Mon(command)
 		s.maps.forget()
+		s.keys.sent(command)
 		if err != nil {
 			return err
 		}

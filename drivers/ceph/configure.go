@@ -16,9 +16,13 @@ func (s *system) Configure(_ context.Context, c *driver.Cluster, nodes []driver.
 		return err
 	}
 	// Side by side, so that a new cluster waits for no further round of the monitors.
-	metrics := make(chan error, 1)
-	go func() { metrics <- s.configureMetrics(st) }()
-	err = errors.Join(s.ensureManagerPool(&c.Spec, nodes), s.configureOldKeys(st, nodes), s.expireDrains(), <-metrics)
+	err = each([]func() error{
+		func() error { return s.configureMetrics(st) },
+		func() error { return s.configureFullness(st, nodes) },
+		func() error {
+			return errors.Join(s.ensureManagerPool(&c.Spec, nodes), s.configureOldKeys(st, nodes), s.expireDrains())
+		},
+	}, func(step func() error) error { return step() })
 	if kit.IsWaiting(err) {
 		// Observe says why Ceph cannot be reached.
 		return nil

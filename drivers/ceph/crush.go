@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
@@ -15,6 +16,34 @@ type crushMap struct {
 	Devices []crushDevice `json:"devices"`
 	Buckets []crushBucket `json:"buckets"`
 	Rules   []crushRule   `json:"rules"`
+
+	indexed sync.Once
+	lookup  crushIndex
+	// weighed holds the result of weights for each class.
+	weighed sync.Map
+}
+
+type crushIndex struct {
+	buckets          map[string]*crushBucket
+	parents, classes map[int]string
+}
+
+// index leaves out, as parents, the shadows that Ceph keeps of each bucket for each class. Their names have a tilde.
+func (m *crushMap) index() *crushIndex {
+	m.indexed.Do(func() {
+		m.lookup = crushIndex{buckets: map[string]*crushBucket{}, parents: map[int]string{}, classes: map[int]string{}}
+		for _, d := range m.Devices {
+			m.lookup.classes[d.ID] = d.Class
+		}
+		for i, b := range slices.Backward(m.Buckets) {
+			if m.lookup.buckets[b.Name] = &m.Buckets[i]; !strings.Contains(b.Name, "~") {
+				for _, item := range b.Items {
+					m.lookup.parents[item.ID] = b.Name
+				}
+			}
+		}
+	})
+	return &m.lookup
 }
 
 type crushDevice struct {
@@ -45,34 +74,19 @@ type crushRule struct {
 }
 
 func (s *system) crushMap() (*crushMap, error) {
-	return read[crushMap](s, s.link.Mon, link.Command{Prefix: "osd crush dump"})
+	return readOfEpoch[crushMap](s, link.Command{Prefix: "osd crush dump"})
 }
 
-func (m *crushMap) bucket(name string) *crushBucket {
-	return find(m.Buckets, func(b *crushBucket) bool { return b.Name == name })
-}
+func (m *crushMap) bucket(name string) *crushBucket { return m.index().buckets[name] }
 
 func (m *crushMap) rule(name string) *crushRule {
 	return find(m.Rules, func(r *crushRule) bool { return r.Name == name })
 }
 
-func (m *crushMap) class(osd int) string {
-	if device := find(m.Devices, func(d *crushDevice) bool { return d.ID == osd }); device != nil {
-		return device.Class
-	}
-	return ""
-}
+func (m *crushMap) class(osd int) string { return m.index().classes[osd] }
 
-// parent returns the name of the bucket that holds an item, or nothing. Ceph keeps a shadow of each
-// bucket for each class, named with a tilde.
-func (m *crushMap) parent(id int) string {
-	for _, b := range m.Buckets {
-		if !slices.Contains([]byte(b.Name), '~') && slices.ContainsFunc(b.Items, func(item crushItem) bool { return item.ID == id }) {
-			return b.Name
-		}
-	}
-	return ""
-}
+// parent returns the name of the bucket that holds an item, or nothing.
+func (m *crushMap) parent(id int) string { return m.index().parents[id] }
 
 // crushType is CRUSH's name for a failure domain.
 func crushType(domain v1alpha1.FailureDomain) string {
@@ -96,10 +110,10 @@ func domainOf(crushType string) string {
 // weights lists, for each CRUSH type, the weight of each bucket under the root that has any. If a class is
 // given, only OSDs of that class count.
 func (m *crushMap) weights(class string) map[string][]int64 {
-	classes, buckets := map[int]string{}, map[int]*crushBucket{}
-	for _, d := range m.Devices {
-		classes[d.ID] = d.Class
+	if known, ok := m.weighed.Load(class); ok {
+		return known.(map[string][]int64)
 	}
+	buckets := map[int]*crushBucket{}
 	for i, b := range m.Buckets {
 		buckets[b.ID] = &m.Buckets[i]
 	}
@@ -109,7 +123,7 @@ func (m *crushMap) weights(class string) map[string][]int64 {
 		for _, item := range b.Items {
 			if item.ID < 0 {
 				sum += weigh(buckets[item.ID])
-			} else if item.Weight > 0 && (class == "" || classes[item.ID] == class) {
+			} else if item.Weight > 0 && (class == "" || m.class(item.ID) == class) {
 				weights["osd"], sum = append(weights["osd"], item.Weight), sum+item.Weight
 			}
 		}
@@ -121,6 +135,7 @@ func (m *crushMap) weights(class string) map[string][]int64 {
 	if root := m.bucket(crushRoot); root != nil {
 		weigh(root)
 	}
+	m.weighed.Store(class, weights)
 	return weights
 }
 
@@ -182,8 +197,7 @@ func (m *crushMap) weighs(name string) bool {
 
 // without returns the map as it would be if these OSDs had no weight.
 func (m *crushMap) without(osds []int) *crushMap {
-	after := *m
-	after.Buckets = slices.Clone(m.Buckets)
+	after := &crushMap{Devices: m.Devices, Buckets: slices.Clone(m.Buckets), Rules: m.Rules}
 	for i, b := range after.Buckets {
 		after.Buckets[i].Items = slices.Clone(b.Items)
 		for j, item := range b.Items {
@@ -192,5 +206,5 @@ func (m *crushMap) without(osds []int) *crushMap {
 			}
 		}
 	}
-	return &after
+	return after
 }

@@ -54,7 +54,9 @@ func (s *system) placeOSDs(node driver.Node, osdmap *osdMap) error {
 		defer s.crushEdits.Unlock()
 		edits, record, err = plan()
 	}
-	if err == nil {
+	if err == nil && !slices.ContainsFunc(edits, func(c link.Command) bool { return c.Prefix != "osd crush add" }) {
+		err = s.doAll(edits...)
+	} else if err == nil {
 		err = s.do(edits...)
 	}
 	if err != nil || record.Prefix == "" {

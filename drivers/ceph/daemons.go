@@ -84,7 +84,11 @@ func monitorDaemon(c *driver.Cluster, st *state, m monitor) (driver.Daemon, erro
 			plan.Monitor.Founders = append(plan.Monitor.Founders, launch.Founder{Name: founder.Name, Address: founder.Address})
 		}
 	}
-	daemon := newDaemon(c, st, plan, st.keyring(st.keyTypes()[0]), strconv.FormatBool(st.Rekeyed), strings.Join(plan.Args, " "))
+	overrides := strings.Join(plan.Args, " ")
+	if !st.Large {
+		plan.Args = append(plan.Args, quickMaps)
+	}
+	daemon := newDaemon(c, st, plan, st.keyring(st.keyTypes()[0]), strconv.FormatBool(st.Rekeyed), overrides)
 	if st.KeyType == "" {
 		daemon.Files[launch.OldKeyringFile] = st.keyring(cephx.AES)
 	}

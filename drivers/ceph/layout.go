@@ -66,12 +66,24 @@ func (p poolPlan) ruleName() string {
 	return strings.Join(parts, "_")
 }
 
-const fewestPGs = 8
+const fewestPGs, mostFirstPGs = 8, 1024
 
-// firstPGs gives each OSD about twelve placement groups: enough to spread a new pool over all of them,
-// and few enough that twenty pools stay under Ceph's limit of 250. The autoscaler adds more with the data.
-func firstPGs(osds, width int) int {
-	return 1 << (bits.Len(uint(max(osds*12/width, fewestPGs))) - 1)
+// firstPGs gives each OSD about twelve placement groups, which spreads a new pool over all of them. It takes
+// less as the copies that other pools have on those OSDs near a hundred each, so that hundreds of pools stay
+// under Ceph's limit of 250. The autoscaler adds more with the data.
+func firstPGs(osds, width, taken int) int {
+	copies := min(osds*12, (osds*100-taken)/8)
+	return 1 << (bits.Len(uint(min(max(copies/width, fewestPGs), mostFirstPGs))) - 1)
+}
+
+// groupCopies counts the copies of placement groups that can lie on the OSDs of a class.
+func (m *osdMap) groupCopies(crush *crushMap, class string) (copies int) {
+	for _, pool := range m.Pools {
+		if _, own := crush.shapeOf(pool.Rule); class == "" || own == "" || own == class {
+			copies += pool.PGs * pool.Size
+		}
+	}
+	return copies
 }
 
 // checkTopology refuses a pool that could never be whole, with the numbers and what would work.

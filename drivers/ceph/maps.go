@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
@@ -88,10 +89,16 @@ func (s *system) mgr(command link.Command) ([]byte, error) {
 const reasonNoManager = "NoManager"
 
 type osdMap struct {
-	OSDs        []osdInfo           `json:"osds"`
-	Pools       []poolInfo          `json:"pools"`
-	Release     string              `json:"require_osd_release"`
-	BucketFlags map[string][]string `json:"crush_node_flags"`
+	OSDs          []osdInfo           `json:"osds"`
+	Pools         []poolInfo          `json:"pools"`
+	Release       string              `json:"require_osd_release"`
+	BucketFlags   map[string][]string `json:"crush_node_flags"`
+	FullRatio     float64             `json:"full_ratio"`
+	NearFullRatio float64             `json:"nearfull_ratio"`
+
+	indexed sync.Once
+	byUUID  map[string]*osdInfo
+	byID    map[int]*osdInfo
 }
 
 type osdInfo struct {
@@ -125,16 +132,25 @@ func (p *poolInfo) hasFlag(flag string) bool {
 	return slices.Contains(strings.Split(p.Flags, ","), flag)
 }
 
-func (m *osdMap) osd(uuid string) *osdInfo {
-	return find(m.OSDs, func(o *osdInfo) bool { return o.UUID == uuid })
+func (m *osdMap) index() *osdMap {
+	m.indexed.Do(func() {
+		m.byUUID, m.byID = make(map[string]*osdInfo, len(m.OSDs)), make(map[int]*osdInfo, len(m.OSDs))
+		for i, osd := range m.OSDs {
+			m.byUUID[osd.UUID], m.byID[osd.ID] = &m.OSDs[i], &m.OSDs[i]
+		}
+	})
+	return m
 }
+
+func (m *osdMap) osd(uuid string) *osdInfo { return m.index().byUUID[uuid] }
+func (m *osdMap) numbered(id int) *osdInfo { return m.index().byID[id] }
 
 func (m *osdMap) pool(name string) *poolInfo {
 	return find(m.Pools, func(p *poolInfo) bool { return p.Name == name })
 }
 
 func (s *system) osdMap() (*osdMap, error) {
-	return read[osdMap](s, s.link.Mon, link.Command{Prefix: "osd dump"})
+	return readOfEpoch[osdMap](s, link.Command{Prefix: "osd dump"})
 }
 
 type usage struct {
@@ -162,7 +178,8 @@ type pgStates struct {
 }
 
 func (s *system) pgStates() (*pgStates, error) {
-	return read[pgStates](s, s.mgr, link.Command{Prefix: "pg dump", Dump: []string{"pgs_brief"}})
+	states, err := link.Decode[pgStates](s.mgr(listGroups))
+	return &states, err
 }
 
 func find[T any](items []T, match func(*T) bool) *T {

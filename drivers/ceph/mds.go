@@ -105,7 +105,7 @@ func (s *system) FilesystemDaemons(_ context.Context, c *driver.Cluster, fs *v1a
 		daemons = append(daemons, daemon)
 	}
 	if fs.Spec.NFS == nil {
-		return daemons, s.revokeKey(exportEntity(fs.Name))
+		return daemons, s.keepRevoked(exportEntity(fs.Name))
 	}
 	export, err := s.exportDaemon(c, st, fs)
 	if err != nil {

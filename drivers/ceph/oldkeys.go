@@ -122,7 +122,7 @@ func (s *system) awaitOldKey(st *state, user string) error {
 	if len(st.OldKernels) == 0 {
 		return nil
 	}
-	_, err := s.oneKey(link.Command{Prefix: "auth get", Entity: "client." + user + oldKeySuffix})
+	_, err := s.key("client." + user + oldKeySuffix)
 	if link.Errno(err) == syscall.ENOENT {
 		return kit.Waiting("IssuingKey", "Issuing a key that the kernel on %s can use", kit.Names(st.OldKernels))
 	}

@@ -43,12 +43,12 @@ func (s *system) osdDaemon(c *driver.Cluster, st *state, node driver.Node, devic
 	}
 	id := strconv.Itoa(osd.ID)
 	// Making a missing key here could race with the OSD's removal, and leave one in the way of its successor.
-	key, err := s.oneKey(link.Command{Prefix: "auth get", Entity: "osd." + id})
+	key, err := s.key("osd." + id)
 	if err != nil {
 		return nil, err
 	}
 	key = key.Next()
-	plan := launch.Plan{Type: typeOSD, ID: id, OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", New: all.neverUp(osd)}}
+	plan := launch.Plan{Type: typeOSD, ID: id, Args: smallDeviceArgs(device), OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", New: all.neverUp(osd)}}
 	daemon := newDaemon(c, st, plan, cephx.Keyring(key), key.Key, device.ID)
 	daemon.Files[launch.KeyFile] = []byte(key.Key)
 	daemon.Standing = standing(osd.Up != 0)
@@ -107,9 +107,12 @@ func (s *system) vacancyOn(node string) (*int, error) {
 		return nil, err
 	}
 	for _, osd := range osdmap.OSDs {
+		if !osd.destroyed() {
+			continue
+		}
 		if vacancy, err := recordOf[vacancyRecord](all, vacancyKey(osd.ID)); err != nil {
 			return nil, err
-		} else if vacancy != nil && vacancy.Node == node && osd.destroyed() {
+		} else if vacancy != nil && vacancy.Node == node {
 			return &osd.ID, nil
 		}
 	}

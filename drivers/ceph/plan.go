@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -50,6 +49,11 @@ func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey
 		errs = append(errs, st.offerRecoveries(c, survey, &plan))
 	}
 	st.placeManagers(&vacated, nodes)
+	devices := 0
+	for _, node := range nodes {
+		devices += len(node.Devices)
+	}
+	st.Large = st.Large || devices > mostForQuickMaps
 	st.OldKernels = needingOldKeys(survey.Nodes, st.OldKernels)
 
 	plan.Nodes = slices.Clone(st.Managers)
@@ -112,7 +116,8 @@ func (s *system) Gone(_ context.Context, c *driver.Cluster, w driver.Workload) (
 		return true, s.revokeKey("mgr." + w.ID)
 	case typeOSD:
 		osdmap, err := s.osdMap()
-		return err == nil && !slices.ContainsFunc(osdmap.OSDs, func(o osdInfo) bool { return strconv.Itoa(o.ID) == w.ID && !o.destroyed() }), err
+		osd := osdmap.numbered(osdNumber(w))
+		return err == nil && (osd == nil || osd.destroyed()), err
 	}
 	return false, nil
 }

@@ -61,6 +61,8 @@ func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []stri
 			fmt.Sprint("osd-memory-target=", max(target, 896<<20)),
 			// The operator places an OSD once. Doing so at each start would undo an administrator's edits.
 			"osd-crush-update-on-start=false", "osd-class-update-on-start=false",
+			// It reports only when it is full, or a peer is silent.
+			"osd-mon-report-interval=1",
 		}
 	}
 	for i, setting := range settings {
@@ -68,3 +70,10 @@ func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []stri
 	}
 	return settings
 }
+
+// The monitors commit changes at most once a second, and a new pool takes five commits in a row. The pause
+// spares a large cluster a flood of maps when many OSDs change at once; a small one has no such flood.
+const (
+	quickMaps        = "--default-paxos-propose-interval=0.15"
+	mostForQuickMaps = 100
+)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -52,7 +53,7 @@ func (s *system) ensurePools(plans ...poolPlan) error {
 			intents = append(intents, setRecord("pool/"+plan.name, poolRecord{Erasure: plan.erasure}))
 		}
 		if plan.pgs == 0 {
-			plans[i].pgs = firstPGs(crush.domains(plan.class)["osd"], plan.width())
+			plans[i].pgs = firstPGs(crush.domains(plan.class)["osd"], plan.width(), osdmap.groupCopies(crush, plan.class))
 		}
 	}
 	if err := s.doAll(intents...); err != nil {
@@ -114,6 +115,8 @@ func (s *system) applyPool(plan poolPlan) error {
 		if err := s.do(plan.create()); err != nil {
 			return explainPGLimit(err)
 		}
+		s.newPools.Store(plan.name, &newPool{made: time.Now()})
+		defer s.askGroups(plan.name)
 	}
 	if osdmap, err = s.osdMap(); err != nil {
 		return err

@@ -3,8 +3,6 @@ package ceph
 import (
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/sizing"
@@ -87,42 +85,4 @@ func (m *crushMap) fillable(pool *poolInfo) float64 {
 		return 1
 	}
 	return float64(sizing.LargestStripe(weights, pool.Size)*int64(pool.Size)) / float64(total)
-}
-
-// inactive says which pool cannot serve all of its data.
-func (s *system) inactive(pools []*poolInfo) error {
-	states, err := s.pgStates()
-	var blocked *kit.Blocked
-	if errors.As(err, &blocked) && blocked.Reason == reasonNoManager {
-		// I/O needs no manager. While one takes over, what the monitors last heard from it will do.
-		if status, err := s.status(); err == nil && status.allActive() && s.wasActive(pools) {
-			return nil
-		}
-	}
-	if err != nil {
-		return err
-	}
-	for _, pool := range pools {
-		prefix, active := strconv.FormatInt(pool.ID, 10)+".", 0
-		for _, pg := range states.PGs {
-			if strings.HasPrefix(pg.ID, prefix) && isActive(pg.State) {
-				active++
-			}
-		}
-		if active < pool.PGs {
-			return kit.Waiting("Inactive", "The pool %s is inactive: %d of its %d placement groups cannot serve I/O until enough of their OSDs are up",
-				pool.Name, pool.PGs-active, pool.PGs)
-		}
-		s.activePools.Store(pool.ID, true)
-	}
-	return nil
-}
-
-func (s *system) wasActive(pools []*poolInfo) bool {
-	for _, pool := range pools {
-		if _, ok := s.activePools.Load(pool.ID); !ok {
-			return false
-		}
-	}
-	return true
 }

@@ -54,6 +54,7 @@ func (st *state) stops(w driver.Workload) bool {
 
 func (s *system) recover(c *driver.Cluster, st *state, survey driver.Survey, hasQuorum bool, plan *driver.Plan) error {
 	r := st.Recovery
+	s.keys.edits.Add(1)
 	waiting := func(format string, args ...any) error {
 		return kit.Waiting(reasonRecovering, "Recovering the quorum: "+format, args...)
 	}

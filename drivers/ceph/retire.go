@@ -80,7 +80,7 @@ func (s *system) settleRecords(c *driver.Cluster, osdmap *osdMap, leavers []leav
 	var commands []link.Command
 	for _, number := range slices.Concat(all.under("leaving/"), all.under("vacancy/")) {
 		id, _ := strconv.Atoi(number)
-		osd := find(osdmap.OSDs, func(o *osdInfo) bool { return o.ID == id })
+		osd := osdmap.numbered(id)
 		leaving, leavingErr := recordOf[leavingRecord](all, leavingKey(id))
 		vacancy, vacancyErr := recordOf[vacancyRecord](all, vacancyKey(id))
 		if err := errors.Join(leavingErr, vacancyErr); err != nil {
@@ -107,12 +107,12 @@ func (s *system) settleRecords(c *driver.Cluster, osdmap *osdMap, leavers []leav
 	if err != nil {
 		return err
 	}
-	for _, node := range all.under("host/") {
+	for _, node := range slices.DeleteFunc(all.under("host/"), func(node string) bool { return !c.Spec.RetiresNode(node) }) {
 		host, err := recordOf[hostRecord](all, "host/"+node)
 		if err != nil {
 			return err
 		}
-		if bucket := crush.bucket(host.Bucket); (bucket == nil || len(bucket.Items) == 0) && c.Spec.RetiresNode(node) {
+		if bucket := crush.bucket(host.Bucket); bucket == nil || len(bucket.Items) == 0 {
 			commands = append(commands, link.Command{Prefix: "osd crush rm", Name: host.Bucket}, removeRecord("host/"+node), removeRecord("drain/"+node))
 		}
 	}
@@ -126,13 +126,15 @@ func reweight(osd int, weight link.Float) link.Command {
 func (s *system) moveOff(leavers []leaver) error {
 	osdmap, osdErr := s.osdMap()
 	crush, crushErr := s.crushMap()
-	pgs, pgErr := s.pgStates()
 	fill, fillErr := s.osdFill()
-	if err := cmp.Or(osdErr, crushErr, pgErr, fillErr); err != nil {
+	if err := cmp.Or(osdErr, crushErr, fillErr); err != nil {
 		return err
 	}
-	if err := checkLastCopies(leavers, pgs); err != nil {
-		return err
+	if slices.ContainsFunc(leavers, func(l leaver) bool { return l.Up == 0 }) {
+		pgs, err := s.pgStates()
+		if err = cmp.Or(err, checkLastCopies(leavers, pgs)); err != nil {
+			return err
+		}
 	}
 	var movers []int
 	for _, l := range leavers {

@@ -68,9 +68,6 @@ func checkLastCopies(leavers []leaver, pgs *pgStates) error {
 	return nil
 }
 
-// fullPercent is where Ceph starts to warn that an OSD is nearly full.
-const fullPercent = 85
-
 // checkRoom refuses to move data that has nowhere to go.
 func checkRoom(movers []int, osdmap *osdMap, crush *crushMap, fill *osdFill) error {
 	if len(movers) == 0 {
@@ -83,7 +80,7 @@ func checkRoom(movers []int, osdmap *osdMap, crush *crushMap, fill *osdFill) err
 	refuse := func(format string, args ...any) error {
 		return kit.Stalled(driver.ReasonRetireRefused, "The data on %s has nowhere to go: %s", kit.Names(names), fmt.Sprintf(format, args...))
 	}
-	after := crush.without(movers)
+	after, fullPercent := crush.without(movers), int64(percentOf(osdmap.NearFullRatio))
 	if after.domains("")["osd"] == 0 {
 		return refuse("no other disk would be left. Add one first")
 	}

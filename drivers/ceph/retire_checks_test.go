@@ -61,7 +61,7 @@ func TestCheckRoom(t *testing.T) {
 		for id, used := range []int64{c.usedOnH0, 1, 1, c.usedOnH0} {
 			fill.OSDs = append(fill.OSDs, osdUse{ID: id, KiB: 100 << 10, UsedKiB: used << 10})
 		}
-		pools := &osdMap{Pools: []poolInfo{{Name: managerPool, Size: 3}, {Name: "fast", Size: c.size, Rule: c.rule}}}
+		pools := &osdMap{NearFullRatio: 0.85, Pools: []poolInfo{{Name: managerPool, Size: 3}, {Name: "fast", Size: c.size, Rule: c.rule}}}
 		wantError(t, fmt.Sprintf("%+v", c), checkRoom(c.movers, pools, threeHosts(t), fill), c.want)
 	}
 }

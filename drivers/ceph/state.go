@@ -39,6 +39,8 @@ type state struct {
 	Superseded []string  `json:"superseded,omitempty"`
 	Restarts   int       `json:"restarts,omitempty"`
 	Recovery   *recovery `json:"recovery,omitempty"`
+	// Large is true once the cluster has had so many OSDs that the monitors keep Ceph's own pace.
+	Large bool `json:"large,omitempty"`
 	// Muted are the health codes that Keelson has muted.
 	Muted []string `json:"muted,omitempty"`
 	// Managers holds the node of each manager.

@@ -78,7 +78,7 @@ func (s *system) mayStop(daemons []driver.Workload, alone bool) error {
 		if w.Type == typeMon && monmap.inQuorum(w.ID) {
 			left--
 		}
-		if w.Type == typeOSD && slices.ContainsFunc(osdmap.OSDs, func(o osdInfo) bool { return o.ID == osdNumber(w) && o.Up != 0 }) {
+		if osd := osdmap.numbered(osdNumber(w)); w.Type == typeOSD && osd != nil && osd.Up != 0 {
 			osds = append(osds, w.ID)
 		}
 	}

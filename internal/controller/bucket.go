@@ -78,7 +78,7 @@ func setupBucket(mgr manager.Manager, env *Env) error {
 			}
 			return []reconcile.Request{{NamespacedName: client.ObjectKeyFromObject(secret)}}
 		})).
-		Complete(loop)
+		Complete(pace(loop))
 }
 
 // findStore sends no request to a store that does not answer, where it would hold up other stores' Buckets.

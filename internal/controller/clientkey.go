@@ -60,7 +60,7 @@ func setupClientKey(mgr manager.Manager, env *Env) error {
 		Watches(&corev1.Secret{}, enqueueOwner(ownerClientKey)).
 		Watches(&v1alpha1.Pool{}, env.enqueueListed(list, everything), builder.WithPredicates(onlyDeletions)).
 		Watches(&v1alpha1.Filesystem{}, env.enqueueListed(list, everything), builder.WithPredicates(onlyDeletions)).
-		Complete(loop)
+		Complete(pace(loop))
 }
 
 func (p *keyPass) findCluster(ctx context.Context) (err error) {

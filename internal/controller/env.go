@@ -39,8 +39,10 @@ type Env struct {
 	stops sync.Map
 	// deviceUse holds each cluster's last driver.Health.Devices, for the passes over its nodes.
 	deviceUse sync.Map
-	purges    purgeClock
-	gateways  gatewayClient
+	// sizes is for rested.
+	sizes    sync.Map
+	purges   purgeClock
+	gateways gatewayClient
 }
 
 // Setup adds every controller to the manager.

@@ -31,10 +31,12 @@ type clusterPass struct {
 	driver driver.Driver
 	// storageInvalid is why spec.storage cannot be acted on, if it cannot.
 	storageInvalid error
-	sites          []site
-	handle         *systems.Handle
-	nodes          []driver.Node
-	planned        []string
+	// tooLarge is why no further node or disk is taken, if none is.
+	tooLarge error
+	sites    []site
+	handle   *systems.Handle
+	nodes    []driver.Node
+	planned  []string
 	// members are the StorageNodes, and removed the devices that each node holds for the cluster no longer.
 	members     []v1alpha1.StorageNode
 	removed     map[string][]v1alpha1.RemovedDevice
@@ -88,7 +90,7 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		Watches(&corev1.Service{}, enqueueOwner(ownerCluster)).
 		Watches(&corev1.PersistentVolume{}, all, builder.WithPredicates(comingAndGoing)).
 		Watches(&v1alpha1.Bucket{}, all, builder.WithPredicates(comingAndGoing)).
-		Complete(loop)
+		Complete(rested(loop, &env.sizes))
 }
 
 var comingAndGoing = predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }}
@@ -131,13 +133,19 @@ func (p *clusterPass) surveyNodes(ctx context.Context) (err error) {
 	err = errors.Join(p.Client.List(ctx, &members, ofCluster(p.cluster)...),
 		p.Client.List(ctx, &deployments, client.MatchingLabels{v1alpha1.LabelCluster: p.cluster.Name}, client.UnsafeDisableDeepCopy))
 	p.members, p.deployments = members.Items, deployments.Items
+	size := len(p.deployments)
+	for _, s := range p.sites {
+		size += len(s.disks)
+	}
+	p.sizes.Store(p.cluster.Name, size)
 	slices.SortFunc(p.members, func(a, b v1alpha1.StorageNode) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(p.deployments, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
 	return err
 }
 
 func (p *clusterPass) checkSpec(context.Context) error {
-	problems := []error{p.storageInvalid}
+	p.tooLarge = checkSize(p.cluster, p.driver.StorageDaemon(), p.sites)
+	problems := []error{p.storageInvalid, p.tooLarge}
 	types := p.driver.DaemonTypes()
 	if unknown := unknownDaemonKeys(&p.cluster.Spec, types); len(unknown) > 0 {
 		problems = append(problems, kit.Stalled("InvalidSpec", "%s names no daemon; the keys are all, %s", kit.Names(unknown), strings.Join(types, ", ")))

@@ -2,10 +2,11 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/disks/selector"
@@ -29,7 +30,8 @@ func nextClaim(disk *v1alpha1.Disk, ours v1alpha1.DiskClaim, selected bool) *v1a
 // clusters cannot both succeed; the agent checks the disk once more before it writes the label.
 func (p *clusterPass) claimDisks(ctx context.Context) error {
 	ours := v1alpha1.DiskClaim{Cluster: p.cluster.Name, ClusterID: p.cluster.Status.ID}
-	var errs []error
+	var writes errgroup.Group
+	writes.SetLimit(workers.MaxConcurrentReconciles)
 	for i, s := range p.sites {
 		for j := range s.disks {
 			disk := &s.disks[j]
@@ -38,10 +40,12 @@ func (p *clusterPass) claimDisks(ctx context.Context) error {
 			if claim != nil && *claim == ours {
 				p.joining = append(p.joining, s.node.Name)
 			}
-			errs = append(errs, p.setClaim(ctx, disk, claim))
+			if claim != nil || disk.Spec.Claim != nil {
+				writes.Go(func() error { return p.setClaim(ctx, disk, claim) })
+			}
 		}
 	}
-	return errors.Join(errs...)
+	return writes.Wait()
 }
 
 func (p *clusterPass) setClaim(ctx context.Context, cached *v1alpha1.Disk, claim *v1alpha1.DiskClaim) error {

@@ -20,7 +20,7 @@ func storageNodeName(cluster, nodeLabel string) string { return cluster + "." + 
 // offersStorage reports whether the spec selects the node and lets storage daemons run on it.
 func (p *clusterPass) offersStorage(i int) bool {
 	_, fits := p.nodes[i].Fit[p.driver.StorageDaemon()]
-	return p.sites[i].entry != nil && fits
+	return p.sites[i].entry != nil && fits && p.tooLarge == nil
 }
 
 func (p *clusterPass) newMember(node string) *v1alpha1.StorageNode {

@@ -73,3 +73,13 @@ func (e *Env) troubleOfOwner(ctx context.Context, o owner) error {
 	slices.SortFunc(deployments.Items, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
 	return e.podTrouble(ctx, deployments.Items)
 }
+
+// TrimPod keeps of a daemon's pod only what the controllers read.
+func TrimPod(pod *corev1.Pod) {
+	pod.ManagedFields, pod.Annotations, pod.OwnerReferences = nil, nil, nil
+	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, ImagePullSecrets: pod.Spec.ImagePullSecrets}
+	pod.Status.Conditions = slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.PodScheduled }))
+	for i, c := range pod.Status.ContainerStatuses {
+		pod.Status.ContainerStatuses[i] = corev1.ContainerStatus{Image: c.Image, State: c.State, LastTerminationState: c.LastTerminationState}
+	}
+}

@@ -59,12 +59,14 @@ func cephShape(layout v1alpha1.Layout) shape {
 
 func cephUsable(domains [][]int64, s shape) int64 {
 	sizes := make([]int64, len(domains))
+	var total, count int64
 	for i, devices := range domains {
 		for _, size := range devices {
-			sizes[i] += size
+			sizes[i], total, count = sizes[i]+size, total+size, count+1
 		}
 	}
-	return int64(float64(sizing.LargestStripe(sizes, s.width)) * float64(s.needed) * sizing.FullRatio)
+	full := float64(sizing.FullPercent(total/max(count, 1))) / 100
+	return int64(float64(sizing.LargestStripe(sizes, s.width)) * float64(s.needed) * full)
 }
 
 func cephDaemons(p *planner) {

@@ -4,8 +4,9 @@ package bench_test
 
 import (
 	"encoding/json"
-	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,12 +25,14 @@ func measureBlock(w *scenario.World, figures *table) {
 	w.Must(err)
 	fio, err := exec.LookPath("fio")
 	w.Must(err)
+	conf := filepath.Join(w.TempDir(), "ceph.conf")
+	w.Must(os.WriteFile(conf, []byte(w.AsAdmin("cat /etc/ceph/ceph.conf")+"\nrbd_cache = false\nkeyring = "+root+"/etc/ceph/keyring\n"), 0o600))
 	run := func(target []string, job string) float64 {
 		const libraries = "/usr/lib/x86_64-linux-gnu"
 		cmd := exec.Command(root+libraries+"/ld-linux-x86-64.so.2", slices.Concat(
 			[]string{"--library-path", root + libraries + ":" + root + libraries + "/ceph:" + libraries, fio},
 			strings.Fields("--name=job --output-format=json --direct=1 --end_fsync=1 "+job), target)...)
-		cmd.Env = []string{fmt.Sprintf("CEPH_ARGS=--conf %[1]s/etc/ceph/ceph.conf --keyring %[1]s/etc/ceph/keyring --rbd-cache=false", root)}
+		cmd.Env = []string{"CEPH_CONF=" + conf}
 		var out string
 		w.Must(w.Lab.InNetwork("node1", func() (err error) {
 			out, err = scenario.Output(cmd)

@@ -75,20 +75,27 @@ func measureWork(w *scenario.World, figures *table) {
 			}}
 		}, isReady)
 	})
-	running := func(claim string, edits ...scenario.PodEdit) {
-		w.Launch(claim, "node1", claim, edits...)
+	runs := func(name string) {
 		pod := &corev1.Pod{}
 		until(w, func() bool {
-			return w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: w.Namespace, Name: claim}, pod) == nil && pod.Status.Phase == corev1.PodRunning
+			return w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: w.Namespace, Name: name}, pod) == nil && pod.Status.Phase == corev1.PodRunning
 		})
 	}
 	without := seconds(func() {
-		running("none", func(p *corev1.PodSpec) { p.Volumes, p.Containers[0].VolumeMounts = nil, nil })
+		w.Launch("none", "node1", "none", func(p *corev1.PodSpec) { p.Volumes, p.Containers[0].VolumeMounts = nil, nil })
+		runs("none")
 	})
-	figures.add(figures.keelson, "A pod with a new claim, s more than one without", seconds(func() {
-		w.Claim("new", "fast", "1Gi")
-		running("new")
-	})-without)
+	// A kubelet mounts no attached volume before it has listed it in its Node's status, which it writes every ten seconds.
+	with := time.Now()
+	w.Claim("new", "fast", "1Gi")
+	w.Launch("new", "node1", "new")
+	until(w, func() bool {
+		node := &corev1.Node{}
+		return w.Client.Get(w.Ctx(), client.ObjectKey{Name: "node1"}, node) == nil && len(node.Status.VolumesInUse) > 0
+	})
+	listed := seconds(func() { runs("new") })
+	figures.add(figures.keelson, "A pod with a new claim, s more than one without", time.Since(with).Seconds()-without)
+	figures.add(figures.keelson, "The same, from when the kubelet has listed the volume", listed-without)
 	measureBlock(w, figures)
 	w.Empty()
 	figures.time("Restart three OSDs safely, s", func() {

@@ -20,15 +20,15 @@ func TestFullCluster(t *testing.T) {
 	w.Put("Pool/fast", "cluster: main, replicas: 1, allowNoRedundancy: true")
 	w.Put("Filesystem/shared", "cluster: main, replicas: 1, allowNoRedundancy: true")
 	for name, class := range map[string]string{"keep": "fast", "old": "fast", "files": "shared"} {
-		w.Claim(name, class, "1Gi")
+		w.Claim(name, class, "2Gi")
 		w.Launch(name, "node1", name)
 	}
 	w.Claim("filler", "fast", "8Gi", scenario.Raw)
 	w.Pod("filler", "node1", "filler", scenario.Device)
 	w.Running("keep", "old", "files")
 	sum := w.Write("keep", "file", 4)
-	w.Write("old", "file", 700)
-	w.Write("files", "file", 300)
+	w.Write("old", "file", 1500)
+	w.Write("files", "file", 100)
 	w.Delete("pod/old", "pod/files")
 	osds := podsOf(w, "osd")
 	percent := func() int {
@@ -42,28 +42,31 @@ func TestFullCluster(t *testing.T) {
 
 	written := 0
 	w.Step("it warns first", func(w *scenario.World) {
-		w.Await(func() error { return scenario.Holds(strconv.FormatBool(percent() > 30), "true") })
+		w.Await(func() error { return scenario.Holds(strconv.FormatBool(percent() > 50), "true") })
 		time.Sleep(10 * time.Second)
-		written = (88 - percent()) * 3072 / 100
+		written = (63 - percent()) * 3072 / 100
 		w.In("filler", fill(0, written))
 		w.Is(cluster, v1alpha1.ConditionDegraded, true, "OSD_NEARFULL", "osd.0 on node1 (/srv/a)", "Add disks")
 		w.Ready("Pool/fast")
 	})
 	w.Step("it refuses new volumes", func(w *scenario.World) {
-		w.In("filler", "("+fill(written, 500)+"; echo ended $? >/tmp/ended) >/dev/null 2>&1 &")
+		// This is more than the disk has left.
+		w.In("filler", "("+fill(written, 1200)+"; echo ended $? >/tmp/ended) >/dev/null 2>&1 &")
 		w.Stalled("Pool/fast", "is full")
 		w.Claim("new", "fast", "64Mi")
 		w.Await(func() error { return w.Told("new", "is full") })
 		w.Reads("keep", "file", sum)
 	})
 	w.Step("deleting claims empties it", func(w *scenario.World) {
+		w.Logf("the disk is %d%% full", percent())
 		volume := w.Bound("files")
-		w.Delete("pvc/old", "pvc/files")
-		w.Bound("new")
-		w.Await(func() error { return scenario.Holds(w.In("filler", "cat /tmp/ended || true"), "ended 0") })
+		w.Delete("pvc/files")
 		w.Await(func() error {
 			return scenario.Holds(strconv.FormatBool(strings.Contains(w.Kubectl("get", "pv"), volume)), "false")
 		})
+		w.Delete("pvc/old")
+		w.Bound("new")
+		w.Await(func() error { return scenario.Holds(w.In("filler", "cat /tmp/ended || true"), "ended 0") })
 		w.Healthy()
 	})
 	scenario.Equal(w, "the OSD's process", podsOf(w, "osd"), osds)

@@ -70,7 +70,8 @@ func TestSecretsAndPrivilege(t *testing.T) {
 	keys := keysOf(w)
 
 	w.Step("no key is shown, whatever goes wrong", func(w *scenario.World) {
-		const marker = "AQBtYXJrZXJtYXJrZXJtYXJrZXJtYXJrZXJtYXJrZXI="
+		// Only the first has the form of a key.
+		const marker, damaged = "AQBtYXJrZXIAABAAbWFya2VybWFya2VybWFyaw==", "AQBtYXJrZXJtYXJrZXJtYXJrZXJtYXJrZXJtYXJrZXI="
 		w.Patch("ClientKey/key", "rotation: 1")
 		w.Patch("Bucket/photos", "rotation: 1")
 		w.Kubectl("-n", v1alpha1.Namespace, "create", "secret", "generic", "tls", "--from-literal=tls.crt=x", "--from-literal=tls.key="+marker)
@@ -79,14 +80,19 @@ func TestSecretsAndPrivilege(t *testing.T) {
 		w.Pod("block", "node1", "block")
 		w.Kubectl("annotate", "Pool/fast", "Filesystem/shared", v1alpha1.AnnotationPaused+"=true")
 		w.Claim("other", "fast", "32Mi")
-		for _, name := range []string{"pool.fast", "filesystem.shared"} {
-			w.Kubectl("-n", v1alpha1.Namespace, "patch", "secret", name, "-p", `{"stringData":{"key":"`+marker+`"}}`)
+		for key, says := range map[string]string{marker: "on node node2", damaged: "is damaged"} {
+			for _, name := range []string{"pool.fast", "filesystem.shared"} {
+				w.Kubectl("-n", v1alpha1.Namespace, "patch", "secret", name, "-p", `{"stringData":{"key":"`+key+`"}}`)
+			}
+			for _, claim := range []string{"other", "files"} {
+				pod := fmt.Sprint(claim, len(key))
+				w.Launch(pod, "node2", claim)
+				w.Await(func() error { return w.Told(pod, "FailedMount", says) })
+				maps.Copy(keys, keysOf(w))
+				scenario.Equal(w, "leaks", strings.Join(leaks(w, keys), "\n"), "")
+				w.Delete("pod/" + pod)
+			}
 		}
-		for _, claim := range []string{"other", "files"} {
-			w.Launch(claim, "node2", claim)
-			w.Await(func() error { return w.Told(claim, "FailedMount") })
-		}
-		maps.Copy(keys, keysOf(w))
 		w.Kubectl("-n", v1alpha1.Namespace, "patch", "secret", "main.identity", "-p", `{"stringData":{"identity.json":"{\"state\": `+marker+`"}}`)
 		w.Stalled(cluster, "IdentityUnreadable")
 		w.Delete("-n", v1alpha1.Namespace, "secret/main.identity")
@@ -95,7 +101,8 @@ func TestSecretsAndPrivilege(t *testing.T) {
 		scenario.Equal(w, "leaks", strings.Join(leaks(w, keys), "\n"), "")
 
 		w.Kubectl("create", "configmap", "leak", "--from-literal=key="+marker)
-		scenario.Equal(w, "leaks found where one was planted", len(leaks(w, keys)), 1)
+		found := leaks(w, keys)
+		scenario.Equal(w, fmt.Sprintf("leaks found where one was planted, in %q", found), len(found), 1)
 	})
 	w.Step("only pods that need a device or a mount are privileged", func(w *scenario.World) {
 		for _, pod := range w.SystemPods(nil) {

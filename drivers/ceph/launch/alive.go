@@ -20,18 +20,24 @@ func Alive() error {
 		return nil
 	}
 	refreshFiles()
+	// A daemon opens its socket only after it has had its settings from the monitors.
+	if err := tell(`{"prefix":"version"}`); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// tell sends a command to the daemon's admin socket, and waits for the start of its answer.
+func tell(command string) error {
 	conn, err := net.DialTimeout("unix", socket, 5*time.Second)
-	if errors.Is(err, fs.ErrNotExist) {
-		// A daemon opens its socket only after it has had its settings from the monitors.
-		return nil
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
 	if err := conn.SetDeadline(time.Now().Add(15 * time.Second)); err != nil {
 		return err
 	}
-	if _, err := io.WriteString(conn, `{"prefix":"version"}`+"\x00"); err != nil {
+	if _, err := io.WriteString(conn, command+"\x00"); err != nil {
 		return err
 	}
 	// The answer starts with its length.

@@ -17,8 +17,6 @@ const (
 	Managers = 2
 	// MetadataServers is the number that each Filesystem has.
 	MetadataServers = 2
-	// FullRatio is how full an OSD may get before Ceph stops writes, unless an administrator changes it.
-	FullRatio = 0.95
 )
 
 type amounts struct{ cpu, memory string }
@@ -84,4 +82,13 @@ func LargestStripe(domains []int64, width int) int64 {
 		total, width = total-size, width-1
 	}
 	return total / int64(width)
+}
+
+// FullPercent is how full OSDs of this mean size may get before writes wait. It is Ceph's 95 from 50 GiB up.
+//
+// Clients go on writing for the seconds in which an OSD notices and the monitors tell them. Past 97% it drops
+// even the writes that would free space, and at 100% it crashes and cannot start, so a GiB is left between.
+func FullPercent(size int64) int {
+	const failsafe, gibibyte = 97, 1 << 30
+	return failsafe - int(min(max((100*gibibyte+size-1)/max(size, 1), 2), 27))
 }

@@ -24,3 +24,11 @@ func TestLargestStripe(t *testing.T) {
 		}
 	})
 }
+
+func TestFullPercent(t *testing.T) {
+	for gibibytes, want := range map[int64]int{0: 70, 3: 70, 10: 87, 49: 94, 50: 95, 20000: 95} {
+		if got := FullPercent(gibibytes << 30); got != want {
+			t.Errorf("%d GiB: got %d, want %d", gibibytes, got, want)
+		}
+	}
+}

@@ -4,6 +4,8 @@ package access
 import (
 	"errors"
 	"strings"
+
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
 // Keys in a volume's context.
@@ -44,6 +46,9 @@ func Decode(data map[string]string) (Access, error) {
 	a.OldUser, a.OldKey = data["aesUserID"], data["aesKey"]
 	if a.User == "" || a.Key == "" || data["monitors"] == "" {
 		return a, errors.New("the volume's node-stage Secret is not given, or lacks monitors, userID or key")
+	}
+	if !cephx.IsKey(a.Key) || (a.OldKey != "" && !cephx.IsKey(a.OldKey)) {
+		return a, errors.New("the key in the volume's node-stage Secret is damaged; delete the Secret, and it is made anew")
 	}
 	return a, nil
 }

@@ -102,3 +102,11 @@ func MonHost(monitors []string) string {
 
 // Vector is an address as Ceph writes one that speaks only the second version of its protocol.
 func Vector(address string) string { return "[v2:" + address + "]" }
+
+// IsKey reports whether text has the form of a key. Ceph's programs log one that has not.
+func IsKey(text string) bool {
+	const header = 12
+	raw, err := base64.StdEncoding.DecodeString(text)
+	return err == nil && len(raw) >= header+16 && (raw[0] == 1 || raw[0] == 2) && raw[1] == 0 &&
+		int(binary.LittleEndian.Uint16(raw[header-2:])) == len(raw)-header && !strings.ContainsAny(text, "\r\n")
+}

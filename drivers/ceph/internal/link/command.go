@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -76,6 +77,7 @@ type Command struct {
 	BlocklistOp string `json:"blocklistop,omitempty"`
 	Addr        string `json:"addr,omitempty"`
 	Expire      Float  `json:"expire,omitempty"`
+	Ratio       Float  `json:"ratio,omitempty"`
 
 	Flags string `json:"flags,omitempty"`
 	// Members takes the place of Who where that is a list.
@@ -178,8 +180,10 @@ func Decode[T any](out []byte, err error) (T, error) {
 		return value, err
 	}
 	// Ceph prints a float that is not finite bare, which is not JSON.
-	text := notFinite.Replace(string(out))
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
+	if bytes.Contains(out, []byte(`":inf`)) || bytes.Contains(out, []byte("nan,")) || bytes.Contains(out, []byte("nan}")) {
+		out = []byte(notFinite.Replace(string(out)))
+	}
+	if err := json.Unmarshal(out, &value); err != nil {
 		return value, fmt.Errorf("reading Ceph's answer as %T: %w", value, err)
 	}
 	return value, nil

@@ -16,6 +16,18 @@ import (
 // ReasonUnreachable is the reason for waiting while there is no connection.
 const ReasonUnreachable = "NoQuorum"
 
+// Connection is what the driver needs of a Link.
+type Connection interface {
+	Aim(targets ...Target)
+	Mon(Command) ([]byte, error)
+	Mgr(Command) ([]byte, error)
+	Use(work func(*rados.Conn) error) error
+	Key() string
+	DownFor() time.Duration
+	Reset()
+	Close()
+}
+
 // Link is a connection that is made, and made again, in the background. While there is none its calls
 // return at once, so a cluster that is down holds up nobody.
 type Link struct {

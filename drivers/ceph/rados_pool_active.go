@@ -1,0 +1,117 @@
+package ceph
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/ceph/go-ceph/rados"
+
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+// inactive says which pool cannot serve all of its data.
+func (s *system) inactive(pools []*poolInfo) error {
+	status, err := s.status()
+	if err != nil {
+		return err
+	}
+	for _, pool := range pools {
+		// What the monitors last heard from a manager will do, also while another takes over.
+		if _, wasActive := s.activePools.Load(pool.ID); (wasActive && status.allActive()) || s.hasAnswered(pool.Name) {
+			continue
+		}
+		counts, err := read[activeCounts](s, s.mgr, listGroups)
+		if active := (*counts)[pool.ID]; err == nil && active < pool.PGs {
+			err = kit.Waiting("Inactive", "The pool %s is inactive: %d of its %d placement groups cannot serve I/O until enough of their OSDs are up",
+				pool.Name, pool.PGs-active, pool.PGs)
+		}
+		if err != nil {
+			s.askGroups(pool.Name)
+			return err
+		}
+		s.activePools.Store(pool.ID, true)
+		s.newPools.Delete(pool.Name)
+	}
+	return nil
+}
+
+var listGroups = link.Command{Prefix: "pg dump", Dump: []string{"pgs_brief"}}
+
+// activeCounts holds the number of active placement groups by the ID of their pool.
+type activeCounts map[int64]int
+
+func (c *activeCounts) UnmarshalJSON(text []byte) error {
+	var states struct {
+		PGs []struct {
+			Pool  poolOfGroup `json:"pgid"`
+			State groupActive `json:"state"`
+		} `json:"pg_stats"`
+	}
+	err := json.Unmarshal(text, &states)
+	*c = activeCounts{}
+	for _, pg := range states.PGs {
+		if pg.State {
+			(*c)[int64(pg.Pool)]++
+		}
+	}
+	return err
+}
+
+// These two keep no text, since a large cluster has hundreds of thousands of groups.
+type (
+	poolOfGroup int64
+	groupActive bool
+)
+
+func (p *poolOfGroup) UnmarshalText(text []byte) error {
+	pool, _, _ := bytes.Cut(text, []byte("."))
+	id, err := strconv.ParseInt(string(pool), 10, 64)
+	*p = poolOfGroup(id)
+	return err
+}
+
+func (a *groupActive) UnmarshalText(text []byte) error {
+	*a = groupActive(isActive(string(text)))
+	return nil
+}
+
+// A manager hears of a new pool's groups up to five seconds late, and a new cluster's is slow to start. So
+// for a while they are asked themselves: listing a pool ends only when each of them has answered.
+const (
+	askedFor    = 2 * time.Minute
+	answerLasts = 15 * time.Second
+)
+
+type newPool struct {
+	made     time.Time
+	asking   atomic.Bool
+	answered atomic.Pointer[time.Time]
+}
+
+func (s *system) hasAnswered(name string) bool {
+	stored, ok := s.newPools.Load(name)
+	return ok && time.Since(*cmp.Or(stored.(*newPool).answered.Load(), &time.Time{})) < answerLasts
+}
+
+// askGroups works in the background.
+func (s *system) askGroups(name string) {
+	stored, _ := s.newPools.Load(name)
+	pool, ok := stored.(*newPool)
+	if !ok || time.Since(pool.made) > askedFor || !pool.asking.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		defer pool.asking.Store(false)
+		if s.withPool(name, func(_ *rados.Conn, io *rados.IOContext) error {
+			io.SetNamespace(indexNamespace)
+			return io.ListObjects(func(string) {})
+		}) == nil {
+			pool.answered.Store(new(time.Now()))
+		}
+	}()
+}

@@ -1,0 +1,77 @@
+package controller
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+const (
+	// Each object of a kind puts off the routine passes over all of them, and each that waits the retries.
+	perSettled = time.Second
+	perWaiting = 10 * time.Millisecond
+	// routineFrom is the loop's resync interval, and longestRoutine the most that it is stretched to.
+	routineFrom    = 30 * time.Second
+	longestRoutine = 10 * time.Minute
+)
+
+// paced keeps the load of a kind's timed passes the same however many objects it has. A change still sets off a pass at once.
+type paced struct {
+	reconcile.Reconciler
+
+	mu sync.Mutex
+	// waits says of each object whether its last pass asked for a retry, and waiting counts those.
+	waits   map[reconcile.Request]bool
+	waiting int
+}
+
+func pace(loop reconcile.Reconciler) *paced {
+	return &paced{Reconciler: loop, waits: map[reconcile.Request]bool{}}
+}
+
+func (p *paced) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	result, err := p.Reconciler.Reconcile(ctx, req)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waits[req] {
+		p.waiting--
+	}
+	switch after := result.RequeueAfter; {
+	case after == 0:
+		delete(p.waits, req)
+	case after < routineFrom:
+		p.waits[req], p.waiting = true, p.waiting+1
+		result.RequeueAfter = max(after, time.Duration(p.waiting)*perWaiting)
+	default:
+		p.waits[req] = false
+		if span := min(time.Duration(len(p.waits))*perSettled, longestRoutine); span > after {
+			// Objects that came together must not stay together.
+			result.RequeueAfter = max(after, span-rand.N(span/2))
+		}
+	}
+	return result, err
+}
+
+// restPerObject is how long a cluster is left alone after a pass, for each disk and daemon that the pass has
+// looked at. Every change of one asks for another pass, and those of a large cluster would never pause.
+const restPerObject = 100 * time.Microsecond
+
+// rested takes from sizes the number of those that a pass has left there, under its cluster's name.
+func rested(loop reconcile.Reconciler, sizes *sync.Map) reconcile.Func {
+	var until sync.Map
+	return func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		if at, ok := until.Load(req.Name); ok && time.Now().Before(at.(time.Time)) {
+			return reconcile.Result{RequeueAfter: max(time.Until(at.(time.Time)), time.Millisecond)}, nil
+		}
+		result, err := loop.Reconcile(ctx, req)
+		if size, ok := sizes.LoadAndDelete(req.Name); ok {
+			until.Store(req.Name, time.Now().Add(time.Duration(size.(int))*restPerObject))
+		} else {
+			until.Delete(req.Name)
+		}
+		return result, err
+	}
+}

@@ -1,0 +1,58 @@
+package program
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// startLasts covers filling the caches.
+const startLasts = 20 * time.Second
+
+// SpareMemory collects garbage sooner than Go would, unless GOGC is set. Once the start is over, it gives back the
+// pages of the program and its libraries, of which most were read only to start. Those in use come back by themselves.
+func SpareMemory(ctx context.Context) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	select {
+	case <-ctx.Done():
+		return
+	case <-time.After(startLasts):
+	}
+	// Nothing depends on any of this succeeding.
+	smaps, _ := os.ReadFile("/proc/self/smaps")
+	regions := unchangedFiles(string(smaps))
+	debug.FreeOSMemory()
+	for _, region := range regions {
+		// The first frees the pages that no other process has, and the second lets go of the rest.
+		for _, advice := range []uintptr{unix.MADV_PAGEOUT, unix.MADV_DONTNEED} {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, region.start, region.end-region.start, advice)
+		}
+	}
+}
+
+type region struct{ start, end uintptr }
+
+// unchangedFiles lists the read-only mappings of files that have no page of their own. The loader writes to some before it protects them.
+func unchangedFiles(smaps string) (regions []region) {
+	var last region
+	var isFile bool
+	for line := range strings.Lines(smaps) {
+		var r region
+		var rights string
+		if _, err := fmt.Sscanf(line, "%x-%x %s", &r.start, &r.end, &rights); err == nil {
+			last, isFile = r, (rights == "r--p" || rights == "r-xp") && strings.Contains(line, " /")
+		} else if fields := strings.Fields(line); isFile && len(fields) == 3 && (fields[0] == "Anonymous:" || fields[0] == "Swap:") {
+			if isFile = fields[1] == "0"; isFile && fields[0] == "Swap:" {
+				regions = append(regions, last)
+			}
+		}
+	}
+	return regions
+}
