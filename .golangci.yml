@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [pacific, netgo, osusergo, apiserver, lab]
+  build-tags: [pacific, netgo, osusergo, grpcnotrace, apiserver, lab]
   timeout: 20m
 linters:
   default: standard

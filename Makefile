@@ -1,8 +1,9 @@
 # Every target installs what it needs. The lab needs root, so those that use it call sudo if need be.
 
-# pacific builds go-ceph against any librbd from Ceph 16 on. The other two keep cgo out of the standard
-# library, so that the static programs and keelsond share one build cache.
-TAGS    := pacific,netgo,osusergo
+# pacific builds go-ceph against any librbd from Ceph 16 on. The next two keep cgo out of the standard
+# library, so that the static programs and keelsond share one build cache. grpcnotrace drops keelsond's only
+# use of text/template, which would make the linker keep every exported method: 28 MB.
+TAGS    := pacific,netgo,osusergo,grpcnotrace
 VERSION ?= dev
 NODES   ?= 3
 
@@ -71,6 +72,7 @@ chaos: build
 bench: build
 	@hack/packages.sh fio
 	$(ON_LAB) -timeout 3h $(if $(RUN),-run '$(RUN)') ./test/bench
+	$(ON_LAB),apiserver -timeout 1h $(if $(RUN),-run '$(RUN)') ./drivers/ceph/internal/scale -nodes 50,500 -unrelated 10000
 
 generate: $(CONTROLLER_GEN)
 	hack/generate.sh $(CONTROLLER_GEN)

@@ -15,5 +15,5 @@ go mod download $snapshotter
 install -m 644 "$(go list -m -f '{{.Dir}}' $snapshotter)"/config/crd/snapshot.*.yaml internal/csi/snapshotcrds/
 
 # A failure must leave the old page in place.
-reference=$(go run -tags pacific,netgo,osusergo ./hack/apiref)
+reference=$(go run -tags pacific,netgo,osusergo,grpcnotrace ./hack/apiref)
 printf '%s\n' "$reference" >docs/api.md

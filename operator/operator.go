@@ -37,6 +37,8 @@ type Config struct {
 	HealthAddress string
 	// MetricsAddress is where /metrics is served. It is not if it is empty.
 	MetricsAddress string
+	// ProfileAddress is where /debug/pprof is served. It is not if it is empty.
+	ProfileAddress string
 	// MonitorLabels are put on the ServiceMonitors, the PrometheusRule and the dashboard's ConfigMap.
 	MonitorLabels map[string]string
 	// NoAlerts leaves the PrometheusRule out.
@@ -65,7 +67,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 		Scheme: scheme, Cache: cacheOptions(),
 		Metrics: metrics.Options{BindAddress: cmp.Or(config.MetricsAddress, "0")}, HealthProbeBindAddress: config.HealthAddress,
 		LeaderElection: true, LeaderElectionNamespace: v1alpha1.Namespace, LeaderElectionID: v1alpha1.OperatorName, LeaderElectionReleaseOnCancel: true,
-		Controller: controllerOptions,
+		Controller: controllerOptions, PprofBindAddress: config.ProfileAddress,
 	})
 	if err != nil {
 		return err

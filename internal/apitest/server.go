@@ -110,8 +110,11 @@ func start() (*Server, error) {
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
+	server := &envtest.APIServer{Path: apiServer}
+	// Whatever a test's subject sends to a Service stays on loopback.
+	server.Configure().Set("service-cluster-ip-range", "127.77.0.0/16")
 	s := &Server{env: &envtest.Environment{
-		ControlPlane: envtest.ControlPlane{APIServer: &envtest.APIServer{Path: apiServer}, Etcd: &envtest.Etcd{Path: etcd}},
+		ControlPlane: envtest.ControlPlane{APIServer: server, Etcd: &envtest.Etcd{Path: etcd}},
 		// Left unset, an environment variable could turn the tests on the developer's own cluster.
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: 2 * time.Minute,

@@ -65,7 +65,7 @@ func setupBucket(mgr manager.Manager, env *Env) error {
 		return was.Status.ObservedGeneration != now.Status.ObservedGeneration || was.Status.Endpoint != now.Status.Endpoint ||
 			kit.IsTrue(was, v1alpha1.ConditionReady) != kit.IsTrue(now, v1alpha1.ConditionReady)
 	}}
-	return builder.ControllerManagedBy(mgr).For(&v1alpha1.Bucket{}).WithOptions(workers).
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.Bucket{}, notOwnDoing).WithOptions(workers).
 		Watches(&v1alpha1.ObjectStore{}, env.enqueueListed(list, func(store client.Object) []client.ListOption {
 			return []client.ListOption{client.MatchingFields{indexStore: store.GetName()}}
 		}), builder.WithPredicates(storeMoved)).
@@ -77,8 +77,8 @@ func setupBucket(mgr manager.Manager, env *Env) error {
 				return nil
 			}
 			return []reconcile.Request{{NamespacedName: client.ObjectKeyFromObject(secret)}}
-		})).
-		Complete(pace(loop))
+		}), notCreations).
+		Complete(pace(loop, perBucket))
 }
 
 // findStore sends no request to a store that does not answer, where it would hold up other stores' Buckets.

@@ -54,13 +54,13 @@ func setupClientKey(mgr manager.Manager, env *Env) error {
 		},
 	}
 	list := &v1alpha1.ClientKeyList{}
-	return builder.ControllerManagedBy(mgr).For(&v1alpha1.ClientKey{}).WithOptions(workers).
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.ClientKey{}, notOwnDoing).WithOptions(workers).
 		Watches(&v1alpha1.StorageCluster{}, env.enqueueListed(list, ofCluster), builder.WithPredicates(clusterMoved)).
 		Watches(&corev1.Secret{}, env.enqueueListed(list, labelCluster), builder.WithPredicates(isIdentity)).
-		Watches(&corev1.Secret{}, enqueueOwner(ownerClientKey)).
+		Watches(&corev1.Secret{}, enqueueOwner(ownerClientKey), notCreations).
 		Watches(&v1alpha1.Pool{}, env.enqueueListed(list, everything), builder.WithPredicates(onlyDeletions)).
 		Watches(&v1alpha1.Filesystem{}, env.enqueueListed(list, everything), builder.WithPredicates(onlyDeletions)).
-		Complete(pace(loop))
+		Complete(pace(loop, perSettled))
 }
 
 func (p *keyPass) findCluster(ctx context.Context) (err error) {

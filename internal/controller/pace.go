@@ -2,16 +2,22 @@ package controller
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 const (
 	// Each object of a kind puts off the routine passes over all of them, and each that waits the retries.
 	perSettled = time.Second
+	// A pass over a Bucket takes four requests to its store.
+	perBucket  = 5 * time.Second
 	perWaiting = 10 * time.Millisecond
 	// routineFrom is the loop's resync interval, and longestRoutine the most that it is stretched to.
 	routineFrom    = 30 * time.Second
@@ -21,6 +27,7 @@ const (
 // paced keeps the load of a kind's timed passes the same however many objects it has. A change still sets off a pass at once.
 type paced struct {
 	reconcile.Reconciler
+	perObject time.Duration
 
 	mu sync.Mutex
 	// waits says of each object whether its last pass asked for a retry, and waiting counts those.
@@ -28,8 +35,8 @@ type paced struct {
 	waiting int
 }
 
-func pace(loop reconcile.Reconciler) *paced {
-	return &paced{Reconciler: loop, waits: map[reconcile.Request]bool{}}
+func pace(loop reconcile.Reconciler, perObject time.Duration) *paced {
+	return &paced{Reconciler: loop, perObject: perObject, waits: map[reconcile.Request]bool{}}
 }
 
 func (p *paced) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -47,7 +54,7 @@ func (p *paced) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 		result.RequeueAfter = max(after, time.Duration(p.waiting)*perWaiting)
 	default:
 		p.waits[req] = false
-		if span := min(time.Duration(len(p.waits))*perSettled, longestRoutine); span > after {
+		if span := min(time.Duration(len(p.waits))*p.perObject, longestRoutine); span > after {
 			// Objects that came together must not stay together.
 			result.RequeueAfter = max(after, span-rand.N(span/2))
 		}
@@ -75,3 +82,11 @@ func rested(loop reconcile.Reconciler, sizes *sync.Map) reconcile.Func {
 		return result, err
 	}
 }
+
+// notOwnDoing spares the kinds that come in thousands a pass for each write of the pass before.
+var notOwnDoing = builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	was, now := e.ObjectOld, e.ObjectNew
+	return was.GetGeneration() != now.GetGeneration() || !maps.Equal(was.GetAnnotations(), now.GetAnnotations()) || len(now.GetFinalizers()) < len(was.GetFinalizers())
+}})
+
+var notCreations = builder.WithPredicates(predicate.Funcs{CreateFunc: func(event.CreateEvent) bool { return false }})

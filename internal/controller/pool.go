@@ -54,7 +54,7 @@ func setupPool(mgr manager.Manager, env *Env) error {
 	}
 	return env.watchParent(mgr, &v1alpha1.Pool{}, &v1alpha1.PoolList{}, handle.ParamPool).
 		Watches(&v1alpha1.DeletedVolume{}, enqueueOwner(handle.ParamPool), builder.WithPredicates(onlyDeletions)).
-		Complete(pace(loop))
+		Complete(pace(loop, perSettled))
 }
 
 func (p *poolPass) findCluster(ctx context.Context) (err error) {

@@ -42,7 +42,7 @@ func TestPace(t *testing.T) {
 	var asked, got time.Duration
 	loop := pace(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
 		return reconcile.Result{RequeueAfter: asked}, nil
-	}))
+	}), perSettled)
 	for _, c := range []struct {
 		objects           int
 		asked, from, upTo time.Duration

@@ -81,6 +81,7 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		},
 	}
 	all := env.enqueueListed(&v1alpha1.StorageClusterList{}, everything)
+	contents := env.enqueueForContents()
 	return builder.ControllerManagedBy(mgr).For(&v1alpha1.StorageCluster{}).WithOptions(workers).
 		Watches(&corev1.Node{}, all, builder.WithPredicates(nodeChanged)).
 		Watches(&v1alpha1.NodeAgent{}, all).
@@ -88,8 +89,8 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		Watches(&v1alpha1.StorageNode{}, enqueueOwner(ownerCluster)).
 		Watches(&corev1.Secret{}, enqueueOwner(ownerCluster)).
 		Watches(&corev1.Service{}, enqueueOwner(ownerCluster)).
-		Watches(&corev1.PersistentVolume{}, all, builder.WithPredicates(comingAndGoing)).
-		Watches(&v1alpha1.Bucket{}, all, builder.WithPredicates(comingAndGoing)).
+		Watches(&corev1.PersistentVolume{}, contents).
+		Watches(&v1alpha1.Bucket{}, contents).
 		Complete(rested(loop, &env.sizes))
 }
 

@@ -4,11 +4,17 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/kit"
@@ -57,6 +63,28 @@ func (p *clusterPass) recordUse(ctx context.Context) error {
 		kit.SetCondition(p.cluster, v1alpha1.ConditionInUse, false, "Empty", "")
 	}
 	return err
+}
+
+// enqueueForContents has a cluster's first volume or Bucket counted at once, and the rest once a second.
+func (e *Env) enqueueForContents() handler.EventHandler {
+	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	enqueue := func(ctx context.Context, q queue, delay time.Duration) {
+		var clusters v1alpha1.StorageClusterList
+		if err := e.Client.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil {
+			log.FromContext(ctx).Error(err, "Listing the clusters")
+		}
+		for i, cluster := range clusters.Items {
+			if req := request(cluster.Name)[0]; kit.IsTrue(&clusters.Items[i], v1alpha1.ConditionInUse) {
+				q.AddAfter(req, delay)
+			} else {
+				q.Add(req)
+			}
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, _ event.CreateEvent, q queue) { enqueue(ctx, q, time.Second) },
+		DeleteFunc: func(ctx context.Context, _ event.DeleteEvent, q queue) { enqueue(ctx, q, 0) },
+	}
 }
 
 func (p *clusterPass) inUse(ctx context.Context) error { return p.checkDeletion(ctx, p.cluster) }

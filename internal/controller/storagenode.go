@@ -72,7 +72,7 @@ func setupStorageNode(mgr manager.Manager, env *Env) error {
 		Watches(&corev1.Pod{}, byLabel).
 		Watches(&corev1.Secret{}, byLabel).
 		Watches(&policyv1.PodDisruptionBudget{}, byLabel).
-		Complete(pace(loop))
+		Complete(pace(loop, perSettled))
 }
 
 func (p *nodePass) surveyNode(ctx context.Context) (err error) {

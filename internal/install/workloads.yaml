@@ -42,6 +42,8 @@ spec:
             {{- range $key, $value := .Values.monitoring.labels }}
             - {{ print "--monitor-label=" $key "=" $value | toJson }}
             {{- end }}
+          # glibc would keep a pool of memory for each thread that has called Ceph.
+          env: [{name: MALLOC_ARENA_MAX, value: "1"}]
           ports: [{name: metrics, containerPort: 8080}]
           resources: {requests: {cpu: 50m, memory: 128Mi}}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}

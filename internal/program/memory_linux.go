@@ -11,25 +11,35 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// startLasts covers filling the caches.
-const startLasts = 20 * time.Second
+const (
+	// startLasts covers filling the caches.
+	startLasts = 20 * time.Second
+	// collectEvery takes the place of the collection that Go forces every two minutes.
+	collectEvery = 110 * time.Second
+)
 
-// SpareMemory collects garbage sooner than Go would, unless GOGC is set. Once the start is over, it gives back the
-// pages of the program and its libraries, of which most were read only to start. Those in use come back by themselves.
+// SpareMemory collects garbage sooner than Go would, unless GOGC is set, and gives back what a burst of work has left unused.
 func SpareMemory(ctx context.Context) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
-	select {
-	case <-ctx.Done():
-		return
-	case <-time.After(startLasts):
+	for pause := startLasts; ; pause = collectEvery {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		if debug.FreeOSMemory(); pause == startLasts {
+			releaseProgram()
+		}
 	}
-	// Nothing depends on any of this succeeding.
+}
+
+// releaseProgram gives back the pages of the program and its libraries, many of which were read only to start.
+// Those in use come back by themselves, and nothing depends on any of this succeeding.
+func releaseProgram() {
 	smaps, _ := os.ReadFile("/proc/self/smaps")
-	regions := unchangedFiles(string(smaps))
-	debug.FreeOSMemory()
-	for _, region := range regions {
+	for _, region := range unchangedFiles(string(smaps)) {
 		// The first frees the pages that no other process has, and the second lets go of the rest.
 		for _, advice := range []uintptr{unix.MADV_PAGEOUT, unix.MADV_DONTNEED} {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, region.start, region.end-region.start, advice)

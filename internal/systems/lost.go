@@ -3,8 +3,10 @@ package systems
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,16 +29,29 @@ const PendingPrefix = "pending-v1."
 type lostCache struct {
 	mu      sync.Mutex
 	volumes map[string]driver.Claimed
+	// began is when the search that found them did, and err its failure.
+	began time.Time
+	err   error
 }
 
-// Lost lists the volumes that remember a claim and have no PersistentVolume, the newest first.
+// Lost lists the volumes that remember a claim and have no PersistentVolume, the newest first. Callers that
+// wait together share the next search.
 func (r *Registry) Lost(ctx context.Context, parent *Parent) ([]driver.Claimed, error) {
 	stored, _ := r.lost.LoadOrStore(parent.Object.GetUID(), &lostCache{})
-	cache := stored.(*lostCache)
+	cache, asked := stored.(*lostCache), time.Now()
 	cache.mu.Lock()
-	before := cache.volumes
-	cache.mu.Unlock()
+	defer cache.mu.Unlock()
+	if !cache.began.After(asked) {
+		cache.began = time.Now()
+		cache.volumes, cache.err = r.search(ctx, parent, cache.volumes)
+	}
+	lost := slices.SortedFunc(maps.Values(cache.volumes), func(a, b driver.Claimed) int {
+		return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.Name, b.Name))
+	})
+	return slices.DeleteFunc(lost, func(v driver.Claimed) bool { return v.Claim.Name == "" }), cache.err
+}
 
+func (r *Registry) search(ctx context.Context, parent *Parent, before map[string]driver.Claimed) (map[string]driver.Claimed, error) {
 	var lost []driver.Claimed
 	var failed error
 	isKnown := func(name string) bool {
@@ -66,11 +81,5 @@ func (r *Registry) Lost(ctx context.Context, parent *Parent) ([]driver.Claimed, 
 	for _, volume := range lost {
 		now[volume.Name] = volume
 	}
-	cache.mu.Lock()
-	cache.volumes = now
-	cache.mu.Unlock()
-	slices.SortFunc(lost, func(a, b driver.Claimed) int {
-		return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.Name, b.Name))
-	})
-	return slices.DeleteFunc(lost, func(v driver.Claimed) bool { return v.Claim.Name == "" }), failed
+	return now, failed
 }

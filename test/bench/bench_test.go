@@ -77,9 +77,10 @@ func TestFigures(t *testing.T) {
 			w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
 			measureFloor(w, figures)
 			measureWork(w, figures)
-			measureMemory(w, figures)
+			measureMemory(w, figures, "straight after all this")
 			if round == *rounds {
 				measureIdle(w, figures)
+				measureMemory(w, figures, "after that")
 			}
 		})
 	}

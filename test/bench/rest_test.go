@@ -29,13 +29,13 @@ func ofProcess(w *scenario.World, pod corev1.Pod, file, program string) float64 
 	return value
 }
 
-func measureMemory(w *scenario.World, figures *table) {
+func measureMemory(w *scenario.World, figures *table, when string) {
 	for _, p := range []struct {
 		name string
 		pod  corev1.Pod
 	}{{"Operator", w.OperatorPod()}, {"Agent", w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.AgentName})[0]}} {
-		figures.add(figures.keelson, p.name+"'s resident memory, MiB", ofProcess(w, p.pod, "status", "/VmRSS/ { print $2 / 1024 }"))
-		figures.add(figures.keelson, p.name+"'s, without the pages of its programs, MiB", ofProcess(w, p.pod, "status", "/RssAnon/ { print $2 / 1024 }"))
+		figures.add(figures.keelson, p.name+"'s resident memory "+when+", MiB", ofProcess(w, p.pod, "status", "/VmRSS/ { print $2 / 1024 }"))
+		figures.add(figures.keelson, p.name+"'s own memory "+when+", MiB", ofProcess(w, p.pod, "status", "/RssAnon/ { print $2 / 1024 }"))
 	}
 }
 

@@ -98,6 +98,7 @@ func measureWork(w *scenario.World, figures *table) {
 	figures.add(figures.keelson, "The same, from when the kubelet has listed the volume", listed-without)
 	measureBlock(w, figures)
 	w.Empty()
+	measureMemory(w, figures, "so far")
 	figures.time("Restart three OSDs safely, s", func() {
 		w.Patch(cluster, "annotations: {osd: {round: two}}")
 		until(w, func() bool { return w.Check(cluster, v1alpha1.ConditionReconciling, false) == nil })

@@ -20,7 +20,7 @@ func TestExampleDriver(t *testing.T) {
 	programs := t.TempDir()
 	for program, cgo := range map[string]string{"keelsond": "1", "keelson-helper": "0"} {
 		build := exec.Command(scenario.Path("hack", "go.sh"), "-C", scenario.Path("examples", "driver"),
-			"build", "-tags", "pacific,netgo,osusergo", "-ldflags", "-s -w", "-o", programs, "./cmd/"+program)
+			"build", "-tags", "pacific,netgo,osusergo,grpcnotrace", "-ldflags", "-s -w", "-o", programs, "./cmd/"+program)
 		build.Env = append(os.Environ(), "CGO_ENABLED="+cgo)
 		if out, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, out)

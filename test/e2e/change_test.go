@@ -174,7 +174,7 @@ func TestSettings(t *testing.T) {
 	w.Step("upgrading Keelson restarts no daemon and stalls no write", func(w *scenario.World) {
 		before, dir := podsOf(w, "mon", "mgr", "osd"), w.TempDir()
 		for _, program := range []string{"keelsond", "keelson", "keelson-helper"} {
-			build := exec.Command(scenario.Path("hack", "go.sh"), "build", "-tags", "pacific,netgo,osusergo", "-o", dir,
+			build := exec.Command(scenario.Path("hack", "go.sh"), "build", "-tags", "pacific,netgo,osusergo,grpcnotrace", "-o", dir,
 				"-ldflags", "-s -w -X keelson.dev/keelson/internal/version.Version=next", "keelson.dev/keelson/cmd/"+program)
 			if program != "keelsond" {
 				build.Env = append(os.Environ(), "CGO_ENABLED=0")

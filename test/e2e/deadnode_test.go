@@ -66,6 +66,7 @@ func TestDeadNodes(t *testing.T) {
 		w.Await(func() error { return scenario.Holds(w.On(node, "cat /tmp/late"), "ended 1") })
 		w.Await(func() error { return scenario.Holds(fmt.Sprint(fences(w), " fences"), "0 fences") })
 		w.Await(func() error { return scenario.Holds(w.On(node, "grep -c pvc- /proc/mounts || true"), "0") })
+		w.FieldIs("node/"+node, ".spec.taints", "")
 		w.Delete("statefulset/manual")
 		w.Delete("pod/auto-0")
 		w.Running("auto-0")
@@ -82,6 +83,7 @@ func TestDeadNodes(t *testing.T) {
 		w.Must(w.Lab.NodeHeal(w.Ctx(), other))
 		w.Await(writesElsewhere(w, "auto-0", node, sum))
 		w.Must(w.Lab.NodeHeal(w.Ctx(), node))
+		w.FieldIs("node/"+node, ".spec.taints", "")
 		w.Healthy()
 	})
 	w.Step("a node loses power, with the operator on it", func(w *scenario.World) {

@@ -37,7 +37,7 @@ func newBench(t *testing.T) bench {
 }
 
 func (b bench) build(name, source string) {
-	cmd := exec.Command("go", "build", "-tags", "pacific,netgo,osusergo", "-o", filepath.Join(b.binDir, name), source)
+	cmd := exec.Command("go", "build", "-tags", "pacific,netgo,osusergo,grpcnotrace", "-o", filepath.Join(b.binDir, name), source)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		b.Fatalf("build %s: %v\n%s", name, err, out)

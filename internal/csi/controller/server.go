@@ -4,6 +4,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"sync"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -27,6 +28,8 @@ type Server struct {
 	Systems *systems.Registry
 
 	locks csi.Locks
+	// usableAt holds the time at which each parent, by its UID, was last seen to be usable.
+	usableAt sync.Map
 }
 
 // ControllerGetCapabilities implements the CSI call.

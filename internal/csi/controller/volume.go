@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -91,15 +92,24 @@ func (s *Server) usableParent(ctx context.Context, h handle.Handle) (*systems.Pa
 		return nil, status.Errorf(codes.FailedPrecondition, "%s %s is being deleted", parent.Kind, h.Parent)
 	}
 	if err == nil {
-		var state driver.DataState
-		if state, err = serving(ctx, parent); err == nil {
-			err = state.Unusable
-		}
+		err = s.checkUsable(ctx, parent)
 	}
 	if refusal := status.Convert(toStatus(err)); refusal.Code() == codes.Unavailable {
 		return nil, status.Error(codes.FailedPrecondition, refusal.Message())
 	}
 	return parent, toStatus(err)
+}
+
+// checkUsable lets a burst of claims share one look, which is no older than the storage system's own figures.
+func (s *Server) checkUsable(ctx context.Context, parent *systems.Parent) error {
+	if at, ok := s.usableAt.Load(parent.Object.GetUID()); ok && time.Since(at.(time.Time)) < time.Second {
+		return nil
+	}
+	state, err := serving(ctx, parent)
+	if err = cmp.Or(err, state.Unusable); err == nil {
+		s.usableAt.Store(parent.Object.GetUID(), time.Now())
+	}
+	return err
 }
 
 func parseCreate(req *spec.CreateVolumeRequest) (h handle.Handle, request driver.VolumeRequest, err error) {

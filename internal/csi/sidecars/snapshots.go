@@ -67,7 +67,7 @@ func (s *set) standIn(ctx context.Context, snapshots func() []*snapshotv1.Volume
 		}
 		return ctx.Err() == nil
 	}
-	for pause(500 * time.Millisecond) {
+	for pause(time.Second) {
 		if !slices.ContainsFunc(snapshots(), func(v *snapshotv1.VolumeSnapshot) bool { return neglected(v, time.Now()) }) {
 			continue
 		}

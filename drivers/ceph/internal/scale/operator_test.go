@@ -1,0 +1,155 @@
+//go:build apiserver
+
+package scale_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ceph/go-ceph/rados"
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"keelson.dev/keelson/drivers/ceph"
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/internal/apitest"
+	"keelson.dev/keelson/kit"
+	"keelson.dev/keelson/operator"
+)
+
+// The operator is this program again, so that its memory is its own. These tell it where to go.
+const envKubeconfig, envCeph = "KEELSON_SCALE_KUBECONFIG", "KEELSON_SCALE_CEPH"
+
+// remote is the driver's connection to the simulated Ceph.
+type remote struct {
+	address string
+	client  *http.Client
+}
+
+type refusal syscall.Errno
+
+func (r refusal) Error() string  { return syscall.Errno(r).Error() }
+func (r refusal) ErrorCode() int { return -int(r) }
+
+func (r remote) Mon(c link.Command) ([]byte, error) {
+	response, err := r.client.Post(r.address, "application/json", bytes.NewReader(encoded(request{c, c.Input})))
+	if err != nil {
+		return nil, err
+	}
+	out := make([]byte, response.ContentLength)
+	_, err = io.ReadFull(response.Body, out)
+	code, codeErr := strconv.Atoi(response.Header.Get(errno))
+	switch err = errors.Join(err, codeErr, response.Body.Close()); {
+	case err != nil || code == 0:
+		return out, err
+	case syscall.Errno(code) == syscall.ENOTCONN:
+		return nil, kit.Waiting(link.ReasonUnreachable, "Ceph cannot be reached")
+	}
+	return out, refusal(code)
+}
+
+func (r remote) Mgr(c link.Command) ([]byte, error) { return r.Mon(c) }
+
+// Use takes a read's time and finds nothing: the pools hold no volumes.
+func (remote) Use(func(*rados.Conn) error) error {
+	time.Sleep(readTakes)
+	return nil
+}
+
+func (remote) Aim(...link.Target)     {}
+func (remote) Key() string            { return cephx.NewKey(cephx.AES256K) }
+func (remote) DownFor() time.Duration { return 0 }
+func (remote) Reset()                 {}
+func (remote) Close()                 {}
+
+// account is what the operator says of itself.
+type account struct {
+	// Writes are those to Kubernetes since the last account.
+	Writes []string
+	// Passes counts by controller.
+	Passes map[string]int
+}
+
+// beOperator gives an account for each line of its input, and ends with that.
+func beOperator() error {
+	ctrllog.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv(envKubeconfig))
+	if err != nil {
+		return err
+	}
+	config, writes := apitest.RecordWrites(config)
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		defer stop()
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			a := account{Writes: writes.Take(), Passes: map[string]int{}}
+			// What could be gathered will do.
+			families, _ := metrics.Registry.Gather()
+			for _, family := range families {
+				for _, m := range family.Metric {
+					if family.GetName() == "controller_runtime_reconcile_total" {
+						a.Passes[m.Label[0].GetValue()] += int(m.Counter.GetValue())
+					}
+				}
+			}
+			fmt.Printf("%s\n", encoded(a))
+		}
+	}()
+	connection := remote{os.Getenv(envCeph), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
+	return operator.Run(ctx, operator.Config{Kubernetes: config}, ceph.Driver{Connect: func() link.Connection { return connection }})
+}
+
+// process is a running operator.
+type process struct {
+	*exec.Cmd
+	t      *testing.T
+	input  io.Writer
+	output *json.Decoder
+	stop   func()
+}
+
+func startOperator(t *testing.T, kubeconfig, ceph string) *process {
+	p := &process{Cmd: exec.Command(os.Args[0]), t: t}
+	p.Env, p.Stderr = append(os.Environ(), envKubeconfig+"="+kubeconfig, envCeph+"="+ceph), os.Stderr
+	input, inputErr := p.StdinPipe()
+	output, outputErr := p.StdoutPipe()
+	must(t, errors.Join(inputErr, outputErr, p.Start()))
+	p.input, p.output = input, json.NewDecoder(output)
+	p.stop = sync.OnceFunc(func() { must(t, errors.Join(input.Close(), p.Wait())) })
+	t.Cleanup(p.stop)
+	return p
+}
+
+func (p *process) account() (a account) {
+	_, err := fmt.Fprintln(p.input)
+	must(p.t, errors.Join(err, p.output.Decode(&a)))
+	return a
+}
+
+// memory returns a field of the kernel's status of the process, in MiB.
+func (p *process) memory(field string) (mebibytes float64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+	_, rest, _ := strings.Cut(string(status), field+":")
+	_, scanErr := fmt.Sscan(rest, &mebibytes)
+	must(p.t, errors.Join(err, scanErr))
+	return mebibytes / 1024
+}
