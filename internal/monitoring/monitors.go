@@ -66,7 +66,7 @@ func (m *monitors) Start(ctx context.Context) error {
 		if err := m.pass(pass); err != nil && ctx.Err() == nil {
 			log.Log.Error(err, "Keeping the objects for Prometheus and Grafana")
 		}
-	}, 15*time.Second)
+	}, 8*time.Second)
 	return nil
 }
 

@@ -42,6 +42,8 @@ func TestMonitoring(t *testing.T) {
 	w.Step("the ServiceMonitors select the same Services", func(w *scenario.World) {
 		system.FieldIs("prometheusrule/keelson-alerts", ".metadata.labels.release", "watch")
 		system.FieldIs("configmap/keelson-dashboard", ".metadata.labels.grafana_dashboard", "1")
+		system.Delete("configmap/keelson-dashboard", "--wait=false")
+		w.Within(10*time.Second, func() error { return scenario.Failure(system.TryKubectl("get", "configmap/keelson-dashboard")) })
 		for monitor, want := range map[string]string{"keelson-operator": "keelson-operator-metrics", "keelson-cluster": "main-metrics old-metrics"} {
 			selector := strings.NewReplacer(`":"`, "=", `{"`, "", `"}`, "").Replace(system.Field("servicemonitor/"+monitor, ".spec.selector.matchLabels"))
 			scenario.Equal(w, "what "+monitor+" selects", system.Kubectl("get", "services", "-l", selector, "-o", "jsonpath={.items[*].metadata.name}"), want)

@@ -78,7 +78,7 @@ func (l *launcher) makeStore(dir string, address []string) error {
 }
 
 // operatorsTurn is how long a monitor that has lost its store leaves the operator to move it to another node.
-const operatorsTurn = 30 * time.Second
+const operatorsTurn = time.Minute
 
 func (l *launcher) getMap(path string) error {
 	if len(l.Monitor.Founders) > 0 {
