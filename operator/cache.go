@@ -25,7 +25,7 @@ func cacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&appsv1.Deployment{}:            oursAtHome,
+			&appsv1.Deployment{}:            {Label: ours.Label, Namespaces: oursAtHome.Namespaces, Transform: trim(controller.TrimDeployment)},
 			&corev1.Pod{}:                   {Label: ours.Label, Namespaces: oursAtHome.Namespaces, Transform: trim(controller.TrimPod)},
 			&corev1.ConfigMap{}:             oursAtHome,
 			&policyv1.PodDisruptionBudget{}: oursAtHome,

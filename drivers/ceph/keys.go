@@ -33,7 +33,7 @@ type knownKey struct {
 }
 
 func (c *keyCache) sent(command link.Command) {
-	if slices.ContainsFunc([]string{"auth ", "osd purge", "osd destroy"}, func(prefix string) bool { return strings.HasPrefix(command.Prefix, prefix) }) {
+	if slices.ContainsFunc([]string{"auth ", "osd new", "osd purge", "osd destroy"}, func(prefix string) bool { return strings.HasPrefix(command.Prefix, prefix) }) {
 		c.edits.Add(1)
 	}
 }

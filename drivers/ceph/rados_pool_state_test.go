@@ -20,3 +20,19 @@ func TestALargeHostCannotBeFilled(t *testing.T) {
 		}
 	}
 }
+
+func TestManyPoolsStayUnderCephsLimit(t *testing.T) {
+	if got := firstPGs(30, 3, 0); got != 64 {
+		t.Errorf("the first pool on 30 OSDs gets %d placement groups", got)
+	}
+	for _, osds := range []int{50, 500, 5000} {
+		taken := 0
+		for pools := 0; pools < 208; pools += 16 {
+			// Pools that are made side by side do not see each other.
+			taken += 16 * 3 * firstPGs(osds, 3, taken)
+		}
+		if taken > 250*osds {
+			t.Errorf("each of %d OSDs has %d", osds, taken/osds)
+		}
+	}
+}

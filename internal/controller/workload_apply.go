@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -31,6 +33,28 @@ func (e *Env) place(ctx context.Context, h *systems.Handle, w workload) (want, l
 	return want, live, err
 }
 
+// TrimDeployment keeps of the pod's template only its settings.
+func TrimDeployment(d *appsv1.Deployment) {
+	pod, first := &d.Spec.Template.Spec, len(d.Spec.Template.Spec.InitContainers)
+	d.ManagedFields, d.Annotations, d.Spec.Template = nil, nil, settings(&d.Spec.Template)
+	pod.InitContainers, pod.Containers = pod.Containers[:first], pod.Containers[first:]
+	d.Status.Conditions = slices.Clone(slices.DeleteFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type != appsv1.DeploymentReplicaFailure }))
+}
+
+// updateDeployment is update for a Deployment that the cache has trimmed: if edit changes it, it is read whole and edited again.
+func (e *Env) updateDeployment(ctx context.Context, live *appsv1.Deployment, edit func()) error {
+	before, whole := live.DeepCopy(), &appsv1.Deployment{}
+	if edit(); equality.Semantic.DeepEqual(before, live) {
+		return nil
+	}
+	if err := e.Reader.Get(ctx, client.ObjectKeyFromObject(live), whole); err != nil {
+		return err
+	}
+	*live = *whole
+	live.ResourceVersion = before.ResourceVersion
+	return update(ctx, e, live, edit)
+}
+
 func sameSettings(a, b *appsv1.Deployment) bool {
 	return equality.Semantic.DeepEqual(settings(&a.Spec.Template), settings(&b.Spec.Template))
 }
@@ -41,7 +65,7 @@ func (e *Env) applyReplicas(ctx context.Context, h *systems.Handle, w workload) 
 	if err != nil {
 		return nil, err
 	}
-	return live, update(ctx, e, live, func() {
+	return live, e.updateDeployment(ctx, live, func() {
 		if live.Spec.Replicas = want.Spec.Replicas; !sameSettings(want, live) {
 			live.Spec.Template = want.Spec.Template
 		}
@@ -62,7 +86,7 @@ func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) er
 	_, restarting := live.Labels[labelRestarting]
 	if sameSettings(want, live) {
 		back := w.Standing == driver.Serving && rolledOut(live)
-		err := update(ctx, e, live, func() {
+		err := e.updateDeployment(ctx, live, func() {
 			live.Spec.Replicas = want.Spec.Replicas
 			if back {
 				delete(live.Labels, labelRestarting)
@@ -90,7 +114,7 @@ func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) er
 		want.Labels[labelRestarting] = "true"
 	}
 	// The old process still serves at this moment, which must not pass for the change being done.
-	return cmp.Or(update(ctx, e, live, func() {
+	return cmp.Or(e.updateDeployment(ctx, live, func() {
 		live.Labels, live.Spec.Replicas, live.Spec.Template = want.Labels, want.Spec.Replicas, want.Spec.Template
 	}), kit.Waiting("Restarting", "Restarting %s.%s", w.Type, w.ID))
 }

@@ -38,6 +38,9 @@ import (
 // The operator is this program again, so that its memory is its own. These tell it where to go.
 const envKubeconfig, envCeph = "KEELSON_SCALE_KUBECONFIG", "KEELSON_SCALE_CEPH"
 
+// envProfile may hold the address at which it serves Go's profiles.
+const envProfile = "KEELSON_SCALE_PROFILE"
+
 // remote is the driver's connection to the simulated Ceph.
 type remote struct {
 	address string
@@ -115,7 +118,7 @@ func beOperator() error {
 		}
 	}()
 	connection := remote{os.Getenv(envCeph), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
-	return operator.Run(ctx, operator.Config{Kubernetes: config}, ceph.Driver{Connect: func() link.Connection { return connection }})
+	return operator.Run(ctx, operator.Config{Kubernetes: config, ProfileAddress: os.Getenv(envProfile)}, ceph.Driver{Connect: func() link.Connection { return connection }})
 }
 
 // process is a running operator.
