@@ -22,7 +22,7 @@ type answer[T any] struct {
 	writes int64
 	// at is when the answer was last known to be right, and fetched when it came.
 	at, fetched time.Time
-	epoch       int
+	epoch, size int
 	value       *T
 	err         error
 }
@@ -39,7 +39,9 @@ func locked[T any](c *cache, command link.Command) (a *answer[T], current bool) 
 
 func (a *answer[T]) fetch(c *cache, send func(link.Command) ([]byte, error), command link.Command) {
 	a.writes = c.writes.Load()
-	value, err := link.Decode[T](send(command))
+	out, err := send(command)
+	value, err := link.Decode[T](out, err)
+	a.size = len(out)
 	a.value, a.err, a.at, a.fetched = &value, err, time.Now(), time.Now()
 }
 
@@ -47,7 +49,8 @@ func (a *answer[T]) fetch(c *cache, send func(link.Command) ([]byte, error), com
 func read[T any](s *system, send func(link.Command) ([]byte, error), command link.Command) (*T, error) {
 	a, current := locked[T](&s.maps, command)
 	defer a.mu.Unlock()
-	if !current || time.Since(a.at) > freshFor {
+	// An answer lasts a second longer for each megabyte.
+	if !current || time.Since(a.at) > freshFor+time.Duration(a.size)*time.Microsecond {
 		a.fetch(&s.maps, send, command)
 	}
 	return a.value, a.err

@@ -2,6 +2,7 @@
 package ceph
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"slices"
@@ -76,9 +77,10 @@ func (d Driver) Open() driver.System {
 
 // system is one cluster.
 type system struct {
-	link link.Connection
-	maps cache
-	keys keyCache
+	link  link.Connection
+	maps  cache
+	keys  keyCache
+	aimed atomic.Pointer[aimed]
 	// chores runs the long jobs that no pass may wait for.
 	chores chores
 	// routines runs the short ones that every pass starts, and fill is the last result of one.
@@ -125,6 +127,24 @@ func (s *system) aim(c *driver.Cluster) (*state, error) {
 	}
 	s.link.Aim(targets...)
 	return st, nil
+}
+
+// aimed is the state that aimShared last read, and its text.
+type aimed struct {
+	text  json.RawMessage
+	state *state
+}
+
+// aimShared is aim for a call that comes once for each daemon. The caller must not change the state.
+func (s *system) aimShared(c *driver.Cluster) (*state, error) {
+	if last := s.aimed.Load(); last != nil && bytes.Equal(last.text, c.Identity.State) {
+		return last.state, nil
+	}
+	st, err := s.aim(c)
+	if err == nil {
+		s.aimed.Store(&aimed{c.Identity.State, st})
+	}
+	return st, err
 }
 
 // Close implements driver.System.

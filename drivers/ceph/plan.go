@@ -96,7 +96,7 @@ func (s *system) vacatedNodes(retire []v1alpha1.Retirement) ([]v1alpha1.Retireme
 
 // Gone implements driver.System.
 func (s *system) Gone(_ context.Context, c *driver.Cluster, w driver.Workload) (bool, error) {
-	st, err := s.aim(c)
+	st, err := s.aimShared(c)
 	if err != nil {
 		return false, err
 	}

@@ -25,8 +25,8 @@ func (s *system) inactive(pools []*poolInfo) error {
 		if _, wasActive := s.activePools.Load(pool.ID); (wasActive && status.allActive()) || s.hasAnswered(pool.Name) {
 			continue
 		}
-		counts, err := read[activeCounts](s, s.mgr, listGroups)
-		if active := (*counts)[pool.ID]; err == nil && active < pool.PGs {
+		counts, err := s.countActive(pool)
+		if active := counts[pool.ID]; err == nil && active < pool.PGs {
 			err = kit.Waiting("Inactive", "The pool %s is inactive: %d of its %d placement groups cannot serve I/O until enough of their OSDs are up",
 				pool.Name, pool.PGs-active, pool.PGs)
 		}
@@ -34,10 +34,24 @@ func (s *system) inactive(pools []*poolInfo) error {
 			s.askGroups(pool.Name)
 			return err
 		}
-		s.activePools.Store(pool.ID, true)
-		s.newPools.Delete(pool.Name)
 	}
 	return nil
+}
+
+// countActive notes every pool that it finds active, since the answer covers all of them and can be tens of megabytes.
+func (s *system) countActive(of *poolInfo) (activeCounts, error) {
+	if stored, ok := s.newPools.Load(of.Name); ok && time.Since(stored.(*newPool).made) < unheardFor {
+		return nil, nil
+	}
+	counts, err := read[activeCounts](s, s.mgr, listGroups)
+	osdmap, mapErr := s.osdMap()
+	for _, pool := range osdmap.Pools {
+		if (*counts)[pool.ID] >= pool.PGs {
+			s.activePools.Store(pool.ID, true)
+			s.newPools.Delete(pool.Name)
+		}
+	}
+	return *counts, cmp.Or(err, mapErr)
 }
 
 var listGroups = link.Command{Prefix: "pg dump", Dump: []string{"pgs_brief"}}
@@ -83,6 +97,7 @@ func (a *groupActive) UnmarshalText(text []byte) error {
 // A manager hears of a new pool's groups up to five seconds late, and a new cluster's is slow to start. So
 // for a while they are asked themselves: listing a pool ends only when each of them has answered.
 const (
+	unheardFor  = 2 * time.Second
 	askedFor    = 2 * time.Minute
 	answerLasts = 15 * time.Second
 )

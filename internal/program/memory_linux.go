@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
 	"strings"
 	"time"
 
@@ -12,25 +13,37 @@ import (
 )
 
 const (
+	tick = 10 * time.Second
+	// From thriftyFrom on, garbage is kept to a third of what is in use, not a half. overhead is what Go needs beside its heap.
+	thriftyFrom, overhead = 200 << 20, 24 << 20
 	// startLasts covers filling the caches.
 	startLasts = 20 * time.Second
 	// collectEvery takes the place of the collection that Go forces every two minutes.
 	collectEvery = 110 * time.Second
 )
 
-// SpareMemory collects garbage sooner than Go would, unless GOGC is set, and gives back what a burst of work has left unused.
+// SpareMemory collects garbage sooner than Go would, unless GOGC and GOMEMLIMIT say otherwise, and gives back what a burst of work has left unused.
 func SpareMemory(ctx context.Context) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
-	for pause := startLasts; ; pause = collectEvery {
+	ticks := time.NewTicker(tick)
+	defer ticks.Stop()
+	for age := time.Duration(0); ctx.Err() == nil; age += tick {
+		if os.Getenv("GOMEMLIMIT") == "" {
+			live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+			metrics.Read(live)
+			debug.SetMemoryLimit(max(thriftyFrom, int64(live[0].Value.Uint64())/3*4+overhead))
+		}
+		if age%collectEvery == startLasts {
+			debug.FreeOSMemory()
+		}
+		if age == startLasts {
+			releaseProgram()
+		}
 		select {
 		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-		if debug.FreeOSMemory(); pause == startLasts {
-			releaseProgram()
+		case <-ticks.C:
 		}
 	}
 }
