@@ -75,7 +75,8 @@ func rested(loop reconcile.Reconciler, sizes *sync.Map) reconcile.Func {
 		}
 		result, err := loop.Reconcile(ctx, req)
 		if size, ok := sizes.LoadAndDelete(req.Name); ok {
-			until.Store(req.Name, time.Now().Add(time.Duration(size.(int))*restPerObject))
+			objects := size.(int)
+			until.Store(req.Name, time.Now().Add(time.Duration(objects)*restPerObject))
 		} else {
 			until.Delete(req.Name)
 		}

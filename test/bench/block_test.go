@@ -56,7 +56,7 @@ func measureBlock(w *scenario.World, figures *table) {
 		{"4 KiB random writes at depth 32, 1/s", "--rw=randwrite --bs=4k --iodepth=32", 1},
 		{"4 KiB random reads at depth 32, 1/s", "--rw=randread --bs=4k --iodepth=32", 1},
 	} {
-		figures.add(figures.keelson, job.row, job.unit*run(mapped, job.args+" --time_based --runtime=3"))
-		figures.add(figures.floor, job.row, job.unit*run(direct, job.args+" --time_based --runtime=3"))
+		figures.add(figures.keelson, job.row, job.unit*run(mapped, job.args+" --time_based --runtime=4"))
+		figures.add(figures.floor, job.row, job.unit*run(direct, job.args+" --time_based --runtime=4"))
 	}
 }

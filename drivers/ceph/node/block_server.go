@@ -32,6 +32,8 @@ var imageOptions = []link.Option{
 	{Name: "rbd_skip_partial_discard", Value: "false"},
 	// This one delays writes in order to merge them, which the kernel above has already done.
 	{Name: "rbd_io_scheduler", Value: "none"},
+	// Each request has a thread that waits for it, and need not be handed to another.
+	{Name: "rbd_non_blocking_aio", Value: "false"},
 }
 
 // ServeImage is the userspace client: it reads a driver.Mount from request and serves that image as a
