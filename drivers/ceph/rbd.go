@@ -2,7 +2,6 @@ package ceph
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"syscall"
@@ -48,40 +47,6 @@ func withImage(io *rados.IOContext, name string, work func(*rbd.Image) error) er
 	return errors.Join(work(image), image.Close())
 }
 
-// originKey is the image metadata that holds an origin. It carries the version of its JSON.
-const originKey = "keelson.v1.origin"
-
-// origin says what an image was made for and from.
-type origin struct {
-	// Name is the image's own. A clone starts with its parent's metadata, which this tells apart.
-	Name   string       `json:"name"`
-	Source string       `json:"source,omitempty"`
-	Claim  driver.Claim `json:"claim,omitzero"`
-}
-
-// originOf returns nil for an image whose making has not been finished.
-func originOf(image *rbd.Image, name string) (*origin, error) {
-	text, err := image.GetMetadata(originKey)
-	if link.Errno(err) == syscall.ENOENT {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	o := &origin{}
-	if err := json.Unmarshal([]byte(text), o); err != nil || o.Name != name {
-		return nil, err
-	}
-	return o, nil
-}
-
-func (o origin) store(image *rbd.Image) error {
-	text, err := json.Marshal(o)
-	if err != nil {
-		return err
-	}
-	return image.SetMetadata(originKey, string(text))
-}
-
 // withOptions gives the options of a new image. Without the exclusive lock, the operator can snapshot
 // and grow an image whoever has it mapped; package writer keeps it to one writer.
 func (v *images) withOptions(work func(*rbd.ImageOptions) error) error {
@@ -108,8 +73,11 @@ func (v *images) Create(_ context.Context, request driver.VolumeRequest) (volume
 		want.Source = request.Source.Name
 	}
 	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
-		if err := v.makeImage(io, request); err != nil {
+		if made, err := v.makeImage(io, request); err != nil {
 			return fmt.Errorf("making the image: %w", err)
+		} else if made {
+			volume = v.volume(uint64(request.Size))
+			return want.storeUnopened(io)
 		}
 		return withImage(io, request.Name, func(image *rbd.Image) error {
 			have, err := originOf(image, request.Name)
@@ -140,13 +108,19 @@ func (v *images) Create(_ context.Context, request driver.VolumeRequest) (volume
 	return volume, err
 }
 
-func (v *images) makeImage(io *rados.IOContext, request driver.VolumeRequest) error {
+// makeImage reports whether it has just made an empty one.
+func (v *images) makeImage(io *rados.IOContext, request driver.VolumeRequest) (made bool, err error) {
 	if request.Source != nil {
-		return v.makeClone(io, request.Name, *request.Source)
+		return false, v.makeClone(io, request.Name, *request.Source)
 	}
-	return v.withOptions(func(options *rbd.ImageOptions) error {
-		return completely(io, request.Name, func() error { return rbd.CreateImage(io, request.Name, uint64(request.Size), options) })
+	err = v.withOptions(func(options *rbd.ImageOptions) error {
+		return completely(io, request.Name, func() error {
+			err := rbd.CreateImage(io, request.Name, uint64(request.Size), options)
+			made = err == nil
+			return err
+		})
 	})
+	return made, err
 }
 
 // completely makes an image unless it exists. Making one takes several writes, and a crash between them

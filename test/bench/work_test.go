@@ -75,6 +75,12 @@ func measureWork(w *scenario.World, figures *table) {
 			}}
 		}, isReady)
 	})
+	figures.time(hundredClaims, func() {
+		many(w, 100, &corev1.PersistentVolumeList{}, func(name string) client.Object { return w.NewClaim(name, "fast", "1Gi") }, func(client.Object) bool { return true })
+	})
+	for i := range 100 {
+		w.Bound(fmt.Sprint("many", i))
+	}
 	runs := func(name string) {
 		pod := &corev1.Pod{}
 		until(w, func() bool {
@@ -97,15 +103,13 @@ func measureWork(w *scenario.World, figures *table) {
 	figures.add(figures.keelson, "A pod with a new claim, s more than one without", time.Since(with).Seconds()-without)
 	figures.add(figures.keelson, "The same, from when the kubelet has listed the volume", listed-without)
 	measureBlock(w, figures)
-	w.Empty()
+	w.Delete("pods", "--all")
 	measureMemory(w, figures, "so far")
 	figures.time("Restart three OSDs safely, s", func() {
 		w.Patch(cluster, "annotations: {osd: {round: two}}")
 		until(w, func() bool { return w.Check(cluster, v1alpha1.ConditionReconciling, false) == nil })
 	})
-	figures.time(hundredClaims, func() {
-		many(w, 100, &corev1.PersistentVolumeList{}, func(name string) client.Object { return w.NewClaim(name, "fast", "1Gi") }, func(client.Object) bool { return true })
-	})
+	w.Healthy()
 	figures.time(tenPools, func() {
 		many(w, 10, &v1alpha1.PoolList{}, func(name string) client.Object {
 			return &v1alpha1.Pool{ObjectMeta: named("", name), Spec: v1alpha1.PoolSpec{Cluster: "main"}}

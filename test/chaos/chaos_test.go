@@ -47,7 +47,8 @@ func TestChaos(t *testing.T) {
 		c.goOn(w)
 		whole(w)
 	}
-	w.Healthy()
+	// Ceph averages the slow heartbeats of a partition over 15 minutes.
+	w.Within(20*time.Minute, func() error { return scenario.Holds(w.Ceph("health detail"), "HEALTH_OK") })
 	w.Settled(cluster, "Pool/fast", "Filesystem/shared", "ObjectStore/s3")
 	c.stop(w)
 	w.Log("faults:", counts)

@@ -29,6 +29,19 @@ func writesElsewhere(w *scenario.World, pod, node, sum string) func() error {
 
 func fences(w *scenario.World) int { return strings.Count(w.Ceph("config-key ls"), "/fence/") }
 
+// isWhole is Healthy but for the slow heartbeats of a partition, which Ceph averages over 15 minutes.
+func isWhole(w *scenario.World) {
+	w.Helper()
+	w.Await(func() error {
+		for code := range scenario.CephJSON[struct{ Checks map[string]struct{} }](w, "health").Checks {
+			if !strings.HasPrefix(code, "OSD_SLOW_PING_TIME") {
+				return errors.New("there is the warning " + code)
+			}
+		}
+		return nil
+	})
+}
+
 func TestDeadNodes(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
 	w.Put(cluster, small+firstDisks)
@@ -72,7 +85,7 @@ func TestDeadNodes(t *testing.T) {
 		w.Running("auto-0")
 		scenario.Equal(w, "the pod's node", w.Field("pod/auto-0", ".spec.nodeName"), node)
 		scenario.Equal(w, "the last write", w.In("auto-0", "cat /data/last"), "new")
-		w.Healthy()
+		isWhole(w)
 	})
 	w.Step("when half of the nodes vanish, nothing is fenced; when fewer are left gone, they are", func(w *scenario.World) {
 		home := w.OperatorPod().Spec.NodeName
@@ -84,7 +97,7 @@ func TestDeadNodes(t *testing.T) {
 		w.Await(writesElsewhere(w, "auto-0", node, sum))
 		w.Must(w.Lab.NodeHeal(w.Ctx(), node))
 		w.FieldIs("node/"+node, ".spec.taints", "")
-		w.Healthy()
+		isWhole(w)
 	})
 	w.Step("a node loses power, with the operator on it", func(w *scenario.World) {
 		node := w.Field("pod/auto-0", ".spec.nodeName")
