@@ -77,10 +77,10 @@ func TestFigures(t *testing.T) {
 			w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
 			measureFloor(w, figures)
 			measureWork(w, figures)
-			measureMemory(w, figures, "straight after all this")
+			measureMemory(w, figures, "straight after all the work")
 			if round == *rounds {
 				measureIdle(w, figures)
-				measureMemory(w, figures, "after that")
+				measureMemory(w, figures, "after idling")
 			}
 		})
 	}

@@ -104,7 +104,7 @@ func measureWork(w *scenario.World, figures *table) {
 	figures.add(figures.keelson, "The same, from when the kubelet has listed the volume", listed-without)
 	measureBlock(w, figures)
 	w.Delete("pods", "--all")
-	measureMemory(w, figures, "so far")
+	measureMemory(w, figures, "with a pool, its keys and its claims")
 	figures.time("Restart three OSDs safely, s", func() {
 		w.Patch(cluster, "annotations: {osd: {round: two}}")
 		until(w, func() bool { return w.Check(cluster, v1alpha1.ConditionReconciling, false) == nil })
