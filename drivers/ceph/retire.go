@@ -132,7 +132,7 @@ func (s *system) moveOff(leavers []leaver) error {
 	}
 	if slices.ContainsFunc(leavers, func(l leaver) bool { return l.Up == 0 }) {
 		pgs, err := s.pgStates()
-		if err = cmp.Or(err, checkLastCopies(leavers, pgs)); err != nil {
+		if err = cmp.Or(err, checkLastCopies(leavers, pgs, osdmap.Pools)); err != nil {
 			return err
 		}
 	}

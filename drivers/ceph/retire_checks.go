@@ -34,7 +34,7 @@ func (f *osdFill) of(id int) osdUse {
 }
 
 // checkLastCopies keeps an OSD that is down for as long as it may hold what no other has.
-func checkLastCopies(leavers []leaver, pgs *pgStates) error {
+func checkLastCopies(leavers []leaver, pgs *pgStates, pools []poolInfo) error {
 	i := slices.IndexFunc(leavers, func(l leaver) bool { return l.Up == 0 })
 	if i < 0 {
 		return nil
@@ -50,6 +50,10 @@ func checkLastCopies(leavers []leaver, pgs *pgStates) error {
 	// A group is stale from when its primary goes down until another has reported, which for a last copy is never.
 	unsure, lost := count("peering", "activating", "unknown"), count("down", "incomplete", "recovery_unfound", "backfill_unfound")
 	for _, pg := range pgs.PGs {
+		// A group that no manager has heard of stays unknown for good if its only OSD is down.
+		if pg.State == "unknown" && slices.ContainsFunc(pools, func(p poolInfo) bool { return p.Size == 1 && strings.HasPrefix(pg.ID, fmt.Sprint(p.ID, ".")) }) {
+			lost++
+		}
 		if strings.Contains(pg.State, "stale") {
 			if len(pg.Acting) > 1 {
 				unsure++

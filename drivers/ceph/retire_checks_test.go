@@ -68,15 +68,16 @@ func TestCheckRoom(t *testing.T) {
 
 func TestCheckLastCopies(t *testing.T) {
 	for pg, want := range map[string]string{
-		`"state": "active+undersized+degraded", "acting": [1, 2]`: "",
-		`"state": "undersized+degraded+peered", "acting": [1]`:    "",
-		`"state": "stale+active+clean", "acting": [0]`:            "may hold the last copy of 1 of 1",
-		`"state": "stale+active+clean", "acting": [0, 1, 2]`:      "Waiting to learn",
-		`"state": "unknown"`:                                        "Waiting to learn",
+		`"state": "active+undersized+degraded", "acting": [1, 2]`:   "",
+		`"state": "undersized+degraded+peered", "acting": [1]`:      "",
+		`"state": "stale+active+clean", "acting": [0]`:              "may hold the last copy of 1 of 1",
+		`"state": "stale+active+clean", "acting": [0, 1, 2]`:        "Waiting to learn",
+		`"state": "unknown", "pgid": "1.0"`:                         "may hold the last copy",
+		`"state": "unknown", "pgid": "11.0"`:                        "Waiting to learn",
 		`"state": "down", "acting": [1]`:                            "may hold the last copy",
 		`"state": "active+recovery_unfound+degraded", "acting": []`: "may hold the last copy",
 	} {
-		wantError(t, pg, checkLastCopies([]leaver{{osdInfo: &osdInfo{}}}, decoded[pgStates](t, `{"pg_stats": [{`+pg+`}]}`)), want)
+		wantError(t, pg, checkLastCopies([]leaver{{osdInfo: &osdInfo{}}}, decoded[pgStates](t, `{"pg_stats": [{`+pg+`}]}`), []poolInfo{{ID: 1, Size: 1}, {ID: 11, Size: 3}}), want)
 	}
 }
 
