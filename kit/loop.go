@@ -65,6 +65,8 @@ type Loop[T Object, P any] struct {
 	Deadline time.Duration
 	// Resync is the time between passes when nothing is awaited. The default is half a minute.
 	Resync time.Duration
+
+	replaced replaced
 }
 
 const (
@@ -72,6 +74,7 @@ const (
 	defaultResync   = 30 * time.Second
 	writeTimeout    = 15 * time.Second
 	shortestRetry   = 200 * time.Millisecond
+	cacheDelay      = 20 * time.Millisecond
 )
 
 // Reconcile makes one pass over one object and patches its status at most once.
@@ -82,8 +85,14 @@ func (l *Loop[T, P]) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	defer cancel()
 
 	obj := l.New()
-	if err := l.Client.Get(steps, req.NamespacedName, obj); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	err := l.Client.Get(steps, req.NamespacedName, obj)
+	switch {
+	case client.IgnoreNotFound(err) != nil:
+		return reconcile.Result{}, err
+	case l.replaced.has(req.NamespacedName, obj.GetResourceVersion()):
+		return reconcile.Result{RequeueAfter: cacheDelay}, nil
+	case err != nil:
+		return reconcile.Result{}, nil
 	}
 	paused := obj.GetAnnotations()[v1alpha1.AnnotationPaused] == "true"
 	deleting := obj.GetDeletionTimestamp() != nil
@@ -169,11 +178,15 @@ func (l *Loop[T, P]) setFinalizer(ctx context.Context, obj T, change func(client
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	return l.Client.Patch(ctx, obj, client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{}))
+	if err := l.Client.Patch(ctx, obj, client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{})); err != nil {
+		return err
+	}
+	l.replaced.note(base, obj)
+	return nil
 }
 
 // patchStatus has a time limit of its own, so that a pass that ran out of time can still say so. The
-// lock keeps a pass that read a stale cache from undoing the pass before it.
+// lock keeps it from describing a spec that has changed meanwhile.
 func (l *Loop[T, P]) patchStatus(ctx context.Context, before, obj T) error {
 	if equality.Semantic.DeepEqual(before, obj) {
 		return nil
@@ -184,6 +197,7 @@ func (l *Loop[T, P]) patchStatus(ctx context.Context, before, obj T) error {
 	if err := l.Client.Status().Patch(ctx, obj, patch); err != nil {
 		return err
 	}
+	l.replaced.note(before, obj)
 	announce(l.Events, before, obj)
 	return nil
 }

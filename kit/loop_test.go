@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/kit"
@@ -154,6 +155,40 @@ func TestDeletion(t *testing.T) {
 	if err := r.server.Client.Get(t.Context(), r.request().NamespacedName, r.pool); !apierrors.IsNotFound(err) {
 		t.Errorf("the Pool has not gone: %v", err)
 	}
+	equal(t, "pass over nothing", r.pass(), passed{})
+}
+
+// lagging is a cache that still holds one version of a Pool.
+type lagging struct {
+	client.Client
+	holds *v1alpha1.Pool
+}
+
+func (l lagging) Get(_ context.Context, _ client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	l.holds.DeepCopyInto(obj.(*v1alpha1.Pool))
+	return nil
+}
+
+func TestNoPassRunsOverWhatTheLastOneReplaced(t *testing.T) {
+	r := newRig(t)
+	passThenLag := func(what, want string) {
+		api := r.loop.Client
+		must(t, api.Get(t.Context(), r.request().NamespacedName, r.pool))
+		old := r.pool.DeepCopy()
+		equal(t, what, r.pass().ran, want)
+		// A clean-up may remove the means by which InUse tells.
+		r.loop.Client, r.results["inUse"] = lagging{api, old}, errors.New("cannot tell")
+		if got := r.pass(); got.ran != "" || got.writes != "" || got.next == 0 || got.next > time.Second {
+			t.Errorf("after %s, a pass over the old version did %+v", what, got)
+		}
+		r.loop.Client, r.results["inUse"] = api, nil
+	}
+	passThenLag("the first pass", "a advice b")
+	must(t, r.server.Client.Delete(t.Context(), r.pool))
+	r.results["clean"] = kit.Waiting("Removing", "soon")
+	passThenLag("the start of the clean-up", "clean")
+	r.results["clean"] = nil
+	passThenLag("its end", "clean")
 	equal(t, "pass over nothing", r.pass(), passed{})
 }
 
