@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -21,7 +22,7 @@ const (
 	indexDevice = "device"
 	indexStore  = "store"
 	// indexNode holds v1alpha1.NodeLabel of a node's name.
-	indexNode = "node"
+	indexNode = v1alpha1.LabelNode
 	// indexParent holds the owner label of the Pool or Filesystem that a PersistentVolume lies in.
 	indexParent = "parent"
 	// indexDaemon holds the name of a pod's Deployment.
@@ -47,7 +48,9 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 			}
 			return ""
 		}),
-		index(ctx, indexer, &appsv1.Deployment{}, indexNode, func(d *appsv1.Deployment) string { return d.Labels[v1alpha1.LabelNode] }),
+		indexLabel(ctx, indexer, &appsv1.Deployment{}, indexNode),
+		indexLabel(ctx, indexer, &appsv1.Deployment{}, labelRestarting),
+		indexLabel(ctx, indexer, &policyv1.PodDisruptionBudget{}, labelDraining),
 		index(ctx, indexer, &corev1.Pod{}, indexDaemon, func(p *corev1.Pod) string {
 			return daemonName(p.Labels[v1alpha1.LabelCluster], p.Labels[v1alpha1.LabelDaemon], p.Labels[v1alpha1.LabelDaemonID])
 		}),
@@ -57,6 +60,16 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 
 func index[T client.Object](ctx context.Context, indexer client.FieldIndexer, empty T, name string, value func(T) string) error {
 	return indexer.IndexField(ctx, empty, name, func(obj client.Object) []string { return []string{value(obj.(T))} })
+}
+
+// indexLabel adds an index under the label's own name.
+func indexLabel(ctx context.Context, indexer client.FieldIndexer, empty client.Object, label string) error {
+	return indexer.IndexField(ctx, empty, label, func(obj client.Object) []string {
+		if value, ok := obj.GetLabels()[label]; ok {
+			return []string{value}
+		}
+		return nil
+	})
 }
 
 // handleOf is empty for a PersistentVolume that is not Keelson's.

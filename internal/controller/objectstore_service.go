@@ -3,15 +3,11 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
-	"errors"
 	"net"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -113,30 +109,4 @@ func (e *Env) openBuckets(ctx context.Context, store *v1alpha1.ObjectStore) (dri
 	// A port's name is its scheme.
 	port := service.Spec.Ports[0]
 	return objects.Buckets(h.Cluster, store, driver.Endpoint{URL: endpointURL(port.Name, service.Spec.ClusterIP, port.Port), Client: e.gateways.client()})
-}
-
-// gatewayClient trusts exactly the certificates that the operator has given to gateways. Their names and
-// their issuers say nothing about the Service's address.
-type gatewayClient struct {
-	given sync.Map
-	once  sync.Once
-	http  *http.Client
-}
-
-func (g *gatewayClient) trust(certificate []byte) { g.given.Store(sha256.Sum256(certificate), true) }
-
-func (g *gatewayClient) client() *http.Client {
-	g.once.Do(func() {
-		g.http = &http.Client{Transport: &http.Transport{
-			// A connection that is kept would outlast the gateway behind it.
-			DisableKeepAlives: true,
-			TLSClientConfig: &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(state tls.ConnectionState) error {
-				if _, ok := g.given.Load(sha256.Sum256(state.PeerCertificates[0].Raw)); !ok {
-					return errors.New("its certificate is not the store's")
-				}
-				return nil
-			}},
-		}}
-	})
-	return g.http
 }

@@ -110,7 +110,8 @@ func ensure[T client.Object](ctx context.Context, env *Env, want T, edit func(li
 func update(ctx context.Context, env *Env, live client.Object, edit func()) error {
 	before := live.DeepCopyObject().(client.Object)
 	edit()
-	if equality.Semantic.DeepEqual(before, live) {
+	// The first is many times quicker over a Secret's bytes.
+	if reflect.DeepEqual(before, live) || equality.Semantic.DeepEqual(before, live) {
 		return nil
 	}
 	if err := env.Client.Update(ctx, live); err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -65,4 +66,17 @@ func TestPace(t *testing.T) {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
+}
+
+func TestGatewayConnectionsAreSharedBriefly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var gateways gatewayClient
+		first := gateways.client()
+		if time.Sleep(connectionsLast / 2); gateways.client() != first {
+			t.Error("two passes that follow each other do not share connections")
+		}
+		if time.Sleep(connectionsLast); gateways.client() == first {
+			t.Error("connections that are in steady use are never given up")
+		}
+	})
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -22,28 +23,39 @@ func (e *Env) stopLock(cluster string) *sync.Mutex {
 	return lock.(*sync.Mutex)
 }
 
+// source is where a question about Kubernetes' objects is put.
+type source int
+
+const (
+	fromCache source = iota
+	fromAPIServer
+)
+
+// listLabelled lists those of a cluster's objects that carry a label, which the cache must have an index for.
+func (e *Env) listLabelled(ctx context.Context, from source, list client.ObjectList, cluster, label, value string) error {
+	labelled := client.MatchingLabels{v1alpha1.LabelCluster: cluster, label: value}
+	if from == fromCache {
+		return e.Client.List(ctx, list, labelled, client.MatchingFields{label: value})
+	}
+	return e.Reader.List(ctx, list, labelled, client.InNamespace(v1alpha1.Namespace))
+}
+
 // mayStopNow lists the daemons that have been allowed to stop: those that are restarting, and those
 // on a node that may be drained. The storage system may not have noticed yet.
-func mayStopNow(ctx context.Context, reader client.Reader, cluster string) (stopping []driver.Workload, draining []string, err error) {
+func (e *Env) mayStopNow(ctx context.Context, from source, cluster string) (stopping []driver.Workload, draining []string, err error) {
 	var budgets policyv1.PodDisruptionBudgetList
-	var deployments appsv1.DeploymentList
-	home := client.InNamespace(v1alpha1.Namespace)
-	if err := reader.List(ctx, &budgets, home, client.MatchingLabels{v1alpha1.LabelCluster: cluster, labelDraining: "true"}); err != nil {
-		return nil, nil, err
-	}
-	selector := client.MatchingLabels{v1alpha1.LabelCluster: cluster}
-	if len(budgets.Items) == 0 {
-		selector[labelRestarting] = "true"
-	}
+	var restarting appsv1.DeploymentList
+	err = errors.Join(e.listLabelled(ctx, from, &budgets, cluster, labelDraining, "true"), e.listLabelled(ctx, from, &restarting, cluster, labelRestarting, "true"))
+	deployments := restarting.Items
 	for _, budget := range budgets.Items {
-		draining = append(draining, budget.Labels[v1alpha1.LabelNode])
+		var drained appsv1.DeploymentList
+		node := budget.Labels[v1alpha1.LabelNode]
+		err = errors.Join(err, e.listLabelled(ctx, from, &drained, cluster, v1alpha1.LabelNode, node))
+		draining, deployments = append(draining, node), append(deployments, drained.Items...)
 	}
-	err = reader.List(ctx, &deployments, home, selector)
-	slices.SortFunc(deployments.Items, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
-	for i, d := range deployments.Items {
-		if _, restarting := d.Labels[labelRestarting]; restarting || slices.Contains(draining, d.Labels[v1alpha1.LabelNode]) {
-			stopping = append(stopping, workloadOf(&deployments.Items[i]))
-		}
+	slices.SortStableFunc(deployments, func(a, b appsv1.Deployment) int { return cmp.Compare(a.Name, b.Name) })
+	for _, d := range slices.CompactFunc(deployments, func(a, b appsv1.Deployment) bool { return a.Name == b.Name }) {
+		stopping = append(stopping, workloadOf(&d))
 	}
 	slices.Sort(draining)
 	return stopping, draining, err
@@ -56,8 +68,8 @@ func (e *Env) mayRestart(ctx context.Context, h *systems.Handle, live *appsv1.De
 	if node := (&corev1.Node{}); e.Client.Get(ctx, client.ObjectKey{Name: daemon.Node}, node) == nil && node.Spec.Unschedulable {
 		return kit.Waiting("Cordoned", "its node is cordoned, so it could not start again")
 	}
-	for _, reader := range []client.Reader{e.Client, e.Reader} {
-		stopping, draining, err := mayStopNow(ctx, reader, h.Object.Name)
+	for _, from := range []source{fromCache, fromAPIServer} {
+		stopping, draining, err := e.mayStopNow(ctx, from, h.Object.Name)
 		if err != nil {
 			return err
 		}

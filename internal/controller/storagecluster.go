@@ -94,8 +94,6 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		Complete(rested(loop, &env.sizes))
 }
 
-var comingAndGoing = predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }}
-
 var nodeChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	was, now := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
 	same := equality.Semantic.DeepEqual

@@ -62,8 +62,7 @@ func setupStorageNode(mgr manager.Manager, env *Env) error {
 	return builder.ControllerManagedBy(mgr).For(&v1alpha1.StorageNode{}).WithOptions(workers).
 		Watches(&v1alpha1.StorageCluster{}, env.enqueueListed(list, ofCluster),
 			builder.WithPredicates(predicate.Or[client.Object](clusterMoved, predicate.AnnotationChangedPredicate{}))).
-		// The first pool is what makes drains need a guard.
-		Watches(&storagev1.StorageClass{}, env.enqueueListed(list, labelCluster), builder.WithPredicates(comingAndGoing)).
+		Watches(&storagev1.StorageClass{}, env.enqueueForClasses()).
 		Watches(&corev1.Secret{}, env.enqueueListed(list, labelCluster), builder.WithPredicates(isIdentity)).
 		Watches(&corev1.Node{}, byName, builder.WithPredicates(nodeChanged)).
 		Watches(&v1alpha1.NodeAgent{}, byName).

@@ -10,10 +10,16 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -31,7 +37,33 @@ const (
 	// turnLasts is how long a node that is cordoned but not drained holds up another. It then waits turnGap.
 	turnLasts = time.Minute
 	turnGap   = 10 * time.Second
+	// reasonUnguarded is why a node with no budget may be drained.
+	reasonUnguarded = "NothingToWaitFor"
 )
+
+// enqueueForClasses has the nodes follow a cluster's first pool, which makes drains need a guard, and its last.
+func (e *Env) enqueueForClasses() handler.EventHandler {
+	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	enqueue := func(ctx context.Context, class client.Object, q queue, all bool) {
+		var members v1alpha1.StorageNodeList
+		if err := e.Client.List(ctx, &members, append(labelCluster(class), client.UnsafeDisableDeepCopy)...); err != nil {
+			log.FromContext(ctx).Error(err, "Listing the StorageNodes")
+		}
+		for i, member := range members.Items {
+			if reason := kit.Condition(&members.Items[i], v1alpha1.ConditionDrainable).Reason; all || reason == "" || reason == reasonUnguarded {
+				q.Add(request(member.Name)[0])
+			}
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, created event.CreateEvent, q queue) { enqueue(ctx, created.Object, q, false) },
+		DeleteFunc: func(ctx context.Context, deleted event.DeleteEvent, q queue) {
+			var left storagev1.StorageClassList
+			err := e.Client.List(ctx, &left, client.MatchingLabels{v1alpha1.LabelCluster: deleted.Object.GetLabels()[v1alpha1.LabelCluster]}, client.Limit(1))
+			enqueue(ctx, deleted.Object, q, err != nil || len(left.Items) == 0)
+		},
+	}
+}
 
 func (p *nodePass) budget(open bool) *policyv1.PodDisruptionBudget {
 	cluster, node := p.member.Spec.Cluster, v1alpha1.NodeLabel(p.node.Name)
@@ -72,7 +104,7 @@ func (p *nodePass) guardDrain(ctx context.Context) error {
 	cordoned := p.site.node.Spec.Unschedulable
 	guarded, unknown := drainer.NeedsGuard(ctx, p.handle.Cluster)
 	if unknown == nil && !guarded {
-		kit.SetCondition(p.member, v1alpha1.ConditionDrainable, true, "NothingToWaitFor", "")
+		kit.SetCondition(p.member, v1alpha1.ConditionDrainable, true, reasonUnguarded, "")
 		return errors.Join(p.removeBudget(ctx), drainer.Draining(ctx, p.handle.Cluster, p.node, cordoned))
 	}
 	live := &policyv1.PodDisruptionBudget{}
@@ -128,7 +160,7 @@ func (p *nodePass) decideDrain(ctx context.Context, drainer driver.Drainer, live
 	if cordoned && time.Since(changed) < turnGap {
 		return kit.Waiting("Draining", "other cordoned nodes get their turn first")
 	}
-	if err := p.mayDrain(ctx, drainer, p.Client, own); err != nil || !cordoned {
+	if err := p.mayDrain(ctx, drainer, fromCache, own); err != nil || !cordoned {
 		return err
 	}
 	lock := p.stopLock(p.member.Spec.Cluster)
@@ -136,7 +168,7 @@ func (p *nodePass) decideDrain(ctx context.Context, drainer driver.Drainer, live
 		return kit.Waiting("Draining", "another drain or a restart is being decided")
 	}
 	defer lock.Unlock()
-	if err := p.mayDrain(ctx, drainer, p.Reader, own); err != nil {
+	if err := p.mayDrain(ctx, drainer, fromAPIServer, own); err != nil {
 		return err
 	}
 	// The driver hears of it before any daemon can stop.
@@ -146,8 +178,8 @@ func (p *nodePass) decideDrain(ctx context.Context, drainer driver.Drainer, live
 	return p.setBudget(ctx, live, true)
 }
 
-func (p *nodePass) mayDrain(ctx context.Context, drainer driver.Drainer, reader client.Reader, own []appsv1.Deployment) error {
-	stopping, draining, err := mayStopNow(ctx, reader, p.member.Spec.Cluster)
+func (p *nodePass) mayDrain(ctx context.Context, drainer driver.Drainer, from source, own []appsv1.Deployment) error {
+	stopping, draining, err := p.mayStopNow(ctx, from, p.member.Spec.Cluster)
 	if err != nil || len(own) == 0 {
 		return err
 	}
