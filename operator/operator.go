@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -53,6 +54,9 @@ type Config struct {
 // because the lease is given up then.
 func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	go program.SpareMemory(ctx)
+	if config.ProfileAddress == "" {
+		runtime.MemProfileRate = 0
+	}
 	kubernetes := rest.CopyConfig(config.Kubernetes)
 	// The API server shares itself out fairly; a limit here would only slow a burst of claims.
 	kubernetes.QPS = -1

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/queue"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
 )
@@ -64,7 +65,9 @@ func Setup(ctx context.Context, mgr manager.Manager, env *Env) error {
 }
 
 // Passes mostly wait on the network, so there are many more workers than cores.
-var workers = controller.Options{MaxConcurrentReconciles: 16}
+var workers = queue.Workers(16)
+
+type passQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 func request(name string) []reconcile.Request {
 	if name == "" {

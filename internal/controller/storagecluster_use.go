@@ -9,12 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/kit"
@@ -67,8 +65,7 @@ func (p *clusterPass) recordUse(ctx context.Context) error {
 
 // enqueueForContents has a cluster's first volume or Bucket counted at once, and the rest once a second.
 func (e *Env) enqueueForContents() handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	enqueue := func(ctx context.Context, q queue, delay time.Duration) {
+	enqueue := func(ctx context.Context, q passQueue, delay time.Duration) {
 		var clusters v1alpha1.StorageClusterList
 		if err := e.Client.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil {
 			log.FromContext(ctx).Error(err, "Listing the clusters")
@@ -82,8 +79,8 @@ func (e *Env) enqueueForContents() handler.EventHandler {
 		}
 	}
 	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, _ event.CreateEvent, q queue) { enqueue(ctx, q, time.Second) },
-		DeleteFunc: func(ctx context.Context, _ event.DeleteEvent, q queue) { enqueue(ctx, q, 0) },
+		CreateFunc: func(ctx context.Context, _ event.CreateEvent, q passQueue) { enqueue(ctx, q, time.Second) },
+		DeleteFunc: func(ctx context.Context, _ event.DeleteEvent, q passQueue) { enqueue(ctx, q, 0) },
 	}
 }
 

@@ -14,12 +14,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
@@ -43,8 +41,7 @@ const (
 
 // enqueueForClasses has the nodes follow a cluster's first pool, which makes drains need a guard, and its last.
 func (e *Env) enqueueForClasses() handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	enqueue := func(ctx context.Context, class client.Object, q queue, all bool) {
+	enqueue := func(ctx context.Context, class client.Object, q passQueue, all bool) {
 		var members v1alpha1.StorageNodeList
 		if err := e.Client.List(ctx, &members, append(labelCluster(class), client.UnsafeDisableDeepCopy)...); err != nil {
 			log.FromContext(ctx).Error(err, "Listing the StorageNodes")
@@ -56,8 +53,10 @@ func (e *Env) enqueueForClasses() handler.EventHandler {
 		}
 	}
 	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, created event.CreateEvent, q queue) { enqueue(ctx, created.Object, q, false) },
-		DeleteFunc: func(ctx context.Context, deleted event.DeleteEvent, q queue) {
+		CreateFunc: func(ctx context.Context, created event.CreateEvent, q passQueue) {
+			enqueue(ctx, created.Object, q, false)
+		},
+		DeleteFunc: func(ctx context.Context, deleted event.DeleteEvent, q passQueue) {
 			var left storagev1.StorageClassList
 			err := e.Client.List(ctx, &left, client.MatchingLabels{v1alpha1.LabelCluster: deleted.Object.GetLabels()[v1alpha1.LabelCluster]}, client.Limit(1))
 			enqueue(ctx, deleted.Object, q, err != nil || len(left.Items) == 0)

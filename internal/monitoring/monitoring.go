@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"keelson.dev/keelson/internal/queue"
 	"keelson.dev/keelson/internal/systems"
 )
 
@@ -42,13 +44,13 @@ func Setup(mgr manager.Manager, registry *systems.Registry, options Options) err
 		return err
 	}
 	return errors.Join(mgr.Add(monitors), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		objects := &collector{reader: mgr.GetCache()}
-		if err := errors.Join(metrics.Registry.Register(objects), metrics.Registry.Register(volumeCalls)); err != nil {
-			return err
+		for _, c := range []prometheus.Collector{&collector{reader: mgr.GetCache()}, volumeCalls, queue.Depths} {
+			if err := metrics.Registry.Register(c); err != nil {
+				return err
+			}
+			defer metrics.Registry.Unregister(c)
 		}
 		<-ctx.Done()
-		metrics.Registry.Unregister(objects)
-		metrics.Registry.Unregister(volumeCalls)
 		return nil
 	})))
 }
