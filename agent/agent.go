@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,8 @@ const nodeRoot = "/proc/1/root"
 // Run works until the context ends. Volumes stay mounted and keep working when it returns.
 func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error {
 	go program.SpareMemory(ctx)
+	// The agent serves no profiles, and their samples are never freed.
+	runtime.MemProfileRate = 0
 	kubeletDir := cmp.Or(config.KubeletDir, v1alpha1.DefaultKubeletDir)
 	if err := installHelpers(program.HelperDir(kubeletDir)); err != nil {
 		return fmt.Errorf("putting the daemons' helper on the node: %w", err)

@@ -1,5 +1,5 @@
 // Package queue makes the operator's work queues. The usual ones each wake twice a second to update their
-// metrics, which an idle operator spends more on than on anything else. These are measured when they are scraped.
+// metrics, even in an idle operator. These are measured when they are scraped.
 package queue
 
 import (
