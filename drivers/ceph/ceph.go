@@ -92,8 +92,8 @@ type system struct {
 	crushEdits sync.Mutex
 	// vacancies gives the ID of a replaced OSD to one device only.
 	vacancies sync.Mutex
-	// outSince holds the time since which each monitor has been out of a quorum.
-	outSince sync.Map
+	// absences times the monitors that are out of the quorum.
+	absences absences
 	// backedUp is the digest of the last backup that is known to be stored.
 	backedUp atomic.Pointer[[sha256.Size]byte]
 	// idleKeys holds the time since which each old key has had no mount.

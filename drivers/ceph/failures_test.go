@@ -37,6 +37,46 @@ func TestMonitorsAreJudged(t *testing.T) {
 	}
 }
 
+func TestMonitorsGetTimeToStart(t *testing.T) {
+	const after = 15 * time.Second
+	added := founded(&v1alpha1.StorageClusterSpec{}, testNodes(1)).Monitors[0]
+	for name, c := range map[string]struct {
+		m               monitor
+		inMap, cordoned bool
+		drain           *drainRecord
+		want            time.Duration
+	}{
+		"it has served":                     {inMap: true, want: after},
+		"it is new":                         {m: added, want: 5 * time.Minute},
+		"it is new, and has joined the map": {m: added, inMap: true, want: 5 * time.Minute},
+		"its node is being drained":         {inMap: true, cordoned: true, drain: &drainRecord{}, want: 30 * time.Minute},
+		"the drain has just ended":          {inMap: true, drain: &drainRecord{}, want: 5 * time.Minute},
+		"the drain has expired":             {inMap: true, cordoned: true, drain: &drainRecord{Expired: true}, want: after},
+	} {
+		if got := c.m.patience(after, c.inMap, c.cordoned, c.drain); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestADrainDoesNotCountAsAbsence(t *testing.T) {
+	var a absences
+	start := time.Now()
+	for _, step := range []struct {
+		at, want time.Duration
+		cordoned bool
+	}{
+		{at: 0, cordoned: true, want: time.Minute},
+		{at: 20 * time.Minute, cordoned: true, want: 21 * time.Minute},
+		{at: 21 * time.Minute, want: 0},
+		{at: 23 * time.Minute, want: 2 * time.Minute},
+	} {
+		if got := a.note("a", start.Add(step.at), time.Minute, step.cordoned); got != step.want {
+			t.Errorf("after %s: got %s, want %s", step.at, got, step.want)
+		}
+	}
+}
+
 func TestFailedMonitorsMove(t *testing.T) {
 	for count, want := range map[int]string{3: "n0 n1 n2", 4: "n1 n2 n3"} {
 		nodes, spec := testNodes(count), &v1alpha1.StorageClusterSpec{}

@@ -151,7 +151,7 @@ func (st *state) changeMonitors(spec *v1alpha1.StorageClusterSpec, monmap *monMa
 }
 
 func (st *state) addMonitor(spec *v1alpha1.StorageClusterSpec, node driver.Node) {
-	m := monitor{Node: node.Name}
+	m := monitor{Node: node.Name, New: true}
 	// A state that was adopted may not know of every name that has been used.
 	for ; m.Name == "" || st.monitor(m.Name) != nil || slices.Contains(node.State, launch.StoreOf(m.Name)); st.Named++ {
 		m.Name = letters(st.Named)

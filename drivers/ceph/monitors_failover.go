@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,33 +27,81 @@ func (s *system) findFailures(spec *v1alpha1.StorageClusterSpec, st *state, monm
 	after := cmp.Or(spec.Ceph.Monitors.FailoverAfter, &metav1.Duration{Duration: defaultFailoverAfter}).Duration
 	for i := range st.Monitors {
 		m := &st.Monitors[i]
-		var out time.Duration
-		if m.Behind = !monmap.inQuorum(m.Name); m.Behind {
-			since := time.Now()
-			if monmap.has(m.Name) {
-				// It has been out at least since the last election, however long the operator has been running.
-				since = since.Add(-time.Duration(status.QuorumAge) * time.Second)
-			}
-			first, _ := s.outSince.LoadOrStore(m.Name, since)
-			out = time.Since(first.(time.Time))
-		} else {
-			s.outSince.Delete(m.Name)
-		}
 		drain, err := recordOf[drainRecord](all, "drain/"+m.Node)
 		if err != nil {
 			return err
 		}
-		limit, node := after, findNode(nodes, m.Node)
-		switch {
-		case node != nil && node.Cordoned && (drain == nil || !drain.Expired):
-			limit = max(after, drainLasts)
-		case !monmap.has(m.Name) || (drain != nil && !drain.Expired):
-			// It is new, or its drain has just ended.
-			limit = max(after, defaultFailoverAfter)
+		node := findNode(nodes, m.Node)
+		cordoned := node != nil && node.Cordoned
+		var out time.Duration
+		if m.Behind = !monmap.inQuorum(m.Name); m.Behind {
+			var least time.Duration
+			if monmap.has(m.Name) && !m.New {
+				// It has been out at least since the last election, however long the operator has been running.
+				least = time.Duration(status.QuorumAge) * time.Second
+			}
+			out = s.absences.note(m.Name, time.Now(), least, cordoned)
+		} else {
+			m.New = false
+			s.absences.end(m.Name)
 		}
-		m.judge(node, out, limit)
+		m.judge(node, out, m.patience(after, monmap.has(m.Name), cordoned, drain))
 	}
 	return nil
+}
+
+// patience is how long the monitor may be out of the quorum. drain is nil if its node has no such record.
+func (m *monitor) patience(after time.Duration, inMap, cordoned bool, drain *drainRecord) time.Duration {
+	switch {
+	case cordoned && (drain == nil || !drain.Expired):
+		return max(after, drainLasts)
+	// A new monitor is in the map some seconds before it is in the quorum. A drain's record outlasts the cordon.
+	case m.New || !inMap || (drain != nil && !drain.Expired):
+		return max(after, defaultFailoverAfter)
+	}
+	return after
+}
+
+// absences outlives the passes, but not the operator.
+type absences struct {
+	mutex  sync.Mutex
+	byName map[string]absence
+}
+
+type absence struct {
+	since    time.Time
+	cordoned bool
+}
+
+// note returns how long a monitor has been out, which is least when it is first missed. The time starts again
+// when its node is uncordoned, since it could not run before.
+func (a *absences) note(name string, now time.Time, least time.Duration, cordoned bool) time.Duration {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	known, ok := a.byName[name]
+	switch {
+	case !ok:
+		known.since = now.Add(-least)
+	case known.cordoned && !cordoned:
+		known.since = now
+	}
+	if a.byName == nil {
+		a.byName = map[string]absence{}
+	}
+	a.byName[name] = absence{since: known.since, cordoned: cordoned}
+	return now.Sub(known.since)
+}
+
+func (a *absences) end(name string) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	delete(a.byName, name)
+}
+
+func (a *absences) forget() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	clear(a.byName)
 }
 
 // judge takes the time for which the monitor has been out of the quorum. node is nil if it has been deleted.

@@ -44,7 +44,7 @@ func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey
 		st.Image = c.Spec.Image
 	case s.link.DownFor() > quorumLost:
 		// Whoever is late after an outage gets the whole time again.
-		s.outSince.Clear()
+		s.absences.forget()
 		st.overrideSettings(c.Spec.Ceph.Config)
 		errs = append(errs, st.offerRecoveries(c, survey, &plan))
 	}

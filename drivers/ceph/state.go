@@ -60,6 +60,8 @@ type monitor struct {
 	// Stored is true once the node has been seen to hold its store, and Behind while it is out of the quorum.
 	Stored bool `json:"stored,omitempty"`
 	Behind bool `json:"behind,omitempty"`
+	// New is true until it has been seen in the quorum.
+	New bool `json:"new,omitempty"`
 	// failed monitors are replaced on another node; broken ones, failing that, on their own.
 	failed, broken bool
 	Leaving        bool `json:"leaving,omitempty"`
