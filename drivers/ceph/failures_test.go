@@ -88,6 +88,24 @@ func TestFailedMonitorsMove(t *testing.T) {
 	}
 }
 
+func TestAMonitorWithoutAStoreGoesFirstIfTheOthersAreSound(t *testing.T) {
+	for _, c := range []struct {
+		monitors int32
+		broken   int
+		want     string
+	}{{3, 1, "Removing mon.a"}, {3, 2, "Adding a monitor on n3"}, {1, 1, "Adding a monitor on n1"}} {
+		nodes, spec := testNodes(4), &v1alpha1.StorageClusterSpec{}
+		spec.Ceph.Monitors.Count = c.monitors
+		st := founded(spec, nodes)
+		for i := range c.broken {
+			st.Monitors[i].failed, st.Monitors[i].broken = true, true
+		}
+		if err := st.changeMonitors(spec, mapOf(st), nodes); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("with %d of %d stores gone: got %v, want %s", c.broken, c.monitors, err, c.want)
+		}
+	}
+}
+
 func TestNodesThatAreDownLowerNoCount(t *testing.T) {
 	nodes, spec := testNodes(3), &v1alpha1.StorageClusterSpec{}
 	st := founded(spec, nodes)

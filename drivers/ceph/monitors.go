@@ -122,17 +122,19 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 	return r
 }
 
-// changeMonitors adds a monitor before it lets one go, unless that one is out of the quorum anyway.
+// changeMonitors adds a monitor before it lets one go, unless that one is out of the quorum or has no store.
 func (st *state) changeMonitors(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes []driver.Node) error {
 	r := st.roster(spec, monmap, nodes)
 	whole := len(monmap.Quorum) == len(st.Monitors) && len(monmap.Mons) == len(st.Monitors)
 	retired := spec.RetiresNode(r.spare.Node)
 	replaceable := r.good < r.want && len(r.free) > 0
+	// One that has lost its store serves until it crashes. With a fourth in the map, the quorum would then need the new one.
+	doomed := r.spare.broken && len(st.Monitors) > 2
 	switch {
-	case replaceable && whole && len(st.Monitors) <= r.want:
+	case replaceable && whole && (!doomed || r.good < len(st.Monitors)-1) && len(st.Monitors) <= r.want:
 		st.addMonitor(spec, r.free[0])
 		return kit.Waiting("ChangingMonitors", "Adding a monitor on %s", r.free[0].Name)
-	case (retired || (r.spare.broken && len(st.Monitors) > 2) || len(st.Monitors) > r.want || (replaceable && r.good < len(st.Monitors))) && monmap.canSpare(r.spare.Name) &&
+	case (retired || doomed || len(st.Monitors) > r.want || (replaceable && r.good < len(st.Monitors))) && monmap.canSpare(r.spare.Name) &&
 		(!monmap.inQuorum(r.spare.Name) || len(monmap.Mons) == len(st.Monitors)):
 		if r.spare.Leaving = true; r.spare.failed {
 			st.Shunned = r.spare.Node
