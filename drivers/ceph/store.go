@@ -69,6 +69,16 @@ const (
 	drainSeconds = 5
 )
 
+// frontend turns off Nagle's algorithm. The gateway writes an answer in pieces, and on a connection that is used
+// again, the second would wait 40 ms for the client's delayed acknowledgement of the first.
+func frontend(secure bool) string {
+	options := fmt.Sprint("beast tcp_nodelay=1 port=", plainPort)
+	if secure {
+		options += fmt.Sprintf(" ssl_port=%d ssl_certificate=%s", securePort, launch.CertificatePath)
+	}
+	return options
+}
+
 // Gateway implements driver.Object.
 func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.ObjectStore, certificate []byte) (driver.Daemon, error) {
 	st, err := s.aim(c)
@@ -83,13 +93,9 @@ func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.O
 	if store.Spec.Swift {
 		apis += ",swift,swift_auth"
 	}
-	frontend := fmt.Sprint("beast port=", plainPort)
-	if certificate != nil {
-		frontend += fmt.Sprintf(" ssl_port=%d ssl_certificate=%s", securePort, launch.CertificatePath)
-	}
 	daemon := newDaemon(c.With(store.Spec.DaemonOptions, typeRGW), st, launch.Plan{
 		Type: typeRGW, ID: store.Name, Gateway: &launch.Gateway{DataPool: pools[0].name, MetaPool: pools[1].name},
-		Args: []string{"--rgw-frontends=" + frontend, "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry},
+		Args: []string{"--rgw-frontends=" + frontend(certificate != nil), "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry},
 	}, cephx.Keyring(key), key.Key, apis, string(certificate))
 	daemon.Files[launch.KeyFile] = []byte(adminKey(st, store).Secret)
 	if certificate != nil {

@@ -120,6 +120,12 @@ func measureWork(w *scenario.World, figures *table) {
 		ready("Bucket/photos")
 		w.Must(w.OpenBucket("photos").Put("key", "value"))
 	})
+	photos := w.OpenBucket("photos")
+	figures.time("A hundred small GETs in turn, s", func() {
+		for range 100 {
+			w.Must(photos.Has("key", "value"))
+		}
+	})
 	figures.time("A hundred Buckets, s", func() {
 		many(w, 100, &v1alpha1.BucketList{}, func(name string) client.Object {
 			return &v1alpha1.Bucket{ObjectMeta: named(w.Namespace, name), Spec: v1alpha1.BucketSpec{Store: "s3"}}
