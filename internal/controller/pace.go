@@ -22,7 +22,18 @@ const (
 	// routineFrom is the loop's resync interval, and longestRoutine the most that it is stretched to.
 	routineFrom    = 30 * time.Second
 	longestRoutine = 10 * time.Minute
+	beat           = 10 * time.Second
 )
+
+// onBeat brings a routine pass forward to the beat before it. Passes that run together share their reads of the
+// storage system and their connections, and the process sleeps in between.
+func onBeat(after time.Duration) time.Duration {
+	if after < beat {
+		return after
+	}
+	now := time.Now()
+	return now.Add(after).Truncate(beat).Sub(now)
+}
 
 // paced keeps the load of a kind's timed passes the same however many objects it has. A change still sets off a pass at once.
 type paced struct {
@@ -56,8 +67,9 @@ func (p *paced) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 		p.waits[req] = false
 		if span := min(time.Duration(len(p.waits))*p.perObject, longestRoutine); span > after {
 			// Objects that came together must not stay together.
-			result.RequeueAfter = max(after, span-rand.N(span/2))
+			after = max(after, span-rand.N(span/2))
 		}
+		result.RequeueAfter = onBeat(after)
 	}
 	return result, err
 }
@@ -80,6 +92,7 @@ func rested(loop reconcile.Reconciler, sizes *sync.Map) reconcile.Func {
 		} else {
 			until.Delete(req.Name)
 		}
+		result.RequeueAfter = onBeat(result.RequeueAfter)
 		return result, err
 	}
 }

@@ -39,7 +39,29 @@ func TestCheckSize(t *testing.T) {
 	}
 }
 
-func TestPace(t *testing.T) {
+func TestRoutinePassesMeet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, c := range []struct{ sleep, asked, want time.Duration }{
+			{0, 30 * time.Second, 30 * time.Second},
+			{3 * time.Second, 30 * time.Second, 27 * time.Second},
+			{0, 9 * time.Second, 9 * time.Second},
+			{0, 0, 0},
+			// Zero would end the passes for good.
+			{7*time.Second - 1, 10 * time.Second, 1},
+			{1, 10 * time.Second, 10 * time.Second},
+		} {
+			time.Sleep(c.sleep)
+			if got := onBeat(c.asked); got != c.want {
+				t.Errorf("%+v: got %s", c, got)
+			}
+		}
+	})
+}
+
+// The bubble's clock stands still, on a beat.
+func TestPace(t *testing.T) { synctest.Test(t, testPace) }
+
+func testPace(t *testing.T) {
 	var asked, got time.Duration
 	loop := pace(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
 		return reconcile.Result{RequeueAfter: asked}, nil
