@@ -65,11 +65,15 @@ func (p *paced) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 		result.RequeueAfter = max(after, time.Duration(p.waiting)*perWaiting)
 	default:
 		p.waits[req] = false
-		if span := min(time.Duration(len(p.waits))*p.perObject, longestRoutine); span > after {
+		span := min(time.Duration(len(p.waits))*p.perObject, longestRoutine)
+		if span > after {
 			// Objects that came together must not stay together.
-			after = max(after, span-rand.N(span/2))
+			result.RequeueAfter = max(after, span-rand.N(span/2))
 		}
-		result.RequeueAfter = onBeat(after)
+		// Once the span has stopped growing, the passes of one beat would grow in number, and hold up a change.
+		if span < longestRoutine {
+			result.RequeueAfter = onBeat(result.RequeueAfter)
+		}
 	}
 	return result, err
 }

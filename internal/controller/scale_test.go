@@ -58,6 +58,27 @@ func TestRoutinePassesMeet(t *testing.T) {
 	})
 }
 
+func TestOnlyFewPassesMeet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		loop := pace(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
+			return reconcile.Result{RequeueAfter: routineFrom}, nil
+		}), perBucket)
+		together := 0
+		for i := range 5000 {
+			result, err := loop.Reconcile(t.Context(), request(fmt.Sprint(i))[0])
+			if err != nil {
+				t.Fatal(err)
+			}
+			if result.RequeueAfter%beat == 0 {
+				together++
+			}
+		}
+		if together < 100 || together > 130 {
+			t.Errorf("%d of 5000 passes are on a beat", together)
+		}
+	})
+}
+
 // The bubble's clock stands still, on a beat.
 func TestPace(t *testing.T) { synctest.Test(t, testPace) }
 

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	runtimemetrics "runtime/metrics"
 	"strconv"
 	"strings"
 	"sync"
@@ -89,6 +90,8 @@ type account struct {
 	Writes []string
 	// Passes counts by controller.
 	Passes map[string]int
+	// Live is how many bytes of the heap the last collection found in use.
+	Live uint64
 }
 
 // beOperator gives an account for each line of its input, and ends with that.
@@ -104,7 +107,9 @@ func beOperator() error {
 	go func() {
 		defer stop()
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-			a := account{Writes: writes.Take(), Passes: map[string]int{}}
+			live := []runtimemetrics.Sample{{Name: "/gc/heap/live:bytes"}}
+			runtimemetrics.Read(live)
+			a := account{Writes: writes.Take(), Passes: map[string]int{}, Live: live[0].Value.Uint64()}
 			// What could be gathered will do.
 			families, _ := metrics.Registry.Gather()
 			for _, family := range families {

@@ -235,7 +235,9 @@ func (r *run) restart(size int) {
 	})
 	if *unrelated > 0 {
 		time.Sleep(25 * time.Second)
-		r.Logf("at rest it has %.0f MiB, of which %.0f are its own", r.operator.memory("VmRSS"), r.operator.memory("RssAnon"))
+		a := r.operator.account()
+		writes = append(writes, r.writes(a)...)
+		r.Logf("at rest it has %.0f MiB, of which %.0f are its own and %.1f live heap", r.operator.memory("VmRSS"), r.operator.memory("RssAnon"), float64(a.Live)/(1<<20))
 	}
 	cephAfter, _ := r.nodes.ceph.tally()
 	if writes = append(writes, r.writes(r.operator.account())...); len(writes) > 0 || cephAfter != cephBefore || r.gateways.writes.Load() != gatewayBefore {
