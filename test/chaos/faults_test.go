@@ -57,7 +57,7 @@ var (
 			return func() { r.Must(r.Lab.NodeHeal(r.Ctx(), r.node)) }
 		}},
 		{"drain", func(r round) func() {
-			r.Kubectl("drain", r.node, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout", "5m")
+			r.Kubectl("drain", r.node, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout", scenario.Patience().String())
 			return func() { r.Kubectl("uncordon", r.node) }
 		}},
 		{"pull the disk", func(r round) func() {

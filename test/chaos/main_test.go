@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"testing"
+	"time"
 
 	"keelson.dev/keelson/test/scenario"
 )
@@ -24,7 +25,13 @@ var (
 
 const cluster = "StorageCluster/main"
 
-func TestMain(m *testing.M) { scenario.Main(m) }
+// longestBackOff is how long a kubelet waits to restart a container that has been killed seven times in quick succession.
+const longestBackOff = 5 * time.Minute
+
+func TestMain(m *testing.M) {
+	scenario.AddPatience(longestBackOff)
+	scenario.Main(m)
+}
 
 // serveInLab returns a server that has yet to be started.
 func serveInLab(w *scenario.World, handler http.Handler) (server *httptest.Server, port string) {
