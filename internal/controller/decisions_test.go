@@ -111,3 +111,26 @@ func TestOnlyEditsRestartADaemon(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplacedGatewayCountsUntilItHasDrained(t *testing.T) {
+	now := time.Unix(1000, 0)
+	drain := drainTime(&corev1.Container{Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 5}}}})
+	deleted := func(ago time.Duration) metav1.ObjectMeta {
+		return metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{Time: now.Add(30*time.Second - ago)}, DeletionGracePeriodSeconds: new(int64(30))}
+	}
+	running := corev1.PodStatus{Phase: corev1.PodRunning}
+	for name, c := range map[string]struct {
+		pod  corev1.Pod
+		want int32
+	}{
+		"its deletion is not in the cache yet": {corev1.Pod{Status: running}, 1},
+		"draining":                             {corev1.Pod{ObjectMeta: deleted(4 * time.Second), Status: running}, 1},
+		"slow to exit":                         {corev1.Pod{ObjectMeta: deleted(6 * time.Second), Status: running}, 0},
+		"on a dead node":                       {corev1.Pod{ObjectMeta: deleted(time.Hour), Status: running}, 0},
+		"evicted by its kubelet":               {corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed}}, 0},
+	} {
+		if got := mayServe([]corev1.Pod{c.pod}, drain, now); got != c.want {
+			t.Errorf("%s: counted %d, want %d", name, got, c.want)
+		}
+	}
+}

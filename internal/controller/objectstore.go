@@ -124,7 +124,7 @@ func (p *storePass) runGateways(ctx context.Context) error {
 	}
 	p.store.Status.Gateways = &v1alpha1.DaemonCount{Type: daemon.Type, Up: live.Status.ReadyReplicas, Total: daemon.Replicas}
 	if rolledOut(live) {
-		return nil
+		return p.awaitDrained(ctx, live, daemon)
 	}
 	return cmp.Or(p.troubleOfOwner(ctx, p.owner), kit.Waiting("DaemonsStarting", "Waiting until %d gateways serve with the present settings", daemon.Replicas))
 }
