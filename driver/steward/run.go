@@ -16,14 +16,20 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/driver/openfiles"
 )
 
 // Main is the main function of a helper. Running pods name its commands, so none may ever be renamed or removed.
+// Each command, and every daemon that it starts, runs under the limit of openfiles.SetLimit.
 func Main(commands map[string]func() error) {
 	log.SetPrefix("keelson-helper: ")
 	command, ok := commands[strings.Join(os.Args[1:], " ")]
 	if !ok {
 		log.Fatalf("unknown command %q; this program is run by the pods of Keelson's daemons", os.Args[1:])
+	}
+	if err := openfiles.SetLimit(); err != nil {
+		log.Print(err)
 	}
 	if err := command(); err != nil {
 		// The kubelet puts this in the pod's status, from where the operator reports it.
