@@ -66,6 +66,8 @@ type DataState struct {
 	// NoRedundancy is true if there is one copy.
 	NoRedundancy bool
 	Space        Space
+	// Fullness is that of the fullest disk that holds any of the data, whoever has filled it. Quotas play no part.
+	Fullness Fullness
 	// SizesIgnored is true if a volume can hold more than its size.
 	SizesIgnored bool
 	// Unusable says why volumes cannot be made or used now, and is nil otherwise.
@@ -75,6 +77,19 @@ type DataState struct {
 	// Access is what a node needs to mount the volumes. It reaches the NodeDriver through a Secret.
 	Access map[string][]byte
 }
+
+// Fullness says how near a disk is to taking no more writes. The core erases deleted volumes early because of it.
+type Fullness int
+
+// The levels of Fullness, in rising order.
+const (
+	// HasRoom is also the answer of a driver that cannot tell.
+	HasRoom Fullness = iota
+	// NearlyFull means that writes will soon stop unless space is freed.
+	NearlyFull
+	// Full means that writes have stopped.
+	Full
+)
 
 // Volumes are the volumes and snapshots of one Pool or Filesystem. The core makes one call at a time for a name.
 type Volumes interface {
@@ -91,6 +106,7 @@ type Volumes interface {
 	// Expand never shrinks a volume.
 	Expand(ctx context.Context, name string, size int64) (Volume, error)
 	// Delete leaves the volume's snapshots and clones whole. It returns nil if there is no such volume.
+	// Volumes that implement Trash move the volume there, and others erase it.
 	Delete(ctx context.Context, name string) error
 }
 
@@ -103,18 +119,25 @@ type Snapshots interface {
 // BlockVolumes have one writer at a time, and wait in a trash when deleted.
 type BlockVolumes interface {
 	Volumes
+	Trash
 	// Attach gives the volume to one node and returns the attachment's ID, the same at each repeat. It
 	// returns an *AttachedError if another node has it.
 	Attach(ctx context.Context, name, node string) (attachment string, err error)
 	// Detach takes the volume from the node, or from any node if none is named. If the node's client has
 	// not let go, it is fenced first.
 	Detach(ctx context.Context, name, node string) error
+}
 
-	// Trash lists the deleted volumes that are still kept.
+// Trash is implemented by Volumes that keep what is deleted until the core has it erased. A volume in the
+// trash is absent from Get, List and Claimed.
+type Trash interface {
+	// Trash lists the volumes that Delete has moved there, until they are wholly erased.
 	Trash(ctx context.Context) ([]Deleted, error)
-	// Restore takes a volume out of the trash, under its old name. It returns nil if that has been done.
+	// Restore takes a volume out of the trash, under its old name. It returns nil if that has been done,
+	// and wraps ErrNotFound if it is too late.
 	Restore(ctx context.Context, volume Deleted) error
-	// Erase starts to erase a volume in the trash, and returns nil without waiting for the end.
+	// Erase starts to erase a volume in the trash, and returns nil without waiting for the end. The core
+	// repeats the call for as long as the volume is listed.
 	Erase(ctx context.Context, volume Deleted) error
 }
 
@@ -130,6 +153,8 @@ type Deleted struct {
 	Held bool
 	// Erasing is true once it can no longer be restored.
 	Erasing bool
+	// ErasedPercent is how far the erasing has come, from 0 to 100. It stays 0 if the driver cannot tell.
+	ErasedPercent int
 }
 
 // Fencer keeps the fences that Detach has put up.

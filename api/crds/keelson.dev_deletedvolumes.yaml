@@ -20,6 +20,9 @@ spec:
     - jsonPath: .spec.volume.pool
       name: Pool
       type: string
+    - jsonPath: .spec.volume.filesystem
+      name: Filesystem
+      type: string
     - jsonPath: .spec.volume.claim.namespace
       name: Namespace
       type: string
@@ -39,8 +42,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          DeletedVolume is a block volume that waits in its Pool's trash. The operator makes it; deleting the
-          object does nothing to the volume.
+          DeletedVolume is a volume that waits in the trash of its Pool or Filesystem. The operator makes it;
+          deleting the object does nothing to the volume.
         properties:
           apiVersion:
             description: |-
@@ -111,9 +114,20 @@ spec:
                   deleted:
                     format: date-time
                     type: string
+                  erasedPercent:
+                    description: ErasedPercent is how far the erasing has come, if
+                      the storage system can tell.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
                   erasing:
                     description: Erasing is true once it can no longer be restored.
                     type: boolean
+                  filesystem:
+                    description: Filesystem is where a file volume lies.
+                    maxLength: 40
+                    type: string
                   fsType:
                     maxLength: 16
                     type: string
@@ -129,6 +143,7 @@ spec:
                     maxLength: 64
                     type: string
                   pool:
+                    description: Pool is where a block volume lies.
                     maxLength: 40
                     type: string
                   size:
@@ -145,10 +160,12 @@ spec:
                 - deleted
                 - id
                 - name
-                - pool
                 - size
                 - volumeMode
                 type: object
+                x-kubernetes-validations:
+                - message: give either pool or filesystem
+                  rule: has(self.pool) != has(self.filesystem)
             required:
             - volume
             type: object
@@ -221,8 +238,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               expires:
-                description: Expires is when the Pool's keepDeleted runs out. A lack
-                  of space may erase the volume sooner.
+                description: Expires is when the keepDeleted of its Pool or Filesystem
+                  runs out. A full cluster may erase the volume sooner.
                 format: date-time
                 type: string
               observedGeneration:

@@ -125,6 +125,13 @@ spec:
                 - rack
                 - zone
                 type: string
+              keepDeleted:
+                default: 24h
+                description: KeepDeleted is how long a deleted volume waits in the
+                  trash.
+                maxLength: 32
+                pattern: ^(0|([0-9]{1,5}(h|m|s))+)$
+                type: string
               metadataDeviceClass:
                 description: MetadataDeviceClass keeps the metadata on disks of another
                   class than the data.

@@ -6,13 +6,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// DeletedVolume is a block volume that waits in its Pool's trash. The operator makes it; deleting the
-// object does nothing to the volume.
+// DeletedVolume is a volume that waits in the trash of its Pool or Filesystem. The operator makes it;
+// deleting the object does nothing to the volume.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=keelson
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.spec.volume.pool`
+// +kubebuilder:printcolumn:name=Filesystem,type=string,JSONPath=`.spec.volume.filesystem`
 // +kubebuilder:printcolumn:name=Namespace,type=string,JSONPath=`.spec.volume.claim.namespace`
 // +kubebuilder:printcolumn:name=Claim,type=string,JSONPath=`.spec.volume.claim.name`
 // +kubebuilder:printcolumn:name=Size,type=string,JSONPath=`.spec.volume.size`
@@ -42,9 +43,16 @@ type DeletedVolumeSpec struct {
 }
 
 // TrashedVolume is what the storage system knows of a deleted volume.
+// +kubebuilder:validation:XValidation:rule="has(self.pool) != has(self.filesystem)",message="give either pool or filesystem"
 type TrashedVolume struct {
+	// Pool is where a block volume lies.
+	// +optional
 	// +kubebuilder:validation:MaxLength=40
-	Pool string `json:"pool"`
+	Pool string `json:"pool,omitempty"`
+	// Filesystem is where a file volume lies.
+	// +optional
+	// +kubebuilder:validation:MaxLength=40
+	Filesystem string `json:"filesystem,omitempty"`
 	// Name is that of the PersistentVolume that it had.
 	// +kubebuilder:validation:MaxLength=64
 	Name string `json:"name"`
@@ -68,6 +76,27 @@ type TrashedVolume struct {
 	// Erasing is true once it can no longer be restored.
 	// +optional
 	Erasing bool `json:"erasing,omitempty"`
+	// ErasedPercent is how far the erasing has come, if the storage system can tell.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100
+	ErasedPercent int32 `json:"erasedPercent,omitempty"`
+}
+
+// Parent returns the kind of the volume, and the name of its Pool or Filesystem.
+func (v TrashedVolume) Parent() (VolumeKind, string) {
+	if v.Filesystem != "" {
+		return FileVolume, v.Filesystem
+	}
+	return BlockVolume, v.Pool
+}
+
+// DeletedVolumeName is the name that the DeletedVolume of a volume in a Pool or Filesystem gets.
+func DeletedVolumeName(kind VolumeKind, parent, volume string) string {
+	if kind == FileVolume {
+		return parent + ".fs." + volume
+	}
+	return parent + "." + volume
 }
 
 // ClaimName names a PersistentVolumeClaim.
@@ -84,7 +113,7 @@ type ClaimName struct {
 type DeletedVolumeStatus struct {
 	Status `json:",inline"`
 
-	// Expires is when the Pool's keepDeleted runs out. A lack of space may erase the volume sooner.
+	// Expires is when the keepDeleted of its Pool or Filesystem runs out. A full cluster may erase the volume sooner.
 	// +optional
 	Expires *metav1.Time `json:"expires,omitempty"`
 }

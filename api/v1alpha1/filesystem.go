@@ -41,6 +41,14 @@ type FilesystemSpec struct {
 	// +optional
 	MetadataDeviceClass DeviceClass `json:"metadataDeviceClass,omitempty"`
 
+	// KeepDeleted is how long a deleted volume waits in the trash.
+	// +optional
+	// +kubebuilder:default="24h"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(h|m|s))+)$`
+	KeepDeleted *metav1.Duration `json:"keepDeleted,omitempty"`
+
 	// +optional
 	StorageClass ClassOptions `json:"storageClass,omitzero"`
 

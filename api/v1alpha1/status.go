@@ -19,6 +19,8 @@ const (
 	ConditionRedundant = "Redundant"
 	// ConditionSizesEnforced says whether a Filesystem keeps each claim to its size.
 	ConditionSizesEnforced = "SizesEnforced"
+	// ConditionKeepsDeleted says whether a Filesystem's driver has a trash, without which keepDeleted has no effect.
+	ConditionKeepsDeleted = "KeepsDeleted"
 	// ConditionNotice explains what is unusual but needs no action, such as a warning that is expected.
 	ConditionNotice = "Notice"
 	// ConditionInUse is true while a cluster holds volumes or Buckets, which it names.

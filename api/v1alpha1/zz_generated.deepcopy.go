@@ -979,6 +979,11 @@ func (in *FilesystemList) DeepCopyObject() runtime.Object {
 func (in *FilesystemSpec) DeepCopyInto(out *FilesystemSpec) {
 	*out = *in
 	in.Layout.DeepCopyInto(&out.Layout)
+	if in.KeepDeleted != nil {
+		in, out := &in.KeepDeleted, &out.KeepDeleted
+		*out = new(metav1.Duration)
+		**out = **in
+	}
 	in.StorageClass.DeepCopyInto(&out.StorageClass)
 	if in.NFS != nil {
 		in, out := &in.NFS, &out.NFS

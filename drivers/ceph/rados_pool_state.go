@@ -26,10 +26,14 @@ func (s *system) observePools(plans ...poolPlan) (driver.DataState, error) {
 	if err != nil {
 		return driver.DataState{}, err
 	}
+	osdmap, err := s.osdMap()
+	if err != nil {
+		return driver.DataState{}, err
+	}
 	data := pools[0]
 	state := driver.DataState{
 		Replicas: int32(pools[len(pools)-1].Size), Protection: describeProtection(plans[0], data, crush),
-		NoRedundancy: data.Size == 1, Space: spaceOf(data, usage, crush),
+		NoRedundancy: data.Size == 1, Space: spaceOf(data, usage, crush), Fullness: fullnessOf(pools, osdmap, crush),
 	}
 	state.Unusable = s.inactive(pools)
 	var blocked *kit.Blocked

@@ -20,6 +20,8 @@ import (
 
 const (
 	started = "Started"
+	// reservedPercent is Gluster's storage.reserve: a brick takes no writes once less of its disk is free.
+	reservedPercent = 1
 	// accessServers is the key, in the nodes' Secret, of the addresses to ask for a volume.
 	accessServers = "servers"
 )
@@ -169,6 +171,11 @@ func (s *system) ObserveFilesystem(ctx context.Context, c *driver.Cluster, fs *v
 	state := driver.DataState{
 		Replicas: int32(len(vol.bricks)), Protection: fmt.Sprintf("%d copies by %s", len(vol.bricks), vol.layout().domain), NoRedundancy: len(vol.bricks) == 1,
 		Space: vol.space(), Unusable: vol.unusable(), Serving: vol.unusable() == nil, Access: map[string][]byte{accessServers: []byte(strings.Join(servers, ","))},
+	}
+	for _, b := range vol.bricks {
+		if b.usable() {
+			state.Fullness = max(state.Fullness, folders.FullnessOf(b.state.Space, reservedPercent))
+		}
 	}
 	if state.NoRedundancy {
 		state.Protection = "1 copy"

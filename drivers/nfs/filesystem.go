@@ -39,7 +39,8 @@ func (system) ObserveFilesystem(ctx context.Context, c *driver.Cluster, fs *v1al
 	}
 	return driver.DataState{
 		Replicas: 1, Protection: "1 copy", NoRedundancy: true, SizesIgnored: true, Space: st.space(found), Serving: true,
-		Access: map[string][]byte{accessServer: []byte(st.Address)},
+		Fullness: folders.FullnessOf(found.Space, 0),
+		Access:   map[string][]byte{accessServer: []byte(st.Address)},
 	}, err
 }
 

@@ -1,0 +1,36 @@
+package ceph
+
+import (
+	"slices"
+
+	"keelson.dev/keelson/driver"
+)
+
+// fullnessOf returns the state of the fullest OSD that can hold data of these pools. The pools' own flags cannot
+// tell: a quota sets "full" too, and hides the flags that the OSDs would cause.
+func fullnessOf(pools []*poolInfo, osdmap *osdMap, crush *crushMap) driver.Fullness {
+	fullest := driver.HasRoom
+	for _, osd := range osdmap.OSDs {
+		if fullness := osd.fullness(); fullness > fullest && slices.ContainsFunc(pools, func(pool *poolInfo) bool {
+			_, class := crush.shapeOf(pool.Rule)
+			return class == "" || class == crush.class(osd.ID)
+		}) {
+			fullest = fullness
+		}
+	}
+	return fullest
+}
+
+// fullness takes "backfillfull", five points before writes stop, for nearly full. "nearfull" is only an early warning.
+func (o osdInfo) fullness() driver.Fullness {
+	switch {
+	case o.Up == 0 || o.In == 0:
+		// Ceph stops no pool for such an OSD.
+		return driver.HasRoom
+	case slices.Contains(o.State, "full"):
+		return driver.Full
+	case slices.Contains(o.State, "backfillfull"):
+		return driver.NearlyFull
+	}
+	return driver.HasRoom
+}
