@@ -95,6 +95,8 @@ type osdMap struct {
 	BucketFlags   map[string][]string `json:"crush_node_flags"`
 	FullRatio     float64             `json:"full_ratio"`
 	NearFullRatio float64             `json:"nearfull_ratio"`
+	Flags         []string            `json:"flags_set"`
+	CrushVersion  int                 `json:"crush_version"`
 
 	indexed sync.Once
 	byUUID  map[string]*osdInfo
@@ -120,10 +122,15 @@ type poolInfo struct {
 	MinSize int    `json:"min_size"`
 	Rule    int    `json:"crush_rule"`
 	PGs     int    `json:"pg_num"`
-	Quota   int64  `json:"quota_max_bytes"`
-	Options struct {
+	// TargetPGs is the number that PGs is moving towards.
+	TargetPGs int    `json:"pg_num_target"`
+	Autoscale string `json:"pg_autoscale_mode"`
+	Quota     int64  `json:"quota_max_bytes"`
+	Options   struct {
 		CompressionMode      string `json:"compression_mode"`
 		CompressionAlgorithm string `json:"compression_algorithm"`
+		MinPGs               int    `json:"pg_num_min"`
+		MaxPGs               int    `json:"pg_num_max"`
 	} `json:"options"`
 	Applications map[string]struct{} `json:"application_metadata"`
 }
@@ -154,7 +161,12 @@ func (s *system) osdMap() (*osdMap, error) {
 }
 
 type usage struct {
-	Pools []poolUsage `json:"pools"`
+	Pools   []poolUsage           `json:"pools"`
+	Classes map[string]classUsage `json:"stats_by_class"`
+}
+
+type classUsage struct {
+	Total int64 `json:"total_bytes"`
 }
 
 type poolUsage struct {
@@ -162,6 +174,8 @@ type poolUsage struct {
 	Stats struct {
 		Stored    int64 `json:"stored"`
 		Available int64 `json:"max_avail"`
+		// Raw counts every copy.
+		Raw int64 `json:"bytes_used"`
 	} `json:"stats"`
 }
 

@@ -40,6 +40,10 @@ type Command struct {
 	Class  string   `json:"class,omitempty"`
 	Weight *Float   `json:"weight,omitempty"`
 
+	PG string `json:"pgid,omitempty"`
+	// PriorVersion is the version of the CRUSH map that a new one was made from.
+	PriorVersion *int `json:"prior_version,omitempty"`
+
 	Entity  string   `json:"entity,omitempty"`
 	Caps    []string `json:"caps,omitempty"`
 	KeyType string   `json:"key_type,omitempty"`
