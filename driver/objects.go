@@ -11,6 +11,8 @@ import (
 const (
 	PortPlain  = "http"
 	PortSecure = "https"
+	// PortAdmin is for the operator alone; see AdminChannel.
+	PortAdmin = "admin"
 )
 
 // Object is implemented by a System that offers ObjectStores.
@@ -43,7 +45,7 @@ type Buckets interface {
 	List(ctx context.Context) ([]string, error)
 	// Ensure makes the bucket and its keys, brings them in line with the spec, and tries the keys.
 	Ensure(ctx context.Context, bucket *v1alpha1.Bucket) (BucketState, error)
-	// Revoke makes the bucket's keys useless.
+	// Revoke makes the bucket's keys useless, and the bucket serve nobody until the next Ensure.
 	Revoke(ctx context.Context, bucket *v1alpha1.Bucket) error
 	// Erase returns kit.Waiting until the bucket and all that it holds have gone.
 	Erase(ctx context.Context, bucket *v1alpha1.Bucket) error

@@ -573,6 +573,12 @@ spec:
               observedGeneration: 0
             description: ObjectStoreStatus is the state of a store.
             properties:
+              ca:
+                description: |-
+                  CA is what clients must trust, in PEM, if the certificate is from a private authority. While the gateways change to
+                  a certificate from another authority, it holds both.
+                maxLength: 131072
+                type: string
               capacity:
                 description: Capacity is usable space, after replication.
                 properties:
@@ -663,6 +669,10 @@ spec:
                 description: 'Endpoint is the store''s URL within Kubernetes: the
                   plain one, if there is one.'
                 type: string
+              erasing:
+                description: Erasing is true once a deletion has found the store empty,
+                  and has begun to stop its gateways.
+                type: boolean
               gateways:
                 description: DaemonCount says how many daemons of one type serve.
                 properties:
@@ -692,7 +702,59 @@ spec:
                   of copies of its metadata.
                 format: int32
                 type: integer
+              retained:
+                description: Retained lists the Buckets that have been deleted, and
+                  whose objects the store still holds.
+                properties:
+                  count:
+                    format: int32
+                    type: integer
+                  items:
+                    description: Items are the first hundred, by name.
+                    items:
+                      description: RetainedItem names the object that would bring
+                        back retained data.
+                      properties:
+                        bucketName:
+                          description: BucketName is a Bucket's name in S3.
+                          maxLength: 63
+                          type: string
+                        kind:
+                          enum:
+                          - Pool
+                          - Filesystem
+                          - ObjectStore
+                          - Bucket
+                          type: string
+                        name:
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: Namespace is set for a Bucket.
+                          maxLength: 63
+                          type: string
+                        size:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: Size is how much it holds, if the storage system
+                            can tell.
+                          pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - count
+                - items
+                type: object
               secureEndpoint:
+                description: SecureEndpoint is its HTTPS URL, under a name that its
+                  certificate has. Buckets get this one if it is set.
                 type: string
             type: object
         required:

@@ -1009,6 +1009,56 @@ spec:
                 x-kubernetes-list-map-keys:
                 - from
                 x-kubernetes-list-type: map
+              retained:
+                description: Retained lists the Pools, Filesystems and ObjectStores
+                  that have been deleted, and whose data the cluster still holds.
+                properties:
+                  count:
+                    format: int32
+                    type: integer
+                  items:
+                    description: Items are the first hundred, by name.
+                    items:
+                      description: RetainedItem names the object that would bring
+                        back retained data.
+                      properties:
+                        bucketName:
+                          description: BucketName is a Bucket's name in S3.
+                          maxLength: 63
+                          type: string
+                        kind:
+                          enum:
+                          - Pool
+                          - Filesystem
+                          - ObjectStore
+                          - Bucket
+                          type: string
+                        name:
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: Namespace is set for a Bucket.
+                          maxLength: 63
+                          type: string
+                        size:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: Size is how much it holds, if the storage system
+                            can tell.
+                          pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - count
+                - items
+                type: object
               version:
                 description: Version is the oldest version that a daemon runs.
                 type: string

@@ -139,8 +139,20 @@ type ObjectStoreStatus struct {
 	// Endpoint is the store's URL within Kubernetes: the plain one, if there is one.
 	// +optional
 	Endpoint string `json:"endpoint,omitempty"`
+	// SecureEndpoint is its HTTPS URL, under a name that its certificate has. Buckets get this one if it is set.
 	// +optional
 	SecureEndpoint string `json:"secureEndpoint,omitempty"`
+	// CA is what clients must trust, in PEM, if the certificate is from a private authority. While the gateways change to
+	// a certificate from another authority, it holds both.
+	// +optional
+	// +kubebuilder:validation:MaxLength=131072
+	CA string `json:"ca,omitempty"`
+	// Retained lists the Buckets that have been deleted, and whose objects the store still holds.
+	// +optional
+	Retained *Retained `json:"retained,omitempty"`
+	// Erasing is true once a deletion has found the store empty, and has begun to stop its gateways.
+	// +optional
+	Erasing bool `json:"erasing,omitempty"`
 	// +optional
 	Gateways *DaemonCount `json:"gateways,omitempty"`
 }

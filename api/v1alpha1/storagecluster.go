@@ -259,6 +259,10 @@ type StorageClusterStatus struct {
 	// +optional
 	Activity *Activity `json:"activity,omitempty"`
 
+	// Retained lists the Pools, Filesystems and ObjectStores that have been deleted, and whose data the cluster still holds.
+	// +optional
+	Retained *Retained `json:"retained,omitempty"`
+
 	// Nodes is the number of StorageNodes.
 	// +optional
 	Nodes int32 `json:"nodes,omitempty"`

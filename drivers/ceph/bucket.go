@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -131,6 +132,8 @@ func (b *buckets) ensureUser(ctx context.Context, bucket *v1alpha1.Bucket) (*gat
 		case err != nil:
 		case user == nil:
 			err = b.admin.CreateUser(ctx, uid, access, 1)
+		case user.Suspended != 0:
+			err = b.admin.SuspendUser(ctx, uid, false)
 		case !slices.ContainsFunc(user.Keys, func(k gateway.Key) bool { return k.Access == access }):
 			err = b.admin.AddKey(ctx, uid, access)
 		case swift != "" && !slices.ContainsFunc(user.SwiftKeys, func(k gateway.Key) bool { return k.User == swift }):
@@ -199,7 +202,34 @@ func (b *buckets) Revoke(ctx context.Context, bucket *v1alpha1.Bucket) error {
 	if user == nil {
 		return err
 	}
-	return b.dropKeys(ctx, found.Owner, user, "", "")
+	return errors.Join(b.dropKeys(ctx, found.Owner, user, "", ""), b.suspend(ctx, found.Owner, user))
+}
+
+// suspend also ends the access that needs no key of the owner's: public objects, and grants to other users.
+func (b *buckets) suspend(ctx context.Context, uid string, user *gateway.User) error {
+	if user.Suspended != 0 {
+		return nil
+	}
+	return b.admin.SuspendUser(ctx, uid, true)
+}
+
+// Close implements driver.BucketCloser. It keeps the keys, so that they work again if the Bucket is only late, as after
+// the loss of Kubernetes.
+func (b *buckets) Close(ctx context.Context, name string) (*driver.ClosedBucket, error) {
+	found, err := b.admin.GetBucket(ctx, name)
+	if found == nil {
+		return nil, err
+	}
+	// Neither a namespace nor a name can hold an underscore.
+	parts := strings.Split(found.Owner, "_")
+	if len(parts) != 3 || parts[2] != name {
+		return nil, nil
+	}
+	user, err := b.admin.GetUser(ctx, found.Owner)
+	if user == nil {
+		return nil, err
+	}
+	return &driver.ClosedBucket{Namespace: parts[0], Name: parts[1], Size: found.Usage.Main.Size}, b.suspend(ctx, found.Owner, user)
 }
 
 // Erase implements driver.Buckets.

@@ -28,21 +28,39 @@ func storePlans(store *v1alpha1.ObjectStore) []poolPlan {
 	return []poolPlan{data, meta}
 }
 
-func gatewayEntity(store *v1alpha1.ObjectStore) string { return "client." + typeRGW + "." + store.Name }
+func gatewayEntity(store string) string { return "client." + typeRGW + "." + store }
 
 // gatewayKey reaches the store's own pools and can make no other.
 func (s *system) gatewayKey(store *v1alpha1.ObjectStore) (cephx.Entry, error) {
 	plans := storePlans(store)
-	return s.ensureKey(gatewayEntity(store), cephx.Caps{
+	return s.ensureKey(gatewayEntity(store.Name), cephx.Caps{
 		Mon: "allow r", OSD: fmt.Sprintf("allow rwx pool=%s, allow rwx pool=%s", plans[0].name, plans[1].name),
 	}, "")
 }
 
 // adminKey is the operator's S3 key. It follows from the cluster's first key, so it needs no place of its own.
 func adminKey(st *state, store *v1alpha1.ObjectStore) gateway.Key {
+	return gateway.Key{User: launch.GatewayAdmin, Access: launch.GatewayAdmin, Secret: hex.EncodeToString(deriveSecret(st, "gateway admin "+store.Name))}
+}
+
+func deriveSecret(st *state, purpose string) []byte {
 	mac := hmac.New(sha256.New, []byte(st.Keys[cephx.AES256K].Mon))
-	mac.Write([]byte("gateway admin " + store.Name))
-	return gateway.Key{User: launch.GatewayAdmin, Access: launch.GatewayAdmin, Secret: hex.EncodeToString(mac.Sum(nil))}
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
+}
+
+func adminCertificate(st *state, store *v1alpha1.ObjectStore) (gateway.Certificate, error) {
+	return gateway.NewCertificate(deriveSecret(st, "gateway certificate "+store.Name))
+}
+
+// AdminCertificate implements driver.AdminChannel.
+func (*system) AdminCertificate(c *driver.Cluster, store *v1alpha1.ObjectStore) ([]byte, error) {
+	st, err := decodeState(c.Identity)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := adminCertificate(st, store)
+	return certificate.DER, err
 }
 
 // EnsureStore implements driver.Object.
@@ -65,18 +83,21 @@ const (
 	// On any other ports, the gateway would put its own into the URLs that it gives Swift clients.
 	plainPort  = 80
 	securePort = 443
+	adminPort  = 7443
 	// drainSeconds is how long a gateway goes on serving after its Service has been told that it will stop.
 	drainSeconds = 5
 )
 
-// frontend turns off Nagle's algorithm. The gateway writes an answer in pieces, and on a connection that is used
+// frontends gives the operator a frontend of its own, because one frontend has one certificate.
+//
+// It turns off Nagle's algorithm. The gateway writes an answer in pieces, and on a connection that is used
 // again, the second would wait 40 ms for the client's delayed acknowledgement of the first.
-func frontend(secure bool) string {
+func frontends(secure bool) string {
 	options := fmt.Sprint("beast tcp_nodelay=1 port=", plainPort)
 	if secure {
 		options += fmt.Sprintf(" ssl_port=%d ssl_certificate=%s", securePort, launch.CertificatePath)
 	}
-	return options
+	return options + fmt.Sprintf(", beast tcp_nodelay=1 ssl_port=%d ssl_certificate=%s", adminPort, launch.AdminCertificatePath)
 }
 
 // Gateway implements driver.Object.
@@ -89,14 +110,19 @@ func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.O
 	if err != nil {
 		return driver.Daemon{}, err
 	}
+	admin, err := adminCertificate(st, store)
+	if err != nil {
+		return driver.Daemon{}, err
+	}
 	pools, apis := storePlans(store), "s3,admin"
 	if store.Spec.Swift {
 		apis += ",swift,swift_auth"
 	}
 	daemon := newDaemon(c.With(store.Spec.DaemonOptions, typeRGW), st, launch.Plan{
 		Type: typeRGW, ID: store.Name, Gateway: &launch.Gateway{DataPool: pools[0].name, MetaPool: pools[1].name},
-		Args: []string{"--rgw-frontends=" + frontend(certificate != nil), "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry},
-	}, cephx.Keyring(key), key.Key, apis, string(certificate))
+		Args: []string{"--rgw-frontends=" + frontends(certificate != nil), "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry},
+	}, cephx.Keyring(key), key.Key, apis, string(certificate), string(admin.PEM))
+	daemon.Files[launch.AdminCertificateFile] = admin.PEM
 	daemon.Files[launch.KeyFile] = []byte(adminKey(st, store).Secret)
 	if certificate != nil {
 		daemon.Files[launch.CertificateFile] = certificate
@@ -106,7 +132,7 @@ func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.O
 	daemon.Pod.HostNetwork = false
 	main := &daemon.Pod.Containers[0]
 	main.SecurityContext.Capabilities.Add = append(main.SecurityContext.Capabilities.Add, "NET_BIND_SERVICE")
-	main.Ports = []corev1.ContainerPort{{Name: driver.PortPlain, ContainerPort: plainPort}}
+	main.Ports = []corev1.ContainerPort{{Name: driver.PortPlain, ContainerPort: plainPort}, {Name: driver.PortAdmin, ContainerPort: adminPort}}
 	if certificate != nil {
 		main.Ports = append(main.Ports, corev1.ContainerPort{Name: driver.PortSecure, ContainerPort: securePort})
 	}
@@ -123,7 +149,7 @@ func (s *system) ReleaseStore(_ context.Context, c *driver.Cluster, store *v1alp
 	if _, err := s.aim(c); err != nil {
 		return err
 	}
-	err := s.revokeKey(gatewayEntity(store))
+	err := s.revokeKey(gatewayEntity(store.Name))
 	if store.Spec.DeletionPolicy != v1alpha1.Delete {
 		return err
 	}

@@ -63,6 +63,7 @@ func setupBucket(mgr manager.Manager, env *Env) error {
 	storeMoved := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		was, now := e.ObjectOld.(*v1alpha1.ObjectStore), e.ObjectNew.(*v1alpha1.ObjectStore)
 		return was.Status.ObservedGeneration != now.Status.ObservedGeneration || was.Status.Endpoint != now.Status.Endpoint ||
+			was.Status.SecureEndpoint != now.Status.SecureEndpoint || was.Status.CA != now.Status.CA ||
 			kit.IsTrue(was, v1alpha1.ConditionReady) != kit.IsTrue(now, v1alpha1.ConditionReady)
 	}}
 	return builder.ControllerManagedBy(mgr).For(&v1alpha1.Bucket{}, notOwnDoing).WithOptions(workers).
@@ -113,13 +114,17 @@ func (p *bucketPass) checkNamespace(ctx context.Context) error {
 			kit.Stalled("NamespaceNotAllowed", "ObjectStore %s is only for namespaces with the labels %s. Ask its administrator", p.store.Name, allowed),
 			p.buckets.Revoke(ctx, p.bucket), p.deleteSecret(ctx))
 	}
-	if p.store.DeletionTimestamp != nil && p.bucket.Status.BucketName == "" {
-		return kit.Stalled("StoreDeleted", "ObjectStore %s is being deleted, and takes no new Buckets", p.store.Name)
+	// A store whose deletion is held up keeps serving. One that has not counted this Bucket may be about to stop.
+	if p.store.DeletionTimestamp != nil && !kit.IsTrue(p.store, v1alpha1.ConditionInUse) && p.bucket.Status.BucketName == "" {
+		return kit.Waiting("StoreDeleted", "ObjectStore %s is being deleted", p.store.Name)
 	}
 	return nil
 }
 
 func (p *bucketPass) ensureBucket(ctx context.Context) (err error) {
+	opening := &p.closed.of(p.store).opening
+	opening.RLock()
+	defer opening.RUnlock()
 	if p.state, err = p.buckets.Ensure(ctx, p.bucket); err != nil {
 		return err
 	}
@@ -130,10 +135,13 @@ func (p *bucketPass) ensureBucket(ctx context.Context) (err error) {
 }
 
 func (p *bucketPass) publish(ctx context.Context) error {
-	endpoint := p.store.Status.Endpoint
+	endpoint := cmp.Or(p.store.Status.SecureEndpoint, p.store.Status.Endpoint)
 	data := map[string][]byte{
 		"AWS_ACCESS_KEY_ID": []byte(p.state.AccessKey), "AWS_SECRET_ACCESS_KEY": []byte(p.state.SecretKey),
 		"AWS_ENDPOINT_URL": []byte(endpoint), "AWS_REGION": []byte(p.state.Region), "BUCKET_NAME": []byte(p.bucket.Status.BucketName),
+	}
+	if ca := p.store.Status.CA; ca != "" {
+		data[keyCA] = []byte(ca)
 	}
 	if swift := p.state.Swift; swift != nil {
 		data["ST_AUTH"], data["ST_USER"], data["ST_KEY"] = []byte(endpoint+swift.Path), []byte(swift.User), []byte(swift.Key)
@@ -152,7 +160,7 @@ func (p *bucketPass) deleteSecret(ctx context.Context) error {
 func (p *bucketPass) release(ctx context.Context) error {
 	erase := p.bucket.Spec.DeletionPolicy == v1alpha1.Delete
 	if err := p.findStore(ctx); err != nil {
-		// A Bucket that was never made has handed out no keys, and a store that is gone honours none.
+		// A Bucket that was never made has handed out no keys, and a store that is gone closes the bucket when it returns.
 		if gone := p.store.Status.Endpoint == ""; p.bucket.Status.BucketName == "" || (gone && !erase) {
 			return nil
 		}

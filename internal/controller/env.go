@@ -44,6 +44,7 @@ type Env struct {
 	sizes    sync.Map
 	purges   purgeClock
 	gateways gatewayClient
+	closed   closedByStore
 }
 
 // Setup adds every controller to the manager.

@@ -36,6 +36,7 @@ func setupFilesystem(mgr manager.Manager, env *Env) error {
 			}}
 		},
 		Steps: []kit.Step[*filesystemPass]{
+			{Name: "count what uses it", Run: (*filesystemPass).recordUse, Advisory: true},
 			{Name: "find the cluster", Run: (*filesystemPass).findCluster},
 			{Name: "apply the layout", Run: (*filesystemPass).applyLayout, Advisory: true},
 			{Name: "observe", Run: (*filesystemPass).observe},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -23,7 +24,7 @@ const (
 	indexStore  = "store"
 	// indexNode holds v1alpha1.NodeLabel of a node's name.
 	indexNode = v1alpha1.LabelNode
-	// indexParent holds the owner label of the Pool or Filesystem that a PersistentVolume lies in.
+	// indexParent holds the owner label of the Pool or Filesystem that a PersistentVolume or a snapshot lies in.
 	indexParent = "parent"
 	// indexDaemon holds the name of a pod's Deployment.
 	indexDaemon = "daemon"
@@ -54,6 +55,7 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		index(ctx, indexer, &corev1.Pod{}, indexDaemon, func(p *corev1.Pod) string {
 			return daemonName(p.Labels[v1alpha1.LabelCluster], p.Labels[v1alpha1.LabelDaemon], p.Labels[v1alpha1.LabelDaemonID])
 		}),
+		index(ctx, indexer, &snapshotv1.VolumeSnapshotContent{}, indexParent, func(c *snapshotv1.VolumeSnapshotContent) string { return parentOfSnapshot(c).String() }),
 		index(ctx, indexer, &corev1.PersistentVolume{}, indexParent, func(pv *corev1.PersistentVolume) string { return parentOf(pv).String() }),
 	)
 }

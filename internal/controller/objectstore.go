@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -29,6 +28,8 @@ type storePass struct {
 	dataPass
 	store  *v1alpha1.ObjectStore
 	driver driver.Object
+	// buckets is set once the gateways have answered.
+	buckets driver.Buckets
 }
 
 func setupObjectStore(mgr manager.Manager, env *Env) error {
@@ -42,6 +43,7 @@ func setupObjectStore(mgr manager.Manager, env *Env) error {
 			}}
 		},
 		Steps: []kit.Step[*storePass]{
+			{Name: "count what uses it", Run: (*storePass).recordUse, Advisory: true},
 			{Name: "follow the cluster", Run: (*storePass).followCluster},
 			{Name: "check the spec", Run: (*storePass).checkSpec, Advisory: true},
 			{Name: "apply the layout", Run: (*storePass).applyLayout, Advisory: true},
@@ -49,6 +51,7 @@ func setupObjectStore(mgr manager.Manager, env *Env) error {
 			{Name: "run the gateways", Run: (*storePass).runGateways, Advisory: true},
 			{Name: "publish the Service", Run: (*storePass).publish, Advisory: true},
 			{Name: "try a request", Run: (*storePass).try},
+			{Name: "close retained buckets", Run: (*storePass).tendRetained, Advisory: true},
 		},
 		Summary:   func(p *storePass) string { return "Serving at " + p.store.Status.Endpoint },
 		Finalizer: v1alpha1.Finalizer,
@@ -62,7 +65,9 @@ func setupObjectStore(mgr manager.Manager, env *Env) error {
 		Watches(&appsv1.Deployment{}, enqueueOwner(ownerStore)).
 		Watches(&corev1.Pod{}, enqueueOwner(ownerStore)).
 		Watches(&corev1.Service{}, enqueueOwner(ownerStore)).
-		Watches(&v1alpha1.Bucket{}, enqueueNamed(func(b client.Object) string { return b.(*v1alpha1.Bucket).Spec.Store }), builder.WithPredicates(onlyDeletions)).
+		Watches(&v1alpha1.Bucket{}, env.enqueueForUse(func(bucket client.Object) kit.Object {
+			return &v1alpha1.ObjectStore{ObjectMeta: metav1.ObjectMeta{Name: bucket.(*v1alpha1.Bucket).Spec.Store}}
+		})).
 		Complete(loop)
 }
 
@@ -114,7 +119,7 @@ func (p *storePass) runGateways(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	daemon, err := p.driver.Gateway(ctx, p.handle.Cluster, p.store, certificate)
+	daemon, err := p.driver.Gateway(ctx, p.handle.Cluster, p.store, cmp.Or(certificate, &storeCertificate{}).pem)
 	if err != nil {
 		return err
 	}
@@ -124,23 +129,32 @@ func (p *storePass) runGateways(ctx context.Context) error {
 	}
 	p.store.Status.Gateways = &v1alpha1.DaemonCount{Type: daemon.Type, Up: live.Status.ReadyReplicas, Total: daemon.Replicas}
 	if rolledOut(live) {
-		return p.awaitDrained(ctx, live, daemon)
+		err = p.awaitDrained(ctx, live, daemon)
+	} else {
+		err = cmp.Or(p.troubleOfOwner(ctx, p.owner), kit.Waiting("DaemonsStarting", "Waiting until %d gateways serve with the present settings", daemon.Replicas))
 	}
-	return cmp.Or(p.troubleOfOwner(ctx, p.owner), kit.Waiting("DaemonsStarting", "Waiting until %d gateways serve with the present settings", daemon.Replicas))
+	return errors.Join(err, p.publishCertificate(certificate, err == nil))
 }
 
-func (p *storePass) try(ctx context.Context) error {
+func (p *storePass) try(ctx context.Context) (err error) {
 	if p.state.Unusable != nil {
 		return p.state.Unusable
 	}
 	if gateways := p.store.Status.Gateways; gateways == nil || gateways.Up == 0 {
 		return kit.Waiting("NoGateway", "No gateway is running yet")
 	}
-	buckets, err := p.openBuckets(ctx, p.store)
-	if err != nil {
+	if p.buckets, err = p.openBuckets(ctx, p.store); err != nil {
 		return err
 	}
-	return buckets.Check(ctx)
+	return p.buckets.Check(ctx)
+}
+
+func (p *storePass) recordUse(ctx context.Context) error {
+	names, err := p.bucketsOf(ctx, p.store.Name)
+	if err == nil {
+		setInUse(p.store, "store", names)
+	}
+	return err
 }
 
 // bucketsOf names the Buckets that use a store.
@@ -159,10 +173,10 @@ func (e *Env) bucketsOf(ctx context.Context, store string) ([]string, error) {
 func (p *storePass) inUse(ctx context.Context) error {
 	names, err := p.bucketsOf(ctx, p.store.Name)
 	if len(names) > 0 {
+		p.store.Status.Erasing = false
 		return kit.Stalled("DeletionBlocked", "The store keeps serving until these are deleted: %s", kit.Names(names))
 	}
-	checked := kit.Condition(p.store, v1alpha1.ConditionInUse).Status == metav1.ConditionFalse
-	if err != nil || p.policy != v1alpha1.Delete || checked || p.status.Protection == "" {
+	if err != nil || p.policy != v1alpha1.Delete || p.store.Status.Erasing || p.status.Protection == "" {
 		return err
 	}
 	buckets, err := p.openBuckets(ctx, p.store)
@@ -176,12 +190,13 @@ func (p *storePass) inUse(ctx context.Context) error {
 		return fmt.Errorf("looking for kept buckets before the store is erased: %w", err)
 	}
 	// The gateways stop next, and cannot be asked again.
-	kit.SetCondition(p.store, v1alpha1.ConditionInUse, false, "Empty", "")
+	p.store.Status.Erasing = true
 	return nil
 }
 
 func (p *storePass) stopGateways(ctx context.Context) error {
-	p.store.Status.Endpoint, p.store.Status.SecureEndpoint, p.store.Status.Gateways = "", "", nil
+	p.store.Status.Endpoint, p.store.Status.SecureEndpoint, p.store.Status.CA, p.store.Status.Gateways = "", "", "", nil
+	p.closed.forget(p.store)
 	return errors.Join(
 		deleteListed(ctx, p.Env, &corev1.ServiceList{}, nil, madeFor(p.owner)),
 		deleteListed(ctx, p.Env, &appsv1.DeploymentList{}, nil, madeFor(p.owner)),

@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"net"
 	"slices"
 	"strconv"
@@ -54,10 +53,24 @@ func (p *storePass) publish(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	host, status := p.store.Name+"."+v1alpha1.Namespace+".svc", &p.store.Status
-	status.SecureEndpoint = endpointURL("https", host, p.store.Spec.SecurePort)
-	status.Endpoint = cmp.Or(endpointURL("http", host, p.store.Spec.PlainPort()), status.SecureEndpoint)
-	return nil
+	p.store.Status.Endpoint = cmp.Or(endpointURL("http", serviceHost(p.store.Name), p.store.Spec.PlainPort()), p.store.Status.SecureEndpoint)
+	if _, ok := p.driver.(driver.AdminChannel); !ok {
+		return nil
+	}
+	admin := adminService(p.store)
+	return ensure(ctx, p.Env, admin, func(live *corev1.Service) { live.Spec.Selector, live.Spec.Ports = admin.Spec.Selector, admin.Spec.Ports })
+}
+
+func serviceHost(store string) string { return store + "." + v1alpha1.Namespace + ".svc" }
+
+const adminServicePort = 7443
+
+// adminService is the operator's way to the gateways. The store's own Service may be open to the outside, so it does not get this port.
+func adminService(store *v1alpha1.ObjectStore) *corev1.Service {
+	return &corev1.Service{ObjectMeta: storeOwner(store).meta("keelson-admin-" + store.Name), Spec: corev1.ServiceSpec{
+		Selector: storeOwner(store).labels(),
+		Ports:    []corev1.ServicePort{{Name: driver.PortAdmin, Protocol: corev1.ProtocolTCP, Port: adminServicePort, TargetPort: intstr.FromString(driver.PortAdmin)}},
+	}}
 }
 
 // endpointURL leaves out the usual port, which some clients would drop from what they sign.
@@ -69,27 +82,7 @@ func endpointURL(scheme, host string, port int32) string {
 	return scheme + "://" + strings.TrimSuffix(net.JoinHostPort(host, strconv.Itoa(int(port))), usual)
 }
 
-// readCertificate returns the store's chain and key, or nil if it has no TLS.
-func (e *Env) readCertificate(ctx context.Context, store *v1alpha1.ObjectStore) ([]byte, error) {
-	if store.Spec.TLS == nil {
-		return nil, nil
-	}
-	secret, name := &corev1.Secret{}, store.Spec.TLS.SecretName
-	if err := e.Reader.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: name}, secret); apierrors.IsNotFound(err) {
-		return nil, kit.Waiting("CertificateMissing", "The gateways are left as they are until there is a Secret %s in %s", name, v1alpha1.Namespace)
-	} else if err != nil {
-		return nil, err
-	}
-	chain, key := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
-	pair, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return nil, kit.Stalled("CertificateInvalid", "The gateways are left as they are until Secret %s has a tls.crt and a tls.key that belong together: %v", name, err)
-	}
-	e.gateways.trust(pair.Certificate[0])
-	return slices.Concat(chain, []byte("\n"), key), nil
-}
-
-// openBuckets reaches a store as its clients do, through its Service.
+// openBuckets reaches a store's gateways through their admin port or, if the driver has none, as its clients do.
 func (e *Env) openBuckets(ctx context.Context, store *v1alpha1.ObjectStore) (driver.Buckets, error) {
 	h, err := e.Systems.Get(ctx, store.Spec.Cluster)
 	if err != nil {
@@ -99,14 +92,24 @@ func (e *Env) openBuckets(ctx context.Context, store *v1alpha1.ObjectStore) (dri
 	if err != nil {
 		return nil, err
 	}
-	service := &corev1.Service{}
-	err = e.Client.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: store.Name}, service)
-	if apierrors.IsNotFound(err) || (err == nil && len(service.Spec.Ports) == 0) {
+	service := storeService(store)
+	if channel, ok := objects.(driver.AdminChannel); ok {
+		certificate, err := channel.AdminCertificate(h.Cluster, store)
+		if err != nil {
+			return nil, err
+		}
+		e.gateways.trust(certificate)
+		service = adminService(store)
+	}
+	// The secure port comes last.
+	port, scheme := service.Spec.Ports[len(service.Spec.Ports)-1], "https"
+	if port.Name == driver.PortPlain {
+		scheme = "http"
+	}
+	if err = e.Client.Get(ctx, client.ObjectKeyFromObject(service), service); apierrors.IsNotFound(err) {
 		return nil, kit.Waiting("NoGateway", "ObjectStore %s has no Service yet", store.Name)
 	} else if err != nil {
 		return nil, err
 	}
-	// A port's name is its scheme.
-	port := service.Spec.Ports[0]
-	return objects.Buckets(h.Cluster, store, driver.Endpoint{URL: endpointURL(port.Name, service.Spec.ClusterIP, port.Port), Client: e.gateways.client()})
+	return objects.Buckets(h.Cluster, store, driver.Endpoint{URL: endpointURL(scheme, service.Spec.ClusterIP, port.Port), Client: e.gateways.client()})
 }

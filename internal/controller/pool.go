@@ -35,6 +35,7 @@ func setupPool(mgr manager.Manager, env *Env) error {
 			}}
 		},
 		Steps: []kit.Step[*poolPass]{
+			{Name: "count what uses it", Run: (*poolPass).recordUse, Advisory: true},
 			{Name: "find the cluster", Run: (*poolPass).findCluster},
 			{Name: "apply the layout", Run: (*poolPass).applyLayout, Advisory: true},
 			{Name: "observe", Run: (*poolPass).observe},

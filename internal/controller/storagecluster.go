@@ -67,6 +67,7 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 			{Name: "follow the nodes", Run: (*clusterPass).followMembers, Advisory: true},
 			{Name: "configure", Run: (*clusterPass).configure, Advisory: true},
 			{Name: "lift fences", Run: (*clusterPass).liftFences, Advisory: true},
+			{Name: "list retained data", Run: (*clusterPass).tendRetained, Advisory: true},
 			{Name: "observe", Run: (*clusterPass).observe},
 		},
 		Summary:   (*clusterPass).summary,

@@ -53,12 +53,11 @@ func (e *Env) contentsOf(ctx context.Context, cluster *v1alpha1.StorageCluster) 
 // recordUse keeps the condition by which admission policies refuse a deletion.
 func (p *clusterPass) recordUse(ctx context.Context) error {
 	names, err := p.contentsOf(ctx, p.cluster)
-	switch {
-	case err != nil:
-	case len(names) > 0 && p.cluster.Status.ID != "":
-		kit.SetCondition(p.cluster, v1alpha1.ConditionInUse, true, "HoldsData", "The cluster holds "+kit.Names(names))
-	default:
-		kit.SetCondition(p.cluster, v1alpha1.ConditionInUse, false, "Empty", "")
+	if p.cluster.Status.ID == "" {
+		names = nil
+	}
+	if err == nil {
+		setInUse(p.cluster, "cluster", names)
 	}
 	return err
 }

@@ -117,6 +117,29 @@ spec: {policyName: keelson-cluster-in-use, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-data-in-use}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [keelson.dev], apiVersions: ["*"], resources: [pools, filesystems, objectstores], operations: [DELETE]}
+  matchConditions:
+    - name: not-yet-deleted
+      expression: "!has(oldObject.metadata.deletionTimestamp)"
+  variables:
+    - name: use
+      expression: oldObject.?status.?conditions.orValue([]).filter(c, c.type == 'InUse' && c.status == 'True')
+  validations:
+    - expression: size(variables.use) == 0
+      messageExpression: "variables.use[0].message + '. Delete those first'"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-data-in-use}
+spec: {policyName: keelson-data-in-use, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata: {name: keelson-installation-in-use}
 spec:
   # Once the CRD of the parameters has gone, there is nothing left to protect.

@@ -45,9 +45,16 @@ func TestPool(t *testing.T) {
 	})
 	volume := w.Bound("data")
 	w.Step("deletion is refused while a volume exists", func(w *scenario.World) {
-		w.Kubectl("delete", pool, "--wait=false")
+		w.DeletionRefused(pool, "The pool holds volume "+volume, w.Namespace+"/data")
+	})
+
+	w.Step("a deletion that is already pending keeps serving", func(w *scenario.World) {
+		w.SlipDeletion(pool)
 		w.Stalled(pool, "DeletionBlocked", volume, w.Namespace+"/data")
 		w.Reads("writer", "file", sum)
+		w.Claim("late", "edited", "300Mi")
+		late := w.Bound("late")
+		w.Delete("pvc/late", "pv/"+late, "--ignore-not-found")
 	})
 	w.Step("Retain keeps the pool, and applying it again adopts it", func(w *scenario.World) {
 		revive := w.Forget("data")

@@ -58,10 +58,19 @@ func (w *World) Patch(object, spec string) {
 	w.Kubectl("patch", object, "--type", "merge", "-p", string(patch))
 }
 
-// Delete waits until the objects have gone.
+// Delete waits until the objects have gone. One whose last volume or Bucket is still on its way out is refused
+// at first, so it asks again.
 func (w *World) Delete(objects ...string) {
 	w.Helper()
-	w.Kubectl(append([]string{"delete", "--timeout", patience.String()}, objects...)...)
+	args := append([]string{"delete", "--timeout", patience.String()}, objects...)
+	w.Await(func() error {
+		_, err := w.TryKubectl(args...)
+		if err != nil && !strings.Contains(err.Error(), "keelson-data-in-use") {
+			w.Fatal(err)
+		}
+		args = append(args, "--ignore-not-found")
+		return err
+	})
 }
 
 // Field returns one field of an object, by its JSONPath.

@@ -73,7 +73,10 @@ func (w *World) Secret(namespace, name string) map[string]string {
 func (w *World) OpenBucket(name string, edits ...func(*s3.Options)) Bucket {
 	w.Helper()
 	w.Settled("Bucket/" + name)
-	b := Bucket{Env: w.Secret(w.Namespace, name), HTTP: w.ServiceClient(nil), w: w}
+	b := Bucket{Env: w.Secret(w.Namespace, name), w: w}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(b.Env["ca.crt"]))
+	b.HTTP = w.ServiceClient(roots)
 	b.Name = new(b.Env["BUCKET_NAME"])
 	b.Client = s3.New(s3.Options{
 		BaseEndpoint: new(b.Env["AWS_ENDPOINT_URL"]), Region: b.Env["AWS_REGION"], UsePathStyle: true, HTTPClient: b.HTTP,
@@ -86,6 +89,19 @@ func (w *World) OpenBucket(name string, edits ...func(*s3.Options)) Bucket {
 // Keys are those in the Secret.
 func (b Bucket) Keys() aws.Credentials {
 	return aws.Credentials{AccessKeyID: b.Env["AWS_ACCESS_KEY_ID"], SecretAccessKey: b.Env["AWS_SECRET_ACCESS_KEY"]}
+}
+
+// Publish lets anybody read the bucket's objects.
+func (b Bucket) Publish() {
+	_, err := b.PutBucketPolicy(b.w.Ctx(), &s3.PutBucketPolicyInput{Bucket: b.Name, Policy: new(`{"Version": "2012-10-17", "Statement": [
+		{"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::` + *b.Name + `/*"}]}`)})
+	b.w.Must(err)
+}
+
+// Anonymous is the bucket as somebody without keys has it.
+func (b Bucket) Anonymous() Bucket {
+	b.Client = s3.New(b.Options(), func(o *s3.Options) { o.Credentials = aws.AnonymousCredentials{} })
+	return b
 }
 
 // Put stores an object.

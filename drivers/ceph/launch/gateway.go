@@ -23,6 +23,8 @@ const (
 	Region = "us-east-1"
 	// CertificatePath is where the gateway finds CertificateFile.
 	CertificatePath = confDir + "/" + CertificateFile
+	// AdminCertificatePath is where it finds AdminCertificateFile.
+	AdminCertificatePath = confDir + "/" + AdminCertificateFile
 
 	zoneName  = "keelson"
 	placement = "default-placement"
@@ -44,8 +46,10 @@ func (l *launcher) prepareGateway() ([]string, error) {
 	if err := l.install(KeyringFile, keyring); err != nil {
 		return nil, err
 	}
-	if err := l.install(CertificateFile, CertificatePath); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+	for _, name := range []string{CertificateFile, AdminCertificateFile} {
+		if err := l.install(name, filepath.Join(confDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
 	}
 	args := []string{"--keyring", keyring, "--rgw-zone", zoneName, "--rgw-zonegroup", Region}
 	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {

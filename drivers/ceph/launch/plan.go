@@ -27,6 +27,8 @@ const (
 	OldKeyringFile = "keyring.aes"
 	// CertificateFile holds a gateway's chain and key.
 	CertificateFile = "tls.pem"
+	// AdminCertificateFile holds the certificate and key with which a gateway serves the operator.
+	AdminCertificateFile = "admin.pem"
 	// KeyFile holds a bare key: an OSD's for its label, or that of GatewayAdmin.
 	KeyFile = "key"
 	// BlockFile is an OSD's data in its folder.

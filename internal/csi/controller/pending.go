@@ -25,11 +25,6 @@ import (
 // it. If the operator dies then and the claim is deleted, the volume would stay for ever. So a ConfigMap
 // notes the volume until it has a PersistentVolume. Only a volume with such a note is ever taken for an
 // orphan: losing the notes, or all of Kubernetes, destroys nothing.
-const (
-	noteHandle    = "handle"
-	noteNamespace = "claimNamespace"
-	noteClaim     = "claimName"
-)
 
 func pendingKey(volume string) client.ObjectKey {
 	return client.ObjectKey{Namespace: v1alpha1.Namespace, Name: systems.PendingPrefix + volume}
@@ -43,7 +38,7 @@ func (s *Server) notePending(ctx context.Context, h handle.Handle, requested str
 	key := pendingKey(h.Name)
 	return client.IgnoreAlreadyExists(s.Client.Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}},
-		Data:       map[string]string{noteHandle: h.String(), noteNamespace: claim.Namespace, noteClaim: claim.Name},
+		Data:       map[string]string{systems.PendingHandle: h.String(), systems.PendingNamespace: claim.Namespace, systems.PendingClaim: claim.Name},
 	}))
 }
 
@@ -68,7 +63,7 @@ func (s *Server) settlePending(ctx context.Context, req reconcile.Request) (reco
 	if err := s.Client.Get(ctx, req.NamespacedName, note); err != nil || !strings.HasPrefix(note.Name, systems.PendingPrefix) {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	h, err := handle.Parse(note.Data[noteHandle])
+	h, err := handle.Parse(note.Data[systems.PendingHandle])
 	if err != nil {
 		return reconcile.Result{}, reconcile.TerminalError(err)
 	}
@@ -99,7 +94,7 @@ func (s *Server) settlePending(ctx context.Context, req reconcile.Request) (reco
 // isOrphan reports whether the volume has neither a claim that waits for it nor a PersistentVolume.
 func (s *Server) isOrphan(ctx context.Context, note *corev1.ConfigMap, h handle.Handle) (bool, error) {
 	claim := &corev1.PersistentVolumeClaim{}
-	err := s.Reader.Get(ctx, client.ObjectKey{Namespace: note.Data[noteNamespace], Name: note.Data[noteClaim]}, claim)
+	err := s.Reader.Get(ctx, client.ObjectKey{Namespace: note.Data[systems.PendingNamespace], Name: note.Data[systems.PendingClaim]}, claim)
 	if client.IgnoreNotFound(err) != nil {
 		return false, err
 	}

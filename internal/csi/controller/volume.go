@@ -54,6 +54,10 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	if err := s.notePending(ctx, h, req.Name, request.Claim); err != nil {
 		return nil, toStatus(err)
 	}
+	// The parent's deletion either sees the note, or is seen here.
+	if _, err := s.usableParent(ctx, h); err != nil {
+		return nil, err
+	}
 	volume, err := create(ctx, parent.Volumes, request)
 	if err != nil {
 		return nil, toStatus(err)
@@ -88,7 +92,8 @@ func create(ctx context.Context, volumes driver.Volumes, request driver.VolumeRe
 // usableParent refuses with a final code, which tells the provisioner that nothing has been made.
 func (s *Server) usableParent(ctx context.Context, h handle.Handle) (*systems.Parent, error) {
 	parent, err := s.Systems.Parent(ctx, h.Kind, h.Parent)
-	if err == nil && parent.Object.GetDeletionTimestamp() != nil {
+	// A deletion that is held up by other volumes cannot be undone, and may stay so for years.
+	if err == nil && parent.Object.GetDeletionTimestamp() != nil && !kit.IsTrue(parent.Object, v1alpha1.ConditionInUse) {
 		return nil, status.Errorf(codes.FailedPrecondition, "%s %s is being deleted", parent.Kind, h.Parent)
 	}
 	if err == nil {

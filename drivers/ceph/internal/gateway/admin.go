@@ -16,6 +16,8 @@ type User struct {
 	MaxBuckets int   `json:"max_buckets"`
 	Keys       []Key `json:"keys"`
 	SwiftKeys  []Key `json:"swift_keys"`
+	// Suspended is 1 while the user's buckets refuse every request, also an anonymous one for a public object.
+	Suspended int `json:"suspended"`
 }
 
 // NoBuckets, as a user's MaxBuckets, forbids making any. Zero would allow any number.
@@ -77,6 +79,11 @@ func (c Client) CreateUser(ctx context.Context, uid, accessKey string, maxBucket
 // LimitUser sets how many buckets a user may have.
 func (c Client) LimitUser(ctx context.Context, uid string, maxBuckets int) error {
 	return c.change(ctx, http.MethodPost, "user", "", url.Values{"uid": {uid}, "max-buckets": {strconv.Itoa(maxBuckets)}})
+}
+
+// SuspendUser closes or opens all of a user's buckets.
+func (c Client) SuspendUser(ctx context.Context, uid string, suspended bool) error {
+	return c.change(ctx, http.MethodPost, "user", "", url.Values{"uid": {uid}, "suspended": {strconv.FormatBool(suspended)}})
 }
 
 // RemoveUser fails if the user still has a bucket.

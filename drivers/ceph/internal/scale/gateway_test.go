@@ -4,7 +4,9 @@ package scale_test
 
 import (
 	"crypto/rand"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -48,6 +50,8 @@ func (g *gateways) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.users[uid], g.holders[key.Access] = &gateway.User{MaxBuckets: limit, Keys: []gateway.Key{key}}, uid
 	case call == "POST /user":
 		g.users[uid].MaxBuckets = limit
+	case call == "GET /bucket" && !query.Has("bucket"):
+		_, _ = w.Write(encoded(slices.AppendSeq([]string{}, maps.Keys(g.owners))))
 	case call == "GET /bucket" && g.owners[query.Get("bucket")] != "":
 		_, _ = w.Write(encoded(gateway.Bucket{Owner: g.owners[query.Get("bucket")]}))
 	case r.Method == http.MethodPut:

@@ -6,6 +6,7 @@ package scale_test
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
@@ -28,6 +29,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/internal/apitest"
 	"keelson.dev/keelson/kit"
 )
@@ -194,16 +196,18 @@ func (r *run) build(size int) {
 }
 
 func (r *run) openStore() {
-	const port = 17480
-	must(r.T, r.create(&v1alpha1.ObjectStore{Spec: v1alpha1.ObjectStoreSpec{Cluster: "main", Port: new(int32(port))}}, "", "s3"))
-	service := &corev1.Service{}
+	must(r.T, r.create(&v1alpha1.ObjectStore{Spec: v1alpha1.ObjectStoreSpec{Cluster: "main"}}, "", "s3"))
+	service, files := &corev1.Service{}, &corev1.Secret{}
 	r.await(func() error {
-		return r.api.Get(r.Context(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "s3"}, service)
+		return errors.Join(r.api.Get(r.Context(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "keelson-admin-s3"}, service),
+			r.api.Get(r.Context(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "main-rgw-s3"}, files))
 	})
-	listener, err := net.Listen("tcp", net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(port)))
+	certificate, err := tls.X509KeyPair(files.Data[launch.AdminCertificateFile], files.Data[launch.AdminCertificateFile])
 	must(r.T, err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: r.gateways}}
-	server.Start()
+	listener, err := net.Listen("tcp", net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(int(service.Spec.Ports[0].Port))))
+	must(r.T, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: r.gateways}, TLS: &tls.Config{Certificates: []tls.Certificate{certificate}}}
+	server.StartTLS()
 	r.Cleanup(server.Close)
 	r.settled(&v1alpha1.ObjectStoreList{}, 1)
 }
