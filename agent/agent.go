@@ -21,11 +21,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/openfiles"
 	csinode "keelson.dev/keelson/internal/csi/node"
 	"keelson.dev/keelson/internal/disks"
 	"keelson.dev/keelson/internal/holdings"
@@ -52,6 +54,10 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 	go program.SpareMemory(ctx)
 	// The agent serves no profiles, and their samples are never freed.
 	runtime.MemProfileRate = 0
+	// The userspace clients inherit the limit. Each holds a connection to every OSD or brick that it uses.
+	if err := openfiles.SetLimit(); err != nil {
+		log.FromContext(ctx).Error(err, "The clients of volumes keep the container's limit on open files")
+	}
 	kubeletDir := cmp.Or(config.KubeletDir, v1alpha1.DefaultKubeletDir)
 	if err := installHelpers(program.HelperDir(kubeletDir)); err != nil {
 		return fmt.Errorf("putting the daemons' helper on the node: %w", err)
@@ -68,7 +74,9 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 	publisher := &disks.Publisher{
 		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Events: events, Node: node, DevDir: "/dev", SysDir: "/sys", MountInfo: "/proc/1/mountinfo",
 	}
-	volumes := &csinode.Server{Node: node.Name, Drivers: map[string]driver.NodeDriver{}, Events: events, Dir: csinode.RunDir}
+	volumes := &csinode.Server{
+		Node: node.Name, Drivers: map[string]driver.NodeDriver{}, Events: events, Dir: csinode.RunDir, Paths: csinode.NewPaths(kubeletDir, nodeRoot),
+	}
 	for _, d := range drivers {
 		volumes.Drivers[d.Name()] = d
 	}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -68,4 +69,14 @@ type FileClient interface {
 	CheckFiles(m Mount) error
 	// ReleaseFiles ends whatever MountFiles started. The core has unmounted the folder.
 	ReleaseFiles(ctx context.Context, m Mount) error
+}
+
+// ErrFull is the cause of writes that wait until space is freed or a quota is raised.
+var ErrFull = errors.New("the pool is full")
+
+// Diagnoser is implemented by a NodeDriver that can find out why a volume's I/O waits.
+type Diagnoser interface {
+	// Diagnose returns the cause, in words for the owner of a pod, or nil if it has nothing to say. It
+	// wraps ErrFull where that applies. It must not touch the mount, which may hang.
+	Diagnose(ctx context.Context, m Mount) error
 }

@@ -9,8 +9,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"sync"
-	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -69,28 +67,6 @@ func Serve(ctx context.Context, socket string, register func(*grpc.Server), opti
 		close(result)
 	}()
 	return result, nil
-}
-
-// Locks lets one call at a time work on a volume.
-type Locks struct{ held sync.Map }
-
-// Acquire waits only briefly: CSI's callers try again, but show each refusal to the user as a warning.
-func (l *Locks) Acquire(name string) (release func(), err error) {
-	ours, patience := make(chan struct{}), time.After(5*time.Second)
-	for {
-		theirs, busy := l.held.LoadOrStore(name, ours)
-		if !busy {
-			return func() {
-				l.held.Delete(name)
-				close(ours)
-			}, nil
-		}
-		select {
-		case <-theirs.(chan struct{}):
-		case <-patience:
-			return nil, status.Errorf(codes.Aborted, "an earlier call for %s is still running", name)
-		}
-	}
 }
 
 // Field is a required part of a request.

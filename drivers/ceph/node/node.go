@@ -30,6 +30,7 @@ var (
 	_ driver.NodeDriver  = Driver{}
 	_ driver.BlockClient = Driver{}
 	_ driver.FileClient  = Driver{}
+	_ driver.Diagnoser   = Driver{}
 )
 
 // Name implements driver.NodeDriver.

@@ -86,7 +86,7 @@ func (s *Server) ControllerUnpublishVolume(ctx context.Context, req *spec.Contro
 		return nil, err
 	}
 	response := &spec.ControllerUnpublishVolumeResponse{}
-	if h, err := handle.Parse(req.VolumeId); err == nil && h.Kind == v1alpha1.FileVolume {
+	if h, err := parseHandle(req.VolumeId, false); err == nil && h.Kind == v1alpha1.FileVolume {
 		return response, nil
 	}
 	return response, unlessUnknown(s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {

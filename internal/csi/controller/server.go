@@ -4,6 +4,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/csi"
 	"keelson.dev/keelson/internal/csi/handle"
@@ -50,16 +52,56 @@ func (s *Server) ControllerGetCapabilities(context.Context, *spec.ControllerGetC
 	return response, nil
 }
 
-// errUnknown is a handle that was never given out, so that nothing exists under it.
+// errUnknown is an ID that was never given out, so that nothing exists under it.
 var errUnknown = status.Error(codes.NotFound, "Keelson has never given out this ID")
+
+// parseHandle returns errUnknown only for an ID that cannot stand for any data.
+func parseHandle(id string, snapshot bool) (handle.Handle, error) {
+	h, err := handle.Parse(id)
+	switch {
+	case errors.Is(err, handle.ErrForeign):
+		return h, errUnknown
+	case err != nil:
+		return h, status.Error(codes.InvalidArgument, err.Error())
+	case h.Snapshot && !snapshot:
+		return h, status.Errorf(codes.InvalidArgument, "%s is the handle of a snapshot, not of a volume", id)
+	case !h.Snapshot && snapshot:
+		return h, status.Errorf(codes.InvalidArgument, "%s is the handle of a volume, not of a snapshot", id)
+	}
+	return h, nil
+}
+
+// lock says, if an earlier call has the lock, what keeps that call from finishing.
+func (s *Server) lock(ctx context.Context, h handle.Handle) (release func(), err error) {
+	release, err = s.locks.Acquire(ctx, h.Name)
+	if busy := (*csi.BusyError)(nil); errors.As(err, &busy) {
+		busy.Cause = s.causeOfWait(ctx, h)
+	}
+	return release, err
+}
+
+// causeOfWait goes by the parent's status, since asking the storage system might hang as the earlier call does.
+func (s *Server) causeOfWait(ctx context.Context, h handle.Handle) string {
+	parent, err := s.Systems.Parent(ctx, h.Kind, h.Parent)
+	if err != nil {
+		return err.Error()
+	}
+	if !kit.IsTrue(parent.Object, v1alpha1.ConditionReady) {
+		return fmt.Sprintf("%s %s is not ready: %s", parent.Kind, h.Parent, kit.Condition(parent.Object, v1alpha1.ConditionReady).Message)
+	}
+	if cluster := parent.Handle.Object; kit.IsTrue(cluster, v1alpha1.ConditionDegraded) {
+		return fmt.Sprintf("cluster %s has not answered it yet, and is degraded: %s", cluster.Name, kit.Condition(cluster, v1alpha1.ConditionDegraded).Message)
+	}
+	return fmt.Sprintf("cluster %s has not answered it yet, and has reported no fault", parent.Handle.Object.Name)
+}
 
 // with locks an existing volume or snapshot and calls work with its parent.
 func (s *Server) with(ctx context.Context, id string, snapshot bool, work func(handle.Handle, *systems.Parent) error) error {
-	h, err := handle.Parse(id)
-	if err != nil || h.Snapshot != snapshot {
-		return errUnknown
+	h, err := parseHandle(id, snapshot)
+	if err != nil {
+		return err
 	}
-	release, err := s.locks.Acquire(h.Name)
+	release, err := s.lock(ctx, h)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,9 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 	if err := csi.Require(csi.Has("name", req.Name), csi.Has("source volume", req.SourceVolumeId)); err != nil {
 		return nil, err
 	}
+	if err := checkSnapshotParameters(req.Parameters); err != nil {
+		return nil, err
+	}
 	response := &spec.CreateSnapshotResponse{}
 	return response, s.with(ctx, req.SourceVolumeId, false, func(volume handle.Handle, parent *systems.Parent) error {
 		snapshots, err := snapshotsOf(parent)
@@ -27,7 +30,7 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 		}
 		h := volume
 		h.Snapshot, h.Name = true, handle.Name(req.Name, true)
-		release, err := s.locks.Acquire(h.Name)
+		release, err := s.lock(ctx, h)
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	if err != nil {
 		return nil, err
 	}
-	release, err := s.locks.Acquire(h.Name)
+	release, err := s.lock(ctx, h)
 	if err != nil {
 		return nil, err
 	}
@@ -121,6 +121,9 @@ func parseCreate(req *spec.CreateVolumeRequest) (h handle.Handle, request driver
 	if err := csi.Require(csi.Has("name", req.Name), csi.Has("capability", len(req.VolumeCapabilities))); err != nil {
 		return h, request, err
 	}
+	if err := checkVolumeParameters(req.Parameters); err != nil {
+		return h, request, err
+	}
 	h = handle.Handle{Kind: v1alpha1.BlockVolume, Parent: req.Parameters[handle.ParamPool], Name: handle.Name(req.Name, false)}
 	if fs := req.Parameters[handle.ParamFilesystem]; (fs == "") == (h.Parent == "") {
 		return h, request, status.Errorf(codes.InvalidArgument, "the StorageClass needs exactly one of the parameters %s and %s", handle.ParamPool, handle.ParamFilesystem)
@@ -153,9 +156,9 @@ func parseSource(source *spec.VolumeContentSource, target handle.Handle) (*drive
 		return nil, nil
 	}
 	isSnapshot := source.GetSnapshot() != nil
-	h, err := handle.Parse(source.GetSnapshot().GetSnapshotId() + source.GetVolume().GetVolumeId())
-	if err != nil || h.Snapshot != isSnapshot {
-		return nil, errUnknown
+	h, err := parseHandle(source.GetSnapshot().GetSnapshotId()+source.GetVolume().GetVolumeId(), isSnapshot)
+	if err != nil {
+		return nil, err
 	}
 	if h.Kind != target.Kind || h.Cluster != target.Cluster || h.Parent != target.Parent {
 		return nil, status.Errorf(codes.InvalidArgument, "the source lies in %s; a copy must use a class of the same Pool or Filesystem", h.Parent)

@@ -4,6 +4,7 @@ package handle
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -53,11 +54,18 @@ func Name(requested string, snapshot bool) string {
 	return prefix + hex.EncodeToString(sum[:16])
 }
 
-// Parse reads the text of a handle.
+// ErrForeign is the error for an ID that no version of Keelson gives out, so that nothing exists under it.
+// Every format, present or future, has a colon after its version.
+var ErrForeign = errors.New("no volume or snapshot of Keelson's has such an ID")
+
+// Parse reads the text of a handle. An error other than ErrForeign means that the text may well stand for a volume.
 func Parse(text string) (Handle, error) {
 	parts := format.FindStringSubmatch(text)
-	if parts == nil {
-		return Handle{}, fmt.Errorf("%q is not a handle that Keelson has given out", text)
+	switch {
+	case parts == nil && !strings.Contains(text, ":"):
+		return Handle{}, fmt.Errorf("%w as %q", ErrForeign, text)
+	case parts == nil:
+		return Handle{}, fmt.Errorf("the handle %q cannot be read: it is damaged, or a later version of Keelson gave it out. This version reads 1:KIND:CLUSTER:PARENT:NAME", text)
 	}
 	h := Handle{Kind: v1alpha1.BlockVolume, Snapshot: parts[1] == "B" || parts[1] == "F", Cluster: parts[2], Parent: parts[3], Name: parts[4]}
 	if strings.EqualFold(parts[1], "f") {

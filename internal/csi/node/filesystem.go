@@ -25,6 +25,7 @@ const xfsBaseline = "/usr/share/xfsprogs/mkfs/lts_5.15.conf"
 func (v *volume) mountFilesystem() error {
 	fsType := cmp.Or(v.FSType, "ext4")
 	mounter := mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), utilexec.New())
+	v.note("reading the start of the device")
 	found, err := mounter.GetDiskFormat(v.Device)
 	if err != nil {
 		return err
@@ -36,6 +37,7 @@ func (v *volume) mountFilesystem() error {
 	} else if found != fsType {
 		return fmt.Errorf("the volume holds %s, not %s; it is left as it is", found, fsType)
 	}
+	v.note("checking and mounting the filesystem")
 	growNow := !slices.Contains(v.Options, "ro")
 	if growNow && fsType == "ext4" && !canGrowMountedExt4() {
 		if err := growUnmountedExt4(v.Device); err != nil {
@@ -65,6 +67,7 @@ func mountOptions(fsType string, asked []string) []string {
 // format refuses a device that holds anything. A filesystem that has lost its superblock looks just like
 // none to blkid, and can still be repaired.
 func (v *volume) format(fsType string) error {
+	v.note("formatting the volume")
 	fresh := !v.Formatting
 	if fresh {
 		if blank, err := isBlank(v.Device); err != nil {
@@ -118,6 +121,7 @@ func isBlank(path string) (blank bool, err error) {
 }
 
 func (v *volume) growFilesystem() error {
+	v.note("growing the filesystem")
 	if v.FSType != "xfs" {
 		if grown, err := ext4Fills(v.Device); grown || err != nil {
 			return err

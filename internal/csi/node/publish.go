@@ -24,7 +24,11 @@ func (s *Server) NodePublishVolume(ctx context.Context, req *spec.NodePublishVol
 		csi.Has("capability", req.VolumeCapability), csi.Has("staging path", req.StagingTargetPath)); err != nil {
 		return nil, err
 	}
-	return &spec.NodePublishVolumeResponse{}, s.with(req.VolumeId, func(v *volume) error {
+	target, err := s.Paths.mountPoint(req.TargetPath)
+	if err != nil {
+		return nil, err
+	}
+	return &spec.NodePublishVolumeResponse{}, s.with(ctx, req.VolumeId, func(ctx context.Context, v *volume) error {
 		if v == nil {
 			return status.Error(codes.FailedPrecondition, "the volume is not staged on this node")
 		}
@@ -45,7 +49,7 @@ func (s *Server) NodePublishVolume(ctx context.Context, req *spec.NodePublishVol
 			return err
 		}
 		if v.Pods[req.TargetPath].Stale {
-			if err := mounts.Unmount(req.TargetPath, true); err != nil {
+			if err := mounts.Unmount(target, true); err != nil {
 				return err
 			}
 		}
@@ -58,7 +62,7 @@ func (s *Server) NodePublishVolume(ctx context.Context, req *spec.NodePublishVol
 		if err := v.save(); err != nil {
 			return err
 		}
-		return v.bind(req.TargetPath, readOnly)
+		return v.bind(target, readOnly)
 	})
 }
 
@@ -87,16 +91,17 @@ func (v *volume) bind(target string, readOnly bool) error {
 }
 
 // NodeUnpublishVolume implements the CSI call.
-func (s *Server) NodeUnpublishVolume(_ context.Context, req *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
+func (s *Server) NodeUnpublishVolume(ctx context.Context, req *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
 	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("target path", req.TargetPath)); err != nil {
 		return nil, err
 	}
-	return &spec.NodeUnpublishVolumeResponse{}, s.with(req.VolumeId, func(v *volume) error {
+	target := s.Paths.translate(req.TargetPath)
+	return &spec.NodeUnpublishVolumeResponse{}, s.with(ctx, req.VolumeId, func(_ context.Context, v *volume) error {
 		dead := v != nil && (v.Pods[req.TargetPath].Stale || v.broken() != nil)
-		if err := mounts.Unmount(req.TargetPath, dead); err != nil {
+		if err := mounts.Unmount(target, dead); err != nil {
 			return err
 		}
-		if err := os.Remove(req.TargetPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if v == nil {

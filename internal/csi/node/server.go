@@ -9,8 +9,6 @@ import (
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"k8s.io/client-go/tools/events"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -34,7 +32,8 @@ type Server struct {
 	Clients []v1alpha1.VolumeClient
 	Events  events.EventRecorder
 	// Dir is RunDir, outside tests.
-	Dir string
+	Dir   string
+	Paths Paths
 
 	locks csi.Locks
 }
@@ -116,21 +115,4 @@ func (s *Server) NodeGetCapabilities(context.Context, *spec.NodeGetCapabilitiesR
 		})
 	}
 	return response, nil
-}
-
-// with locks a volume and calls work with its record, which is nil if it is not staged.
-func (s *Server) with(id string, work func(*volume) error) error {
-	release, err := s.locks.Acquire(id)
-	if err != nil {
-		return err
-	}
-	defer release()
-	v, err := s.load(s.dirOf(id))
-	if err == nil {
-		err = work(v)
-	}
-	if _, ok := status.FromError(err); !ok {
-		return status.Error(codes.Internal, err.Error())
-	}
-	return err
 }

@@ -14,9 +14,10 @@ import (
 	"keelson.dev/keelson/internal/csi"
 )
 
-func (v *volume) checkAt(path string) error {
+func (s *Server) checkAt(v *volume, path string) error {
 	if v != nil {
-		if _, published := v.Pods[path]; published || path == v.Staging || (v.Raw && isBlockDevice(path)) {
+		own := s.Paths.translate(path)
+		if _, published := v.Pods[path]; published || own == v.Staging || (v.Raw && isBlockDevice(own)) {
 			return nil
 		}
 	}
@@ -34,25 +35,29 @@ func (s *Server) NodeExpandVolume(ctx context.Context, req *spec.NodeExpandVolum
 	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("path", req.VolumePath)); err != nil {
 		return nil, err
 	}
-	response := &spec.NodeExpandVolumeResponse{}
-	return response, s.with(req.VolumeId, func(v *volume) (err error) {
-		if err := v.checkAt(req.VolumePath); err != nil || v.block == nil {
+	var capacity int64
+	err := s.with(ctx, req.VolumeId, func(ctx context.Context, v *volume) (err error) {
+		if err := s.checkAt(v, req.VolumePath); err != nil || v.block == nil {
 			return err
 		}
 		if err := v.block.Refresh(ctx, v.Mount); err != nil {
 			return err
 		}
-		if response.CapacityBytes, err = deviceSize(v.Device); err != nil {
+		if capacity, err = deviceSize(v.Device); err != nil {
 			return err
 		}
-		if want := req.CapacityRange.GetRequiredBytes(); response.CapacityBytes < want {
-			return status.Errorf(codes.Unavailable, "the device has %d bytes so far, not %d", response.CapacityBytes, want)
+		if want := req.CapacityRange.GetRequiredBytes(); capacity < want {
+			return status.Errorf(codes.Unavailable, "the device has %d bytes so far, not %d", capacity, want)
 		}
 		if v.Raw {
 			return nil
 		}
 		return v.growFilesystem()
 	})
+	if err != nil {
+		return nil, err
+	}
+	return &spec.NodeExpandVolumeResponse{CapacityBytes: capacity}, nil
 }
 
 func deviceSize(path string) (int64, error) {
@@ -72,10 +77,10 @@ func (s *Server) NodeGetVolumeStats(_ context.Context, req *spec.NodeGetVolumeSt
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}
-	if err := v.checkAt(req.VolumePath); err != nil {
+	if err := s.checkAt(v, req.VolumePath); err != nil {
 		return nil, err
 	}
-	usage, err := v.usage(req.VolumePath)
+	usage, err := v.usage(s.Paths.translate(req.VolumePath))
 	if err = errors.Join(v.broken(), err); err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}

@@ -26,7 +26,7 @@ func (s *Server) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeR
 	if err != nil {
 		return nil, err
 	}
-	return &spec.NodeStageVolumeResponse{}, s.with(req.VolumeId, func(v *volume) error {
+	return &spec.NodeStageVolumeResponse{}, s.with(ctx, req.VolumeId, func(ctx context.Context, v *volume) error {
 		if v != nil && v.Mount.Attachment == want.Mount.Attachment && v.Staging == want.Staging {
 			v.Mount.Access = want.Mount.Access
 			return v.bringUp(ctx)
@@ -44,12 +44,18 @@ func (s *Server) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeR
 
 func (s *Server) describe(req *spec.NodeStageVolumeRequest) (*volume, error) {
 	h, err := handle.Parse(req.VolumeId)
-	if err != nil {
+	if errors.Is(err, handle.ErrForeign) {
 		return nil, status.Error(codes.NotFound, err.Error())
+	} else if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	staging, err := s.Paths.mountPoint(req.StagingTargetPath)
+	if err != nil {
+		return nil, err
 	}
 	v := &volume{
 		Format: recordFormat, ID: req.VolumeId, Driver: req.VolumeContext[handle.ContextDriver], Kind: h.Kind,
-		Staging: req.StagingTargetPath, Raw: req.VolumeCapability.GetBlock() != nil,
+		Staging: staging, Raw: req.VolumeCapability.GetBlock() != nil,
 		FSType: req.VolumeCapability.GetMount().GetFsType(), Options: req.VolumeCapability.GetMount().GetMountFlags(),
 		Mount: driver.Mount{
 			Dir: s.dirOf(req.VolumeId), Parent: h.Parent, Name: h.Name, Node: s.Node,
@@ -109,8 +115,10 @@ func (v *volume) mount(ctx context.Context) (err error) {
 		}
 	}
 	if v.files != nil {
+		v.note("mounting the shared filesystem")
 		return v.files.MountFiles(ctx, v.Mount, v.Staging, v.Options)
 	}
+	v.note("mapping the block device")
 	if v.Device, err = v.block.Map(ctx, v.Mount); err != nil || v.Raw {
 		return err
 	}
@@ -120,6 +128,7 @@ func (v *volume) mount(ctx context.Context) (err error) {
 // takeDown undoes bringUp. With force, pods that still use the volume keep a mount on which all I/O fails.
 func (v *volume) takeDown(ctx context.Context, force bool) error {
 	var err error
+	v.note("writing out and unmounting the volume")
 	switch {
 	case v.files != nil:
 		if err = mounts.Unmount(v.Staging, force); err == nil {
@@ -151,9 +160,9 @@ func (s *Server) NodeUnstageVolume(ctx context.Context, req *spec.NodeUnstageVol
 	if err := csi.Require(csi.Has("volume ID", req.VolumeId), csi.Has("staging path", req.StagingTargetPath)); err != nil {
 		return nil, err
 	}
-	return &spec.NodeUnstageVolumeResponse{}, s.with(req.VolumeId, func(v *volume) error {
+	return &spec.NodeUnstageVolumeResponse{}, s.with(ctx, req.VolumeId, func(ctx context.Context, v *volume) error {
 		if v == nil {
-			return mounts.Unmount(req.StagingTargetPath, false)
+			return mounts.Unmount(s.Paths.translate(req.StagingTargetPath), false)
 		}
 		if err := v.takeDown(ctx, v.broken() != nil); err != nil {
 			return err

@@ -43,12 +43,14 @@ type volume struct {
 	Staged bool `json:"staged,omitempty"`
 	// Ready is true while it is mapped and mounted.
 	Ready bool `json:"ready,omitempty"`
-	// Pods holds the pod of each path that the volume is published on.
+	// Pods holds the pod of each path that the volume is published on, as the kubelet names the path.
 	Pods map[string]pod `json:"pods,omitempty"`
 
 	driver driver.NodeDriver
 	block  driver.BlockClient
 	files  driver.FileClient
+	// note records the step at which the call that has the volume's lock is.
+	note func(step string)
 }
 
 type pod struct {
@@ -78,12 +80,14 @@ func (s *Server) load(dir string) (*volume, error) {
 	if json.Unmarshal(text, v) != nil || v.Format != recordFormat {
 		return nil, fmt.Errorf("%s/%s is damaged, or was written by a later version of Keelson", dir, recordFile)
 	}
+	// An agent with another --kubelet-dir may have written the record.
+	v.Staging = s.Paths.translate(v.Staging)
 	return v, s.findClient(v)
 }
 
 func (s *Server) findClient(v *volume) error {
 	var ok bool
-	v.driver = s.Drivers[v.Driver]
+	v.driver, v.note = s.Drivers[v.Driver], func(step string) { s.locks.Note(v.ID, step) }
 	if v.Kind == v1alpha1.BlockVolume {
 		v.block, ok = v.driver.(driver.BlockClient)
 	} else {

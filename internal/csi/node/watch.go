@@ -68,7 +68,7 @@ func (s *Server) Release(ctx context.Context, attachment string) error {
 		if err := v.block.Unmap(ctx, v.Mount, true); err != nil {
 			return err
 		}
-		return s.with(v.ID, func(v *volume) error {
+		return s.with(ctx, v.ID, func(ctx context.Context, v *volume) error {
 			if v == nil || v.Mount.Attachment != attachment {
 				return nil
 			}
