@@ -87,6 +87,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 	reporter := &holdings.Reporter{
 		Client: mgr.GetClient(), Events: events, Watchdog: &kit.Watchdog{}, Node: node, Root: nodeRoot,
 		Drivers: volumes.Drivers, Clients: volumes.Clients, Labels: publisher.Labels, Release: volumes.Release, Logins: volumes.Logins,
+		Unauthenticated: volumes.Unauthenticated,
 	}
 	if err := errors.Join(
 		wakeOn(ctx, mgr, publisher.Wake, &v1alpha1.Disk{}, &v1alpha1.StorageNode{}),

@@ -224,6 +224,19 @@ spec:
                         type: string
                       maxItems: 1024
                       type: array
+                    mounts:
+                      description: Mounts is absent unless the cluster's driver once
+                        mounted volumes without a login, and the agent has looked.
+                      properties:
+                        unauthenticated:
+                          description: Unauthenticated names the pods whose volumes
+                            were mounted without a login, and such volumes that have
+                            no pod.
+                          items:
+                            type: string
+                          maxItems: 1024
+                          type: array
+                      type: object
                     name:
                       type: string
                     problems:

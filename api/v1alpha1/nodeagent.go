@@ -145,6 +145,9 @@ type ClusterReport struct {
 	// +optional
 	// +kubebuilder:validation:MaxItems=1024
 	Logins []string `json:"logins,omitempty"`
+	// Mounts is absent unless the cluster's driver once mounted volumes without a login, and the agent has looked.
+	// +optional
+	Mounts *MountReport `json:"mounts,omitempty"`
 	// Problems say why a directory cannot be used as the spec asks.
 	// +optional
 	// +kubebuilder:validation:MaxItems=512
@@ -152,6 +155,14 @@ type ClusterReport struct {
 	// Error says why the agent cannot tell what the node holds.
 	// +optional
 	Error string `json:"error,omitempty"`
+}
+
+// MountReport describes a node's mounts of one cluster's volumes.
+type MountReport struct {
+	// Unauthenticated names the pods whose volumes were mounted without a login, and such volumes that have no pod.
+	// +optional
+	// +kubebuilder:validation:MaxItems=1024
+	Unauthenticated []string `json:"unauthenticated,omitempty"`
 }
 
 // CommonStatus returns the part of the status that every kind has.

@@ -44,6 +44,8 @@ type Reporter struct {
 	Labels func() ([]blockdev.Label, bool)
 	// Logins lists the users as which a cluster's volumes are mounted.
 	Logins func(cluster string) ([]string, error)
+	// Unauthenticated names what uses a cluster's volumes through a mount that has no login.
+	Unauthenticated func(cluster string) ([]string, error)
 	// Release ends the client of an attachment, if there is one.
 	Release func(ctx context.Context, attachment string) error
 }

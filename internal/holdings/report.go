@@ -80,6 +80,13 @@ func (p *pass) reportOn(cluster *v1alpha1.StorageCluster, member *v1alpha1.Stora
 	if report.Logins, err = p.Logins(cluster.Name); err != nil {
 		report.Error = err.Error()
 	}
+	if _, requires := d.(driver.LoginRequirer); requires {
+		if users, err := p.Unauthenticated(cluster.Name); err != nil {
+			report.Error = err.Error()
+		} else {
+			report.Mounts = &v1alpha1.MountReport{Unauthenticated: users}
+		}
+	}
 	report.Address = addressIn(cluster.Spec.Network)
 	for _, label := range labels {
 		if label.Cluster == cluster.Name && label.ClusterID != "" {

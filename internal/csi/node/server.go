@@ -72,6 +72,7 @@ func (s *Server) Run(ctx context.Context, kubeletDir string) error {
 		return err
 	}
 	go s.watchClients(ctx)
+	go s.mendClients(ctx)
 	select {
 	case err = <-serving:
 	case err = <-registering:
