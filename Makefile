@@ -52,11 +52,12 @@ demo: lab
 unit: packages
 	$(GO) test -tags $(TAGS) ./...
 
-# Unit tests, tests against a real API server, and the core scenarios on the lab.
+# Unit tests, tests against a real API server, the core scenarios on the lab, and the upgrade from the latest release.
 test: build
+	@hack/packages.sh git
 	$(ROOT) bin/keelson-lab images
 	$(GO) test -exec $(ROOT) -tags $(TAGS),apiserver ./...
-	$(ON_LAB) -timeout 20m ./internal/disks/... ./internal/csi/node ./driver/... ./test/lab ./test/core
+	$(ON_LAB) -timeout 20m ./internal/disks/... ./internal/csi/node ./driver/... ./test/lab ./test/core ./test/release
 
 # The drivers' suite, on the example in examples/driver.
 driver-test: build

@@ -58,7 +58,9 @@ func (p *storePass) publish(ctx context.Context) error {
 		return nil
 	}
 	admin := adminService(p.store)
-	return ensure(ctx, p.Env, admin, func(live *corev1.Service) { live.Spec.Selector, live.Spec.Ports = admin.Spec.Selector, admin.Spec.Ports })
+	return ensure(ctx, p.Env, admin, func(live *corev1.Service) {
+		live.Spec.Selector, live.Spec.Ports = admin.Spec.Selector, admin.Spec.Ports
+	})
 }
 
 func serviceHost(store string) string { return store + "." + v1alpha1.Namespace + ".svc" }

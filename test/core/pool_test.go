@@ -54,7 +54,8 @@ func TestPool(t *testing.T) {
 		w.Reads("writer", "file", sum)
 		w.Claim("late", "edited", "300Mi")
 		late := w.Bound("late")
-		w.Delete("pvc/late", "pv/"+late, "--ignore-not-found")
+		w.Delete("pvc/late")
+		w.Kubectl("wait", "--for=delete", "--timeout", scenario.Patience().String(), "pv/"+late)
 	})
 	w.Step("Retain keeps the pool, and applying it again adopts it", func(w *scenario.World) {
 		revive := w.Forget("data")

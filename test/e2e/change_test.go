@@ -5,10 +5,6 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +14,6 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
-	"keelson.dev/keelson/internal/lab/image"
 	"keelson.dev/keelson/test/scenario"
 )
 
@@ -170,32 +165,6 @@ func TestSettings(t *testing.T) {
 		})
 		w.Settled(cluster)
 		w.Healthy()
-	})
-	w.Step("upgrading Keelson restarts no daemon and stalls no write", func(w *scenario.World) {
-		before, dir := podsOf(w, "mon", "mgr", "osd"), w.TempDir()
-		for _, program := range []string{"keelsond", "keelson", "keelson-helper"} {
-			build := exec.Command(scenario.Path("hack", "go.sh"), "build", "-tags", "pacific,netgo,osusergo,grpcnotrace", "-o", dir,
-				"-ldflags", "-s -w -X keelson.dev/keelson/internal/version.Version=next", "keelson.dev/keelson/cmd/"+program)
-			if program != "keelsond" {
-				build.Env = append(os.Environ(), "CGO_ENABLED=0")
-			}
-			w.Must(scenario.Failure(scenario.Output(build)))
-		}
-		next, err := lab.Open(dir, io.Discard)
-		w.Must(err)
-		w.Must(next.Load(w.Ctx()))
-		for _, node := range []string{"node1", "node2", "node3"} {
-			w.On(node, "ctr -n k8s.io images tag "+image.Keelson+" keelson.local/keelson:next")
-		}
-		w.In("fast", `(while [ ! -e /tmp/upgraded ]; do cut -d' ' -f1 /proc/uptime | tee -a /tmp/times | dd of=/data/tick conv=fsync; sleep 0.05; done) >/dev/null 2>&1 &`)
-		w.Must(scenario.Failure(scenario.Output(w.Command(filepath.Join(dir, "keelson"), "install", "--image", "keelson.local/keelson:next"))))
-		w.Patch(cluster, "ignoreNodes: [node9]")
-		w.Settled(cluster)
-		gap := w.In("fast", `: >/tmp/upgraded; cut -d' ' -f1 /proc/uptime | cat /tmp/times - | awk 'NR > 1 && $1 - last > most { most = $1 - last } { last = $1 } END { print most }'`)
-		w.Log("the longest time between two flushed writes, in seconds:", gap)
-		scenario.Equal(w, "writes waited for a restart", must(strconv.ParseFloat(gap, 64)) > 5, false)
-		w.Must(scenario.Holds(w.Kubectl("-n", v1alpha1.Namespace, "exec", w.OperatorPod().Name, "--", "keelsond", "--version"), "next"))
-		scenario.Equal(w, "the daemons", podsOf(w, "mon", "mgr", "osd"), before)
 	})
 	finish()
 	w.Spoil()

@@ -84,10 +84,27 @@ func TestGateways(t *testing.T) {
 		scenario.Equal(w, "the gateway", fmt.Sprintln(pod.Spec.NodeName, pod.Annotations["note"], requests.Cpu(), requests.Memory()), "node3 hello 70m 1Gi\n")
 		w.Must(errors.Join(through(w, secure, roots), through(w, "http://"+w.Field("node/node2", ".status.addresses[0].address")+":30080", nil)))
 	})
+	w.Step("Buckets get the HTTPS endpoint and its authority, although there is a plain port", func(w *scenario.World) {
+		w.Await(func() error { return scenario.Holds(w.Secret(w.Namespace, "data")["AWS_ENDPOINT_URL"], secure) })
+		w.Must(w.OpenBucket("data").Has("key", "value"))
+	})
+
+	w.Step("no answer waits for an acknowledgement", func(w *scenario.World) {
+		// These requests leave their connections open.
+		w.Must(errors.Join(through(w, secure, roots), b.Has("key", "value")))
+		for _, port := range []int{80, 443} {
+			open, delayed := delayedConnections(w, w.Daemons("rgw")[0], port)
+			if open == 0 || delayed > 0 {
+				w.Fatalf("%d of the %d connections to port %d use Nagle's algorithm", delayed, open, port)
+			}
+		}
+	})
+
 	w.Step("a renewed certificate is served", func(w *scenario.World) {
 		roots = issueCertificate(w)
 		w.Within(2*time.Minute, func() error { return through(w, secure, roots) })
 		w.Settled(store)
+		w.Await(func() error { return w.OpenBucket("data").Has("key", "value") })
 	})
 	w.Step("a broken certificate is refused", func(w *scenario.World) {
 		w.Kubectl("-n", v1alpha1.Namespace, "patch", "secret/s3-tls", "-p", `{"stringData":{"tls.key":"junk"}}`)

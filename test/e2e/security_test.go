@@ -135,8 +135,18 @@ func TestSecretsAndPrivilege(t *testing.T) {
 		w.Refused(own.Has("key", "value"), "AccessDenied")
 		w.Refused(own.Put("key", "other"), "AccessDenied")
 		w.Must(theirs.Has("key", "value"))
-		w.Claim("block", "fast", "64Mi", scenario.FromClaim("files"))
-		w.Await(func() error { return w.Told("block", "ProvisioningFailed") })
+
+		// A claim can name a source in its own namespace only, so a namesake of another tenant's claim is not found.
+		w.Claim("copy", "fast", "1Gi", scenario.FromClaim("block"))
+		w.Await(func() error { return w.Told("copy", "ProvisioningFailed", `"block" not found`) })
+		// Naming the other tenant's volume outright does not bind it.
+		volume := w.Kubectl("-n", "default", "get", "pvc/block", "-o", "jsonpath={.spec.volumeName}")
+		w.Claim("thief", "fast", "1Mi", func(c *corev1.PersistentVolumeClaimSpec) { c.VolumeName = volume })
+		w.Await(func() error { return w.Told("thief", "FailedBinding", "already bound to a different claim") })
+		// The same request for a copy works where the source is the tenant's own.
+		w.Claim("block", "fast", "64Mi")
+		w.Pod("copy", "node3", "copy")
+		scenario.Equal(w, "the copy has the other tenant's file", strings.Contains(w.In("copy", "ls /data"), "file"), false)
 	})
 	w.Step("an agent cannot change another node's objects, nor the operator a sound node or pod", func(w *scenario.World) {
 		agent := w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.AgentName})[0]
