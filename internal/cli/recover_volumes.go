@@ -93,5 +93,7 @@ func (o *recoverOptions) recoverVolumes(cmd *cobra.Command, api client.Client, h
 		}
 	}
 	s.line(span{"Done.", good}, plain("Each claim binds to its data when it is applied."))
+	s.line(plain("The PersistentVolumes have the reclaim policy Retain, so deleting a claim keeps its volume. To change that for one, run:"))
+	s.line(plain(`  kubectl patch pv NAME -p '{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}'`))
 	return errors.Join(append(unready, s.err)...)
 }

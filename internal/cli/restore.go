@@ -22,7 +22,7 @@ func newVolumeRestore(kube *connection) *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:               "restore VOLUME|NAMESPACE/CLAIM",
-		Short:             "Bring back a deleted block volume, and its claim",
+		Short:             "Bring back a deleted volume, and its claim",
 		Example:           "  keelson volume restore shop/database\n  keelson volume restore shop/database --as shop/database-old",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: first(kube.complete(trashNames)),
@@ -32,13 +32,16 @@ func newVolumeRestore(kube *connection) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if volume.Spec.Volume.Erasing {
+				return fmt.Errorf("%s is being erased and can no longer be restored", volume.Spec.Volume.Name)
+			}
 			claim, err := claimFor(ctx, api, volume.Spec.Volume, cmp.Or(as, claimOf(volume.Spec.Volume)))
 			if err != nil {
 				return err
 			}
 			if err := request(ctx, api, volume, timeout, func(spec *v1alpha1.DeletedVolumeSpec) {
 				spec.RestoreTo = &v1alpha1.ClaimName{Namespace: claim.Namespace, Name: claim.Name}
-			}); err != nil {
+			}, func(v1alpha1.TrashedVolume) {}); err != nil {
 				return err
 			}
 			pv := &corev1.PersistentVolume{}

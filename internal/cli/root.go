@@ -102,7 +102,7 @@ func newRoot(kube *connection) *cobra.Command {
 			newDiskRetire(kube, v1alpha1.RetireRemove, "Move the data off disks, and take them out of their cluster"),
 			newDiskRetire(kube, v1alpha1.RetireReplace, "Remove disks, and give their places to the next new ones on their nodes")),
 		group("node", "Act on nodes", newNodeRemove(kube)),
-		group("volume", "Act on deleted block volumes", newVolumeList(kube), newVolumeRestore(kube), newVolumePurge(kube)),
+		group("volume", "Act on deleted volumes", newVolumeList(kube), newVolumeRestore(kube), newVolumePurge(kube)),
 		newCeph(kube), newVersion(),
 	)
 	root.AddCommand(installCommands(kube)...)

@@ -23,7 +23,7 @@ func newVolumeList(kube *connection) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
 		Use:   "trash",
-		Short: "List the deleted block volumes that can still be restored",
+		Short: "List the deleted volumes that can still be restored",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			api, _, err := kube.client()
@@ -61,6 +61,10 @@ func claimOf(volume v1alpha1.TrashedVolume) string {
 	return volume.Claim.Namespace + "/" + volume.Claim.Name
 }
 
+func isPaused(volume *v1alpha1.DeletedVolume) bool {
+	return volume.Annotations[v1alpha1.AnnotationPaused] == "true"
+}
+
 func showTrash(s *screen, trash []v1alpha1.DeletedVolume) {
 	if len(trash) == 0 {
 		s.line(plain("The trash is empty."))
@@ -69,26 +73,34 @@ func showTrash(s *screen, trash []v1alpha1.DeletedVolume) {
 	var rows [][]span
 	for i := range trash {
 		volume := trash[i].Spec.Volume
+		_, parent := volume.Parent()
+		state := kit.Condition(&trash[i], v1alpha1.ConditionReady).Message
+		if isPaused(&trash[i]) && !volume.Erasing {
+			state = "Paused: kept until the annotation " + v1alpha1.AnnotationPaused + " is removed"
+		}
 		rows = append(rows, []span{
-			plain(claimOf(volume)), plain(volume.Name), plain(volume.Pool), plain(size(volume.Size.Value())),
-			plain(volume.Deleted.UTC().Format(time.RFC3339)), plain(kit.Condition(&trash[i], v1alpha1.ConditionReady).Message),
+			plain(claimOf(volume)), plain(volume.Name), plain(parent), plain(size(volume.Size.Value())),
+			plain(volume.Deleted.UTC().Format(time.RFC3339)), plain(state),
 		})
 	}
-	s.table([]string{"CLAIM", "VOLUME", "POOL", "SIZE", "DELETED", "STATE"}, rows)
+	s.table([]string{"CLAIM", "VOLUME", "POOL/FILESYSTEM", "SIZE", "DELETED", "STATE"}, rows)
 }
 
-// findDeleted takes the name of a volume, or NAMESPACE/CLAIM if that claim had only one.
+// findDeleted takes the name of a DeletedVolume or of a volume, or NAMESPACE/CLAIM if that claim had only one.
 func findDeleted(trash []v1alpha1.DeletedVolume, name string) (*v1alpha1.DeletedVolume, error) {
 	var found *v1alpha1.DeletedVolume
 	var names []string
+	if i := slices.IndexFunc(trash, func(d v1alpha1.DeletedVolume) bool { return d.Name == name }); i >= 0 {
+		return &trash[i], nil
+	}
 	for i := range trash {
-		if volume := trash[i].Spec.Volume; name != "" && (name == trash[i].Name || name == volume.Name || name == claimOf(volume)) {
-			found, names = &trash[i], append(names, volume.Name)
+		if volume := trash[i].Spec.Volume; name != "" && (name == volume.Name || name == claimOf(volume)) {
+			found, names = &trash[i], append(names, trash[i].Name)
 		}
 	}
 	switch {
 	case found == nil:
-		return nil, fmt.Errorf("the trash has no %q; `keelson volume trash` lists it", name)
+		return nil, fmt.Errorf("no deleted volume is named %q or belongs to such a claim. To see what can be restored, run: keelson volume trash", name)
 	case len(names) > 1:
 		return nil, fmt.Errorf("the trash has %s of %s; name one: %s", count(len(names), "volume"), name, kit.Names(names))
 	}
@@ -96,8 +108,8 @@ func findDeleted(trash []v1alpha1.DeletedVolume, name string) (*v1alpha1.Deleted
 }
 
 // request edits a DeletedVolume, unless it has changed since it was read, and waits until the operator has
-// carried the edit out and removed the object.
-func request(ctx context.Context, api client.Client, volume *v1alpha1.DeletedVolume, timeout time.Duration, edit func(*v1alpha1.DeletedVolumeSpec)) error {
+// carried the edit out and removed the object. It calls seen with each state of the volume meanwhile.
+func request(ctx context.Context, api client.Client, volume *v1alpha1.DeletedVolume, timeout time.Duration, edit func(*v1alpha1.DeletedVolumeSpec), seen func(v1alpha1.TrashedVolume)) error {
 	was := volume.Spec.Volume.ID
 	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if err := api.Get(ctx, client.ObjectKeyFromObject(volume), volume); err != nil {
@@ -115,6 +127,7 @@ func request(ctx context.Context, api client.Client, volume *v1alpha1.DeletedVol
 		if err := api.Get(ctx, client.ObjectKeyFromObject(volume), volume); err != nil {
 			return apierrors.IsNotFound(err), nil
 		}
+		seen(volume.Spec.Volume)
 		if stalled := kit.Condition(volume, v1alpha1.ConditionStalled); stalled.Status == metav1.ConditionTrue && stalled.ObservedGeneration == volume.Generation {
 			return false, errors.New(stalled.Message)
 		}
@@ -131,7 +144,7 @@ func newVolumePurge(kube *connection) *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:               "purge VOLUME|NAMESPACE/CLAIM",
-		Short:             "Erase a deleted block volume now",
+		Short:             "Erase a deleted volume now",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: first(kube.complete(trashNames)),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -150,7 +163,11 @@ func newVolumePurge(kube *connection) *cobra.Command {
 				}
 			}
 			bar := s.startProgress("Erasing")
-			err = request(cmd.Context(), api, volume, timeout, func(spec *v1alpha1.DeletedVolumeSpec) { spec.Purge = spec.Volume.ID })
+			err = request(cmd.Context(), api, volume, timeout, func(spec *v1alpha1.DeletedVolumeSpec) { spec.Purge = spec.Volume.ID }, func(now v1alpha1.TrashedVolume) {
+				if now.ErasedPercent > 0 {
+					bar.set(int64(now.ErasedPercent), 100)
+				}
+			})
 			if bar.stop(); err != nil {
 				return err
 			}
@@ -178,6 +195,9 @@ func openDeleted(ctx context.Context, kube *connection, name string, timeout tim
 	volume, err := findDeleted(trash, name)
 	if err != nil && kube.namespace() != "" && !strings.Contains(name, "/") {
 		volume, err = findDeleted(trash, kube.namespace()+"/"+name)
+	}
+	if err == nil && isPaused(volume) {
+		err = fmt.Errorf("DeletedVolume %s is paused. To act on it, first run: kubectl annotate deletedvolume %[1]s %s-", volume.Name, v1alpha1.AnnotationPaused)
 	}
 	return api, volume, err
 }

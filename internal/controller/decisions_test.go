@@ -72,22 +72,6 @@ func TestNextClaim(t *testing.T) {
 	}
 }
 
-func TestToMakeRoom(t *testing.T) {
-	trash := []driver.Deleted{{ID: "held", Held: true}, {ID: "new", At: time.Unix(9, 0)}, {ID: "old", At: time.Unix(1, 0)}}
-	if got := toMakeRoom(driver.Space{Total: 1000, Used: 900}, trash); got == nil || got.ID != "old" {
-		t.Errorf("got %v, want the oldest that is not held", got)
-	}
-	for name, got := range map[string]*driver.Deleted{
-		"there is room":          toMakeRoom(driver.Space{Total: 1000, Used: 840}, trash),
-		"the size is unknown":    toMakeRoom(driver.Space{}, trash),
-		"one is already erasing": toMakeRoom(driver.Space{Total: 1000, Used: 900}, append(trash, driver.Deleted{Erasing: true})),
-	} {
-		if got != nil {
-			t.Errorf("%s is erased although %s", got.ID, name)
-		}
-	}
-}
-
 func TestOnlyEditsRestartADaemon(t *testing.T) {
 	build := func(spec v1alpha1.StorageClusterSpec, command, revision string) *appsv1.Deployment {
 		pod := corev1.PodSpec{Containers: []corev1.Container{{Image: "image", Command: []string{command}}}}

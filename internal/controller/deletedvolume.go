@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -21,47 +22,51 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// deletedPass is one pass over a DeletedVolume.
+// deletedPass is one pass over a DeletedVolume. It restores the volume, and reports on the erasing, which is the
+// trash controller's work.
 type deletedPass struct {
 	*Env
 	object *v1alpha1.DeletedVolume
 
-	parent  *systems.Parent
-	pool    *v1alpha1.Pool
-	deleted driver.Deleted
+	parent *systems.Parent
+	state  *trashState
 }
 
 func setupDeletedVolume(mgr manager.Manager, env *Env) error {
 	loop := &kit.Loop[*v1alpha1.DeletedVolume, *deletedPass]{
-		Client: env.Client, Events: env.Events, Watchdog: env.Watchdog, Resync: 10 * time.Second,
+		Client: env.Client, Events: env.Events, Watchdog: env.Watchdog,
 		New:   func() *v1alpha1.DeletedVolume { return &v1alpha1.DeletedVolume{} },
 		Begin: func(v *v1alpha1.DeletedVolume) *deletedPass { return &deletedPass{Env: env, object: v} },
 		Steps: []kit.Step[*deletedPass]{
-			{Name: "find the pool", Run: (*deletedPass).findPool},
+			{Name: "find the Pool or Filesystem", Run: (*deletedPass).findParent},
 			{Name: "check the request", Run: (*deletedPass).checkRequest, Advisory: true},
 			{Name: "restore", Run: (*deletedPass).restore},
-			{Name: "erase", Run: (*deletedPass).erase},
+			{Name: "erase", Run: (*deletedPass).reportErasing},
 		},
 		Summary: (*deletedPass).summary,
 	}
-	ofPool := env.enqueueListed(&v1alpha1.DeletedVolumeList{}, func(pool client.Object) []client.ListOption {
-		return []client.ListOption{client.MatchingLabels{v1alpha1.LabelOwner: owner{kind: handle.ParamPool, name: pool.GetName()}.String()}}
-	})
+	ofParent := func(kind string) handler.EventHandler {
+		return env.enqueueListed(&v1alpha1.DeletedVolumeList{}, func(parent client.Object) []client.ListOption {
+			return []client.ListOption{client.MatchingLabels{v1alpha1.LabelOwner: owner{kind: kind, name: parent.GetName()}.String()}}
+		})
+	}
+	edited := builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))
 	return builder.ControllerManagedBy(mgr).For(&v1alpha1.DeletedVolume{}).WithOptions(workers).
-		Watches(&v1alpha1.Pool{}, ofPool, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Complete(loop)
+		Watches(&v1alpha1.Pool{}, ofParent(handle.ParamPool), edited).
+		Watches(&v1alpha1.Filesystem{}, ofParent(handle.ParamFilesystem), edited).
+		Complete(pace(loop, perSettled))
 }
 
-func (p *deletedPass) findPool(ctx context.Context) (err error) {
-	volume := p.object.Spec.Volume
-	if p.parent, err = p.Systems.Parent(ctx, v1alpha1.BlockVolume, volume.Pool); err != nil {
+func (p *deletedPass) findParent(ctx context.Context) (err error) {
+	kind, name := p.object.Spec.Volume.Parent()
+	if p.parent, err = p.Systems.Parent(ctx, kind, name); err != nil {
 		return err
 	}
-	p.pool, p.deleted = p.parent.Object.(*v1alpha1.Pool), driver.Deleted{ID: volume.ID, Name: volume.Name}
-	p.object.Status.Expires = nil
-	if keep := p.pool.Spec.KeepDeleted; keep != nil {
-		p.object.Status.Expires = new(metav1.NewTime(volume.Deleted.Add(keep.Duration)))
+	if p.parent.Trash == nil {
+		return kit.Stalled("NotOffered", "The driver of %s %s has no trash. Delete this object", p.parent.Kind, name)
 	}
+	p.state = p.trashes.of(parentOfHandle(handle.Handle{Kind: kind, Parent: name}).String())
+	p.object.Status.Expires = new(metav1.NewTime(p.parent.TrashPolicy.Expiry(p.object).Truncate(time.Second)))
 	return nil
 }
 
@@ -77,11 +82,12 @@ func (p *deletedPass) checkRequest(context.Context) error {
 
 // restore waits for the old PersistentVolume to go, since its deletion would put the volume back in the trash.
 func (p *deletedPass) restore(ctx context.Context) error {
-	if p.object.Spec.RestoreTo == nil || p.object.Spec.Volume.Erasing {
+	volume := p.object.Spec.Volume
+	if p.object.Spec.RestoreTo == nil || volume.Erasing {
 		return nil
 	}
 	pv := &corev1.PersistentVolume{}
-	switch err := p.Reader.Get(ctx, client.ObjectKey{Name: p.deleted.Name}, pv); {
+	switch err := p.Reader.Get(ctx, client.ObjectKey{Name: volume.Name}, pv); {
 	case apierrors.IsNotFound(err):
 		if err := p.bringBack(ctx); err != nil {
 			return err
@@ -91,24 +97,40 @@ func (p *deletedPass) restore(ctx context.Context) error {
 	case pv.Annotations[annotationRestored] != string(p.object.UID):
 		return kit.Waiting("Restoring", "Waiting for the old PersistentVolume %s to go", pv.Name)
 	}
-	if err := p.Client.Delete(ctx, p.object); client.IgnoreNotFound(err) != nil {
+	if err := p.Client.Delete(ctx, p.object, client.Preconditions{UID: &p.object.UID}); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	return kit.Waiting("Restored", "The volume is back, as PersistentVolume %s", p.deleted.Name)
+	return kit.Waiting("Restored", "The volume is back, as PersistentVolume %s", volume.Name)
 }
 
 func (p *deletedPass) bringBack(ctx context.Context) error {
-	err := p.parent.Block.Restore(ctx, p.deleted)
+	if err := p.state.notServing(); err != nil && !p.parent.TrashPolicy.Paused {
+		return err
+	}
+	release, err := p.state.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	was, to := p.object.Spec.Volume, p.object.Spec.RestoreTo
+	// Only a PersistentVolume with the policy Delete puts its volume in the trash. If the volume has left the
+	// trash already, it may since have had one with Retain.
+	policy := corev1.PersistentVolumeReclaimRetain
+	if _, err := p.parent.Volumes.Get(ctx, was.Name); errors.Is(err, driver.ErrNotFound) {
+		policy = cmp.Or(p.parent.Class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
+	} else if err != nil {
+		return err
+	}
+	err = p.parent.Trash.Restore(ctx, driver.Deleted{ID: was.ID, Name: was.Name})
 	if errors.Is(err, driver.ErrNotFound) {
 		return kit.Stalled("Erased", "The volume has been erased and cannot be restored")
 	} else if err != nil {
 		return err
 	}
-	volume, err := p.parent.Volumes.Get(ctx, p.deleted.Name)
+	volume, err := p.parent.Volumes.Get(ctx, was.Name)
 	if err != nil {
 		return err
 	}
-	was, to := p.object.Spec.Volume, p.object.Spec.RestoreTo
 	if err := p.parent.Volumes.Rebind(ctx, was.Name, *to); err != nil {
 		return err
 	}
@@ -116,42 +138,29 @@ func (p *deletedPass) bringBack(ctx context.Context) error {
 	for _, mode := range was.AccessModes {
 		claim.AccessModes = append(claim.AccessModes, string(mode))
 	}
-	return p.Client.Create(ctx, persistentVolume(p.parent, p.pool.Spec.StorageClass.ClassOptions, driver.Claimed{Volume: volume, Name: was.Name, Claim: claim}, p.object.UID))
+	return p.Client.Create(ctx, persistentVolume(p.parent, driver.Claimed{Volume: volume, Name: was.Name, Claim: claim}, policy, p.object.UID))
 }
 
-func (p *deletedPass) erase(ctx context.Context) error {
-	spec, expires := p.object.Spec, p.object.Status.Expires
-	paused := p.pool.Annotations[v1alpha1.AnnotationPaused] == "true"
-	due := spec.Purge == spec.Volume.ID || (expires != nil && time.Now().After(expires.Time) && !paused)
-	if !spec.Volume.Erasing && (!due || spec.Volume.Held) {
+func (p *deletedPass) reportErasing(context.Context) error {
+	volume := p.object.Spec.Volume
+	if !volume.Erasing && !p.parent.TrashPolicy.Due(p.object, time.Now()) {
 		return nil
 	}
-	// The object may be older than the volume's present stay in the trash.
-	trash, err := p.parent.Block.Trash(ctx)
-	if err != nil {
+	if err := p.state.whyNotErased(p.object); err != nil {
 		return err
 	}
-	for _, deleted := range trash {
-		if deleted.ID != spec.Volume.ID {
-			continue
-		}
-		if !deleted.Erasing && (!due || !deleted.At.Equal(spec.Volume.Deleted.Time)) {
-			return nil
-		}
-		return cmp.Or(p.parent.Block.Erase(ctx, deleted), kit.Waiting("Erasing", "The volume is being erased"))
+	if volume.ErasedPercent > 0 {
+		return kit.Waiting("Erasing", "The volume is being erased: %d%% done", volume.ErasedPercent)
 	}
-	if err := p.Client.Delete(ctx, p.object); client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	return kit.Waiting("Erasing", "The volume has been erased")
+	return kit.Waiting("Erasing", "The volume is being erased")
 }
 
 func (p *deletedPass) summary() string {
-	switch expires := p.object.Status.Expires; {
+	switch {
 	case p.object.Spec.Volume.Held:
 		return "Can be restored; kept at least while snapshots or clones share its data"
-	case expires != nil:
-		return "Can be restored until " + expires.UTC().Format(time.RFC3339)
+	case p.parent.TrashPolicy.Paused:
+		return "Can be restored; kept at least while its " + p.parent.Kind + " is paused"
 	}
-	return "Can be restored"
+	return "Can be restored until " + p.object.Status.Expires.UTC().Format(time.RFC3339)
 }

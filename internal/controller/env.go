@@ -42,7 +42,7 @@ type Env struct {
 	deviceUse sync.Map
 	// sizes is for rested.
 	sizes    sync.Map
-	purges   purgeClock
+	trashes  trashes
 	gateways gatewayClient
 	closed   closedByStore
 }
@@ -57,6 +57,8 @@ func Setup(ctx context.Context, mgr manager.Manager, env *Env) error {
 		setupStorageNode(mgr, env),
 		setupPool(mgr, env),
 		setupDeletedVolume(mgr, env),
+		setupTrash(mgr, env),
+		setupShortages(mgr, env),
 		setupFilesystem(mgr, env),
 		setupClientKey(mgr, env),
 		setupObjectStore(mgr, env),

@@ -42,6 +42,7 @@ func setupFilesystem(mgr manager.Manager, env *Env) error {
 			{Name: "observe", Run: (*filesystemPass).observe},
 			{Name: "run the servers", Run: (*filesystemPass).runServers, Advisory: true},
 			{Name: "publish the classes", Run: (*filesystemPass).publish},
+			{Name: "tend the trash", Run: (*filesystemPass).tendTrash, Advisory: true},
 			{Name: "look for lost volumes", Run: (*filesystemPass).tendLost, Advisory: true},
 			{Name: "check that it is usable", Run: (*filesystemPass).usable},
 		},
@@ -80,6 +81,11 @@ func (p *filesystemPass) observe(ctx context.Context) error {
 		kit.SetCondition(p.fs, v1alpha1.ConditionSizesEnforced, false, "NotEnforced", "Sizes are not enforced: any claim can fill the filesystem")
 	} else {
 		kit.SetCondition(p.fs, v1alpha1.ConditionSizesEnforced, true, "Enforced", "")
+	}
+	if _, ok := p.file.FileVolumes(p.handle.Cluster, p.fs).(driver.Trash); ok {
+		kit.SetCondition(p.fs, v1alpha1.ConditionKeepsDeleted, true, "HasTrash", "")
+	} else {
+		kit.SetCondition(p.fs, v1alpha1.ConditionKeepsDeleted, false, "NoTrash", "This driver has no trash: a deleted claim is erased at once, whatever keepDeleted says")
 	}
 	return nil
 }

@@ -58,7 +58,9 @@ func (p *parentPass) tendLost(ctx context.Context) error {
 		} else {
 			seen[key] = true
 		}
-		if err := p.Client.Create(ctx, persistentVolume(parent, p.class, volume, p.object.GetUID())); client.IgnoreAlreadyExists(err) != nil {
+		// The lost PersistentVolume may have been set to Retain, and nothing is left to tell.
+		pv := persistentVolume(parent, volume, corev1.PersistentVolumeReclaimRetain, p.object.GetUID())
+		if err := p.Client.Create(ctx, pv); client.IgnoreAlreadyExists(err) != nil {
 			return err
 		}
 	}
@@ -74,11 +76,8 @@ func (p *parentPass) hasOtherVolume(ctx context.Context, volume driver.Claimed) 
 }
 
 // persistentVolume builds what the provisioner once made, reserved for the volume's claim.
-func persistentVolume(parent *systems.Parent, class v1alpha1.ClassOptions, volume driver.Claimed, by types.UID) *corev1.PersistentVolume {
-	h := handle.Handle{Kind: v1alpha1.FileVolume, Cluster: parent.Handle.Cluster.Name, Parent: parent.Object.GetName(), Name: volume.Name}
-	if parent.Block != nil {
-		h.Kind = v1alpha1.BlockVolume
-	}
+func persistentVolume(parent *systems.Parent, volume driver.Claimed, policy corev1.PersistentVolumeReclaimPolicy, by types.UID) *corev1.PersistentVolume {
+	h := handle.Handle{Kind: parent.VolumeKind, Cluster: parent.Handle.Cluster.Name, Parent: parent.Object.GetName(), Name: volume.Name}
 	attributes := map[string]string{handle.ContextDriver: parent.Handle.Object.Spec.Driver}
 	maps.Copy(attributes, volume.Context)
 	pv := &corev1.PersistentVolume{
@@ -88,8 +87,8 @@ func persistentVolume(parent *systems.Parent, class v1alpha1.ClassOptions, volum
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:         corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(volume.Size, resource.BinarySI)},
 			ClaimRef:         &corev1.ObjectReference{Namespace: volume.Claim.Namespace, Name: volume.Claim.Name},
-			StorageClassName: cmp.Or(class.Name, h.Parent), MountOptions: class.MountOptions,
-			PersistentVolumeReclaimPolicy: cmp.Or(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
+			StorageClassName: cmp.Or(parent.Class.Name, h.Parent), MountOptions: parent.Class.MountOptions,
+			PersistentVolumeReclaimPolicy: policy,
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{
 				Driver: v1alpha1.CSIDriver, FSType: volume.Claim.FSType, VolumeAttributes: attributes, VolumeHandle: h.String(),
 				NodeStageSecretRef: &corev1.SecretReference{Namespace: v1alpha1.Namespace, Name: parentOfHandle(h).String()},

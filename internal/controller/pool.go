@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -49,13 +48,10 @@ func setupPool(mgr manager.Manager, env *Env) error {
 		InUse:     (*poolPass).inUse,
 		Cleanup: []kit.Step[*poolPass]{
 			{Name: "release the pool", Run: (*poolPass).release},
-			{Name: "forget the trash", Run: (*poolPass).forgetTrash},
 			{Name: "withdraw the classes", Run: (*poolPass).withdraw},
 		},
 	}
-	return env.watchParent(mgr, &v1alpha1.Pool{}, &v1alpha1.PoolList{}, handle.ParamPool).
-		Watches(&v1alpha1.DeletedVolume{}, enqueueOwner(handle.ParamPool), builder.WithPredicates(onlyDeletions)).
-		Complete(pace(loop, perSettled))
+	return env.watchParent(mgr, &v1alpha1.Pool{}, &v1alpha1.PoolList{}, handle.ParamPool).Complete(pace(loop, perSettled))
 }
 
 func (p *poolPass) findCluster(ctx context.Context) (err error) {

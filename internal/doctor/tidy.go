@@ -13,6 +13,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/csi/handle"
+	"keelson.dev/keelson/kit"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	lateVolume  = 5 * time.Second
 )
 
-// tidy removes a trial's pod, claim and volume, whatever the class's reclaim policy and the pool's trash.
+// tidy removes a trial's pod, claim and volume, whatever the class's reclaim policy and the trash.
 func (d *Doctor) tidy(ctx context.Context, pod *corev1.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
 	defer cancel()
@@ -73,18 +74,30 @@ func (d *Doctor) awaitGone(ctx context.Context, obj client.Object) error {
 	})
 }
 
-func (d *Doctor) purge(ctx context.Context, volume *corev1.PersistentVolume, claim client.ObjectKey) error {
-	h, err := handle.Parse(volume.Spec.CSI.VolumeHandle)
-	if err != nil || h.Kind != v1alpha1.BlockVolume {
-		return err
+// keepsDeleted reports whether the volume would stay in a trash for long enough to be worth purging.
+func (d *Doctor) keepsDeleted(ctx context.Context, h handle.Handle) (bool, error) {
+	long := func(keep *metav1.Duration) bool { return keep == nil || keep.Duration >= time.Minute }
+	if h.Kind == v1alpha1.FileVolume {
+		var fs v1alpha1.Filesystem
+		err := d.API.Get(ctx, client.ObjectKey{Name: h.Parent}, &fs)
+		return kit.IsTrue(&fs, v1alpha1.ConditionKeepsDeleted) && long(fs.Spec.KeepDeleted), err
 	}
 	var pool v1alpha1.Pool
-	if err := d.API.Get(ctx, client.ObjectKey{Name: h.Parent}, &pool); err != nil || (pool.Spec.KeepDeleted != nil && pool.Spec.KeepDeleted.Duration < time.Minute) {
+	err := d.API.Get(ctx, client.ObjectKey{Name: h.Parent}, &pool)
+	return long(pool.Spec.KeepDeleted), err
+}
+
+func (d *Doctor) purge(ctx context.Context, volume *corev1.PersistentVolume, claim client.ObjectKey) error {
+	h, err := handle.Parse(volume.Spec.CSI.VolumeHandle)
+	if err != nil {
+		return err
+	}
+	if kept, err := d.keepsDeleted(ctx, h); err != nil || !kept {
 		return err
 	}
 	deleted := &v1alpha1.DeletedVolume{}
 	if err := wait.PollUntilContextCancel(ctx, poll, true, func(ctx context.Context) (bool, error) {
-		err := d.API.Get(ctx, client.ObjectKey{Name: h.Parent + "." + h.Name}, deleted)
+		err := d.API.Get(ctx, client.ObjectKey{Name: v1alpha1.DeletedVolumeName(h.Kind, h.Parent, h.Name)}, deleted)
 		return err == nil, client.IgnoreNotFound(err)
 	}); err != nil {
 		return err

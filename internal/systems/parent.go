@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/trash"
 	"keelson.dev/keelson/kit"
 )
 
@@ -15,11 +16,16 @@ import (
 type Parent struct {
 	Object kit.Object
 	// Kind is Pool or Filesystem.
-	Kind    string
-	Handle  *Handle
-	Volumes driver.Volumes
+	Kind       string
+	VolumeKind v1alpha1.VolumeKind
+	Handle     *Handle
+	Volumes    driver.Volumes
 	// Block is nil for a Filesystem.
 	Block driver.BlockVolumes
+	// Trash is nil if the driver erases deleted volumes at once.
+	Trash       driver.Trash
+	TrashPolicy trash.Policy
+	Class       v1alpha1.ClassOptions
 	// Observe asks the storage system for its state now.
 	Observe func(context.Context) (driver.DataState, error)
 }
@@ -28,25 +34,28 @@ type Parent struct {
 func (r *Registry) Parent(ctx context.Context, kind v1alpha1.VolumeKind, name string) (*Parent, error) {
 	if kind == v1alpha1.FileVolume {
 		fs := &v1alpha1.Filesystem{}
-		p := &Parent{Object: fs, Kind: "Filesystem"}
+		p := &Parent{Object: fs, Kind: "Filesystem", VolumeKind: v1alpha1.FileVolume}
 		file, err := openParent[driver.File](ctx, r, p, name, &fs.Spec.Cluster)
 		if err != nil {
 			return nil, err
 		}
 		p.Volumes = file.FileVolumes(p.Handle.Cluster, fs)
+		p.Trash, _ = p.Volumes.(driver.Trash)
+		p.TrashPolicy, p.Class = trash.PolicyOf(fs, fs.Spec.KeepDeleted), fs.Spec.StorageClass
 		p.Observe = func(ctx context.Context) (driver.DataState, error) {
 			return file.ObserveFilesystem(ctx, p.Handle.Cluster, fs)
 		}
 		return p, nil
 	}
 	pool := &v1alpha1.Pool{}
-	p := &Parent{Object: pool, Kind: "Pool"}
+	p := &Parent{Object: pool, Kind: "Pool", VolumeKind: v1alpha1.BlockVolume}
 	block, err := openParent[driver.Block](ctx, r, p, name, &pool.Spec.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	p.Block = block.BlockVolumes(p.Handle.Cluster, pool)
-	p.Volumes = p.Block
+	p.Volumes, p.Trash = p.Block, p.Block
+	p.TrashPolicy, p.Class = trash.PolicyOf(pool, pool.Spec.KeepDeleted), pool.Spec.StorageClass.ClassOptions
 	p.Observe = func(ctx context.Context) (driver.DataState, error) {
 		return block.ObservePool(ctx, p.Handle.Cluster, pool)
 	}
