@@ -42,6 +42,8 @@ type Node struct {
 	Reported bool
 	// Logins are the users as which the node has volumes of the cluster mounted.
 	Logins []string
+	// Restarting names the daemons, such as osd.3, that the core is restarting here. It is set for Observe.
+	Restarting []string
 }
 
 // Resources lays the spec's amounts for a type of daemon over the requests of a profile.
@@ -51,6 +53,9 @@ func (c *Cluster) Resources(daemonType string, profile corev1.ResourceList) core
 		maps.Copy(requests, c.Spec.Resources[key].Requests)
 		maps.Copy(limits, c.Spec.Resources[key].Limits)
 	}
+	// The object that holds such an amount says that it is ignored.
+	maps.DeleteFunc(requests, v1alpha1.IsInvalidAmount)
+	maps.DeleteFunc(limits, v1alpha1.IsInvalidAmount)
 	for name, amount := range profile {
 		if _, given := requests[name]; given {
 			continue

@@ -99,6 +99,8 @@ type Health struct {
 	Problems []Problem
 	// NoRedundancy says why the loss of one node can lose data or stop the cluster, and is empty otherwise.
 	NoRedundancy string
+	// Outdated says why Space, Activity and the use of Devices are only the last ones known, and is empty otherwise.
+	Outdated string
 	// Activity is nil at rest. The core sets its Time.
 	Activity *v1alpha1.Activity
 	// Devices is keyed by their IDs.

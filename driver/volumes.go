@@ -65,7 +65,9 @@ type DataState struct {
 	Protection string
 	// NoRedundancy is true if there is one copy.
 	NoRedundancy bool
-	Space        Space
+	// Shortfall is set while some data has fewer copies or chunks than the layout asks for.
+	Shortfall Shortfall
+	Space     Space
 	// Fullness is that of the fullest disk that holds any of the data, whoever has filled it. Quotas play no part.
 	Fullness Fullness
 	// SizesIgnored is true if a volume can hold more than its size.
@@ -90,6 +92,14 @@ const (
 	// Full means that writes have stopped.
 	Full
 )
+
+// Shortfall is what the worst protected data of a Pool, Filesystem or ObjectStore lacks. The zero value is none.
+type Shortfall struct {
+	// Missing counts copies or chunks.
+	Missing int
+	// Estimated is true if the storage system does not give the number, so that Missing is the worst that is likely.
+	Estimated bool
+}
 
 // Volumes are the volumes and snapshots of one Pool or Filesystem. The core makes one call at a time for a name.
 type Volumes interface {

@@ -26,6 +26,13 @@ type Object interface {
 	CommonStatus() *v1alpha1.Status
 }
 
+// Lenient is an Object whose stored spec may hold values that the API server has since come to refuse.
+type Lenient interface {
+	// IgnoreInvalid takes those values out of this copy, and returns an error for each. The loop calls it
+	// before the steps, and reports the errors as Stalled.
+	IgnoreInvalid() []error
+}
+
 // Step is one named part of a pass. P is the value that the steps of one pass share.
 //
 // A step changes the object's status in memory, never its spec, and must be safe to repeat. It
@@ -52,6 +59,13 @@ type Loop[T Object, P any] struct {
 	Steps []Step[P]
 	// Summary, if set, gives the message of a true Ready condition.
 	Summary func(P) string
+
+	// Look, if set, runs in place of Steps while the object is paused. It may change the status, and nothing else.
+	Look func(pass P, ctx context.Context)
+	// Conclude, if set, completes the status after every reconcile, however far its steps came.
+	Conclude func(P)
+	// Stored, if set, runs once the API server holds the status that a reconcile has arrived at.
+	Stored func(pass P, ctx context.Context) error
 
 	// Finalizer, if set, is added before the first step runs and removed when Cleanup has passed.
 	Finalizer string
@@ -80,7 +94,7 @@ const (
 // Reconcile makes one pass over one object and patches its status at most once.
 func (l *Loop[T, P]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	deadline, resync := orDefault(l.Deadline, defaultDeadline), orDefault(l.Resync, defaultResync)
-	defer l.Watchdog.watch(req.String(), deadline+2*writeTimeout)()
+	defer l.Watchdog.watch(req.String(), deadline+3*writeTimeout)()
 	steps, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 
@@ -105,26 +119,36 @@ func (l *Loop[T, P]) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		}
 	}
 
-	before := obj.DeepCopyObject().(T)
 	var result outcome
+	if lenient, ok := any(obj).(Lenient); ok {
+		for _, err := range lenient.IgnoreInvalid() {
+			result.add("check the spec", Stalled("InvalidSpec", "%v. It is ignored until it is corrected", err), true)
+		}
+	}
+	// The copy is made afterwards, so that no patch carries the change to the spec.
+	before, pass := obj.DeepCopyObject().(T), l.Begin(obj)
+	switch {
+	case paused && l.Look != nil:
+		l.Look(pass, steps)
+	case !paused && l.run(steps, pass, deleting, &result):
+		return retryConflict(l.setFinalizer(ctx, before, controllerutil.RemoveFinalizer))
+	}
+	if ctx.Err() != nil {
+		// Shutting down says nothing about the object.
+		return reconcile.Result{}, nil
+	}
 	if paused {
 		markPaused(obj)
 	} else {
-		var finished bool
-		if result, finished = l.pass(steps, obj, deleting); finished {
-			return retryConflict(l.setFinalizer(ctx, before, controllerutil.RemoveFinalizer))
-		}
-		if ctx.Err() != nil {
-			// Shutting down says nothing about the object.
-			return reconcile.Result{}, nil
-		}
 		result.mark(obj)
 	}
-	if err := l.patchStatus(ctx, before, obj); err != nil {
+	if err := l.store(ctx, pass, before, obj); err != nil {
 		return retryConflict(err)
 	}
-	if paused {
+	if paused && l.Look == nil {
 		return reconcile.Result{}, nil
+	} else if paused {
+		return reconcile.Result{RequeueAfter: resync}, nil
 	}
 	for _, err := range result.failures {
 		log.FromContext(ctx).Error(err, "A step failed")
@@ -132,25 +156,41 @@ func (l *Loop[T, P]) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	return reconcile.Result{RequeueAfter: nextPass(obj, result, resync)}, nil
 }
 
-// pass runs the steps that apply, and reports whether the object may now go.
-func (l *Loop[T, P]) pass(ctx context.Context, obj T, deleting bool) (result outcome, finished bool) {
-	pass := l.Begin(obj)
+// run runs the steps that apply, and reports whether the object may now go.
+func (l *Loop[T, P]) run(ctx context.Context, pass P, deleting bool, result *outcome) (finished bool) {
 	if deleting {
 		var inUse error
 		if l.InUse != nil {
 			inUse = l.InUse(pass, ctx)
 		}
 		if inUse == nil {
-			runSteps(ctx, pass, l.Cleanup, &result)
-			return result, result.unready == nil
+			runSteps(ctx, pass, l.Cleanup, result)
+			return result.unready == nil
 		}
 		result.add("check dependents", inUse, true)
 	}
-	runSteps(ctx, pass, l.Steps, &result)
+	runSteps(ctx, pass, l.Steps, result)
 	if result.unready == nil && l.Summary != nil {
 		result.summary = l.Summary(pass)
 	}
-	return result, false
+	return false
+}
+
+// store writes the status, between Conclude and Stored.
+func (l *Loop[T, P]) store(ctx context.Context, pass P, before, obj T) error {
+	if l.Conclude != nil {
+		l.Conclude(pass)
+	}
+	if err := l.patchStatus(ctx, before, obj); err != nil || l.Stored == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	if err := l.Stored(pass, ctx); err != nil {
+		// Returning it would make the object wait out a growing back-off.
+		log.FromContext(ctx).Error(err, "The work that follows a status write failed")
+	}
+	return nil
 }
 
 func runSteps[P any](ctx context.Context, pass P, steps []Step[P], result *outcome) {

@@ -24,6 +24,7 @@ import (
 	"keelson.dev/keelson/internal/csi"
 	csicontroller "keelson.dev/keelson/internal/csi/controller"
 	"keelson.dev/keelson/internal/csi/sidecars"
+	"keelson.dev/keelson/internal/heartbeat"
 	"keelson.dev/keelson/internal/install"
 	"keelson.dev/keelson/internal/monitoring"
 	"keelson.dev/keelson/internal/program"
@@ -79,13 +80,14 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	env := &controller.Env{
 		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Events: mgr.GetEventRecorder(v1alpha1.OperatorName),
 		Watchdog: &kit.Watchdog{}, Systems: systems.NewRegistry(mgr.GetClient(), drivers...),
-		HelperDir: program.HelperDir(cmp.Or(config.KubeletDir, v1alpha1.DefaultKubeletDir)),
+		Heartbeats: &heartbeat.Keeper{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient()},
+		HelperDir:  program.HelperDir(cmp.Or(config.KubeletDir, v1alpha1.DefaultKubeletDir)),
 	}
 	volumes := &csicontroller.Server{Client: env.Client, Reader: env.Reader, Systems: env.Systems}
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, env),
 		volumes.WatchPending(mgr),
-		monitoring.Setup(mgr, env.Systems, monitoring.Options{Serving: config.MetricsAddress != "", Labels: config.MonitorLabels, NoAlerts: config.NoAlerts}),
+		monitoring.Setup(mgr, env.Systems, env.Heartbeats, monitoring.Options{Serving: config.MetricsAddress != "", Labels: config.MonitorLabels, NoAlerts: config.NoAlerts}),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serveVolumes(ctx, kubernetes, config.CSISocket, volumes) })),
 		mgr.AddHealthzCheck("workers", env.Watchdog.Check),
 		mgr.AddReadyzCheck("ping", healthz.Ping),

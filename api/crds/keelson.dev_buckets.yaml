@@ -131,6 +131,11 @@ spec:
                     - type: string
                     pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be 0 or a size of at least 1Ki, such as 500Mi
+                        or 2Ti (500m is half a byte)
+                      rule: 'type(self) in [int] ? self == 0 || self >= 1024 : !isQuantity(self)
+                        || quantity(self).compareTo(quantity(''0'')) == 0 || !quantity(self).isLessThan(quantity(''1Ki''))'
                 type: object
               rotation:
                 default: 0

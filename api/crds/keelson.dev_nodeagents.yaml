@@ -170,6 +170,11 @@ spec:
                             description: ID is the UUID in the label; for Ceph, the
                               OSD's UUID.
                             type: string
+                          link:
+                            description: Link is the disk's lasting name, such as
+                              one under /dev/disk/by-id. It is kept while the disk
+                              is missing.
+                            type: string
                           missing:
                             type: boolean
                           path:

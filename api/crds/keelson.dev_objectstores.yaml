@@ -464,6 +464,11 @@ spec:
                 description: Quota limits the stored data, counted before replication.
                 pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti
+                    (500m is half a byte)
+                  rule: 'type(self) in [int] ? self == 0 || self >= 1024 : !isQuantity(self)
+                    || quantity(self).compareTo(quantity(''0'')) == 0 || !quantity(self).isLessThan(quantity(''1Ki''))'
               replicas:
                 description: Replicas is the number of copies. The default is 3.
                 format: int32
@@ -484,6 +489,12 @@ spec:
                       pairs.
                     maxProperties: 16
                     type: object
+                    x-kubernetes-validations:
+                    - message: memory and ephemeral-storage must be 0 or a size of
+                        at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)
+                      rule: '[''memory'', ''ephemeral-storage''].all(k, !(k in self)
+                        || (type(self[k]) in [int] ? self[k] == 0 || self[k] >= 1024
+                        : !self[k].endsWith(''m'') || size(self[k]) > 7))'
                   requests:
                     additionalProperties:
                       anyOf:
@@ -495,6 +506,12 @@ spec:
                       pairs.
                     maxProperties: 16
                     type: object
+                    x-kubernetes-validations:
+                    - message: memory and ephemeral-storage must be 0 or a size of
+                        at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)
+                      rule: '[''memory'', ''ephemeral-storage''].all(k, !(k in self)
+                        || (type(self[k]) in [int] ? self[k] == 0 || self[k] >= 1024
+                        : !self[k].endsWith(''m'') || size(self[k]) > 7))'
                 type: object
               securePort:
                 description: SecurePort is the Service's port for HTTPS.
@@ -689,13 +706,19 @@ spec:
                 - type
                 - up
                 type: object
+              missingCopies:
+                description: MissingCopies is the most copies or chunks that any of
+                  the data may lack now.
+                format: int32
+                type: integer
               observedGeneration:
                 description: ObservedGeneration is the generation that the conditions
                   describe.
                 format: int64
                 type: integer
               protection:
-                description: Protection describes the layout in words.
+                description: Protection describes the layout in words, and says so
+                  while some data has fewer copies than that.
                 type: string
               replicas:
                 description: Replicas is the number of copies; for erasure-coded data,

@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.health
       name: Health
       type: string
+    - jsonPath: .status.measuredAt
+      name: Measured
+      type: date
     - jsonPath: .status.capacity.total
       name: Capacity
       type: string
@@ -564,6 +567,12 @@ spec:
                         pairs.
                       maxProperties: 16
                       type: object
+                      x-kubernetes-validations:
+                      - message: memory and ephemeral-storage must be 0 or a size
+                          of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)
+                        rule: '[''memory'', ''ephemeral-storage''].all(k, !(k in self)
+                          || (type(self[k]) in [int] ? self[k] == 0 || self[k] >=
+                          1024 : !self[k].endsWith(''m'') || size(self[k]) > 7))'
                     requests:
                       additionalProperties:
                         anyOf:
@@ -575,6 +584,12 @@ spec:
                         pairs.
                       maxProperties: 16
                       type: object
+                      x-kubernetes-validations:
+                      - message: memory and ephemeral-storage must be 0 or a size
+                          of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)
+                        rule: '[''memory'', ''ephemeral-storage''].all(k, !(k in self)
+                          || (type(self[k]) in [int] ? self[k] == 0 || self[k] >=
+                          1024 : !self[k].endsWith(''m'') || size(self[k]) > 7))'
                   type: object
                 description: Resources is keyed by "all" or by a type of daemon. Each
                   amount replaces the profile's.
@@ -647,6 +662,15 @@ spec:
                               more.
                             pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be 0 or a size of at least 1Ki, such as
+                                500Mi or 2Ti (500m is half a byte)
+                              rule: 'type(self) in [int] ? self == 0 || self >= 1024
+                                : self.endsWith(''m'') || self.endsWith(''u'') ||
+                                self.endsWith(''n'') ? size(self) > 7 : size(self)
+                                > 3 || self == ''0'' || self.endsWith(''i'') || self.endsWith(''k'')
+                                || self.endsWith(''M'') || self.endsWith(''G'') ||
+                                self.endsWith(''T'') || self.endsWith(''P'') || self.endsWith(''E'')'
                         required:
                         - path
                         - size
@@ -671,12 +695,30 @@ spec:
                           - type: string
                           pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                           x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be 0 or a size of at least 1Ki, such as
+                              500Mi or 2Ti (500m is half a byte)
+                            rule: 'type(self) in [int] ? self == 0 || self >= 1024
+                              : self.endsWith(''m'') || self.endsWith(''u'') || self.endsWith(''n'')
+                              ? size(self) > 7 : size(self) > 3 || self == ''0'' ||
+                              self.endsWith(''i'') || self.endsWith(''k'') || self.endsWith(''M'')
+                              || self.endsWith(''G'') || self.endsWith(''T'') || self.endsWith(''P'')
+                              || self.endsWith(''E'')'
                         minSize:
                           anyOf:
                           - type: integer
                           - type: string
                           pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                           x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be 0 or a size of at least 1Ki, such as
+                              500Mi or 2Ti (500m is half a byte)
+                            rule: 'type(self) in [int] ? self == 0 || self >= 1024
+                              : self.endsWith(''m'') || self.endsWith(''u'') || self.endsWith(''n'')
+                              ? size(self) > 7 : size(self) > 3 || self == ''0'' ||
+                              self.endsWith(''i'') || self.endsWith(''k'') || self.endsWith(''M'')
+                              || self.endsWith(''G'') || self.endsWith(''T'') || self.endsWith(''P'')
+                              || self.endsWith(''E'')'
                         modelRegex:
                           maxLength: 256
                           type: string
@@ -933,11 +975,23 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               health:
-                description: Health is the storage system's own word for its state,
-                  such as HEALTH_OK.
+                description: |-
+                  Health is the storage system's own word for its state, such as HEALTH_OK. It is Degraded if the storage
+                  system has not noticed a fault that Keelson knows of, and Unknown if it does not answer.
                 type: string
               id:
                 description: ID is the cluster's identity; for Ceph, the fsid.
+                type: string
+              joiningNodes:
+                description: JoiningNodes counts the nodes that are up and are about
+                  to serve, or to serve with more devices.
+                format: int32
+                type: integer
+              measuredAt:
+                description: |-
+                  MeasuredAt is when health and figures were last known to be right. While nothing changes it is renewed
+                  every five minutes, so an older time means that nobody measures the cluster.
+                format: date-time
                 type: string
               nodes:
                 description: Nodes is the number of StorageNodes.

@@ -94,6 +94,14 @@ spec:
                         others check that it is free, and give no claim more.
                       pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be 0 or a size of at least 1Ki, such as 500Mi
+                          or 2Ti (500m is half a byte)
+                        rule: 'type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith(''m'')
+                          || self.endsWith(''u'') || self.endsWith(''n'') ? size(self)
+                          > 7 : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                          || self.endsWith(''k'') || self.endsWith(''M'') || self.endsWith(''G'')
+                          || self.endsWith(''T'') || self.endsWith(''P'') || self.endsWith(''E'')'
                   required:
                   - path
                   - size
@@ -210,11 +218,13 @@ spec:
                 x-kubernetes-list-type: map
               daemons:
                 items:
-                  description: DaemonStatus is the state of one daemon's pod.
+                  description: DaemonStatus is the state of one daemon.
                   properties:
                     id:
                       type: string
                     running:
+                      description: Running is true if its pod is ready on a node that
+                        is up, and the storage system does not report it down.
                       type: boolean
                     type:
                       type: string
@@ -244,6 +254,10 @@ spec:
                     id:
                       description: ID is the UUID in the label; for Ceph, the OSD's
                         UUID.
+                      type: string
+                    link:
+                      description: Link is the disk's lasting name, such as one under
+                        /dev/disk/by-id. It is kept while the disk is missing.
                       type: string
                     missing:
                       type: boolean

@@ -76,6 +76,7 @@ type BucketSpec struct {
 // BucketQuota limits a bucket.
 type BucketQuota struct {
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : !isQuantity(self) || quantity(self).compareTo(quantity('0')) == 0 || !quantity(self).isLessThan(quantity('1Ki'))",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)"
 	Size *resource.Quantity `json:"size,omitempty"`
 	// +optional
 	// +kubebuilder:validation:Minimum=0

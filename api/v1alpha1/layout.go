@@ -30,6 +30,7 @@ type Layout struct {
 	DeviceClass DeviceClass `json:"deviceClass,omitempty"`
 	// Quota limits the stored data, counted before replication.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : !isQuantity(self) || quantity(self).compareTo(quantity('0')) == 0 || !quantity(self).isLessThan(quantity('1Ki'))",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)"
 	Quota *resource.Quantity `json:"quota,omitempty"`
 	// Compression names an algorithm. The default is none.
 	// +optional
@@ -89,9 +90,12 @@ type DataStatus struct {
 	// Replicas is the number of copies; for erasure-coded data, of copies of its metadata.
 	// +optional
 	Replicas int32 `json:"replicas,omitempty"`
-	// Protection describes the layout in words.
+	// Protection describes the layout in words, and says so while some data has fewer copies than that.
 	// +optional
 	Protection string `json:"protection,omitempty"`
+	// MissingCopies is the most copies or chunks that any of the data may lack now.
+	// +optional
+	MissingCopies int32 `json:"missingCopies,omitempty"`
 	// Capacity is usable space, after replication.
 	// +optional
 	Capacity *Capacity `json:"capacity,omitempty"`

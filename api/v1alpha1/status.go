@@ -13,8 +13,10 @@ const (
 	ConditionReconciling = "Reconciling"
 	// ConditionStalled is true when part of the spec cannot be met until somebody acts.
 	ConditionStalled = "Stalled"
-	// ConditionDegraded is true while a cluster's storage system reports a fault.
+	// ConditionDegraded is true while a cluster has a fault, or while some of an object's data has too few copies.
 	ConditionDegraded = "Degraded"
+	// ConditionMeasured is false while a cluster's figures are only the last ones known.
+	ConditionMeasured = "Measured"
 	// ConditionRedundant is false when the loss of one node or disk can lose data.
 	ConditionRedundant = "Redundant"
 	// ConditionSizesEnforced says whether a Filesystem keeps each claim to its size.

@@ -16,6 +16,7 @@ import (
 // +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.status.version`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Health,type=string,JSONPath=`.status.health`
+// +kubebuilder:printcolumn:name=Measured,type=date,JSONPath=`.status.measuredAt`
 // +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.status.capacity.total`
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
@@ -143,9 +144,11 @@ type MetadataValue string
 type Resources struct {
 	// +optional
 	// +kubebuilder:validation:MaxProperties=16
+	// +kubebuilder:validation:XValidation:rule="['memory', 'ephemeral-storage'].all(k, !(k in self) || (type(self[k]) in [int] ? self[k] == 0 || self[k] >= 1024 : !self[k].endsWith('m') || size(self[k]) > 7))",message="memory and ephemeral-storage must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)"
 	Requests corev1.ResourceList `json:"requests,omitempty"`
 	// +optional
 	// +kubebuilder:validation:MaxProperties=16
+	// +kubebuilder:validation:XValidation:rule="['memory', 'ephemeral-storage'].all(k, !(k in self) || (type(self[k]) in [int] ? self[k] == 0 || self[k] >= 1024 : !self[k].endsWith('m') || size(self[k]) > 7))",message="memory and ephemeral-storage must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)"
 	Limits corev1.ResourceList `json:"limits,omitempty"`
 }
 
@@ -205,8 +208,10 @@ type DiskSelector struct {
 	PathRegex string `json:"pathRegex,omitempty"`
 
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith('m') || self.endsWith('u') || self.endsWith('n') ? size(self) > 7 : size(self) > 3 || self == '0' || self.endsWith('i') || self.endsWith('k') || self.endsWith('M') || self.endsWith('G') || self.endsWith('T') || self.endsWith('P') || self.endsWith('E')",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)"
 	MinSize *resource.Quantity `json:"minSize,omitempty"`
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith('m') || self.endsWith('u') || self.endsWith('n') ? size(self) > 7 : size(self) > 3 || self == '0' || self.endsWith('i') || self.endsWith('k') || self.endsWith('M') || self.endsWith('G') || self.endsWith('T') || self.endsWith('P') || self.endsWith('E')",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)"
 	MaxSize *resource.Quantity `json:"maxSize,omitempty"`
 	// +optional
 	Rotational *bool `json:"rotational,omitempty"`
@@ -222,6 +227,7 @@ type Directory struct {
 	// +kubebuilder:validation:Pattern=`^(/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$`
 	Path string `json:"path"`
 	// Size is reserved at once by the driver ceph. The others check that it is free, and give no claim more.
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith('m') || self.endsWith('u') || self.endsWith('n') ? size(self) > 7 : size(self) > 3 || self == '0' || self.endsWith('i') || self.endsWith('k') || self.endsWith('M') || self.endsWith('G') || self.endsWith('T') || self.endsWith('P') || self.endsWith('E')",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (500m is half a byte)"
 	Size resource.Quantity `json:"size"`
 }
 
@@ -235,9 +241,14 @@ type StorageClusterStatus struct {
 	// Version is the oldest version that a daemon runs.
 	// +optional
 	Version string `json:"version,omitempty"`
-	// Health is the storage system's own word for its state, such as HEALTH_OK.
+	// Health is the storage system's own word for its state, such as HEALTH_OK. It is Degraded if the storage
+	// system has not noticed a fault that Keelson knows of, and Unknown if it does not answer.
 	// +optional
 	Health string `json:"health,omitempty"`
+	// MeasuredAt is when health and figures were last known to be right. While nothing changes it is renewed
+	// every five minutes, so an older time means that nobody measures the cluster.
+	// +optional
+	MeasuredAt *metav1.Time `json:"measuredAt,omitempty"`
 	// Capacity is raw space, before replication.
 	// +optional
 	Capacity *Capacity `json:"capacity,omitempty"`
@@ -266,12 +277,21 @@ type StorageClusterStatus struct {
 	// Nodes is the number of StorageNodes.
 	// +optional
 	Nodes int32 `json:"nodes,omitempty"`
+	// JoiningNodes counts the nodes that are up and are about to serve, or to serve with more devices.
+	// +optional
+	JoiningNodes int32 `json:"joiningNodes,omitempty"`
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=16
 	Daemons []DaemonCount `json:"daemons,omitempty"`
 }
+
+// The values of a StorageCluster's status.health that are Keelson's own.
+const (
+	HealthDegraded = "Degraded"
+	HealthUnknown  = "Unknown"
+)
 
 // Recovery is a plan that is carried out once the annotation keelson.dev/recover-quorum holds its ID.
 type Recovery struct {

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"cmp"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -100,11 +102,12 @@ type StorageNodeStatus struct {
 	Devices []Device `json:"devices,omitempty"`
 }
 
-// DaemonStatus is the state of one daemon's pod.
+// DaemonStatus is the state of one daemon.
 type DaemonStatus struct {
-	Type    string `json:"type"`
-	ID      string `json:"id"`
-	Running bool   `json:"running"`
+	Type string `json:"type"`
+	ID   string `json:"id"`
+	// Running is true if its pod is ready on a node that is up, and the storage system does not report it down.
+	Running bool `json:"running"`
 }
 
 // Device is a disk or a directory that carries a cluster's label.
@@ -115,7 +118,10 @@ type Device struct {
 	// +optional
 	Disk string `json:"disk,omitempty"`
 	// Path is the device, or the directory as the spec names it.
-	Path string            `json:"path"`
+	Path string `json:"path"`
+	// Link is the disk's lasting name, such as one under /dev/disk/by-id. It is kept while the disk is missing.
+	// +optional
+	Link string            `json:"link,omitempty"`
 	Size resource.Quantity `json:"size"`
 	// +optional
 	Rotational bool `json:"rotational,omitempty"`
@@ -129,6 +135,9 @@ type Device struct {
 	// +optional
 	Use *DeviceUse `json:"use,omitempty"`
 }
+
+// Name is what a person knows the device by. The kernel's name may be another disk's once this one has gone.
+func (d *Device) Name() string { return cmp.Or(d.Link, d.Path) }
 
 // DeviceUse is what a storage system says of one device.
 type DeviceUse struct {

@@ -1947,6 +1947,10 @@ func (in *StorageClusterSpec) DeepCopy() *StorageClusterSpec {
 func (in *StorageClusterStatus) DeepCopyInto(out *StorageClusterStatus) {
 	*out = *in
 	in.Status.DeepCopyInto(&out.Status)
+	if in.MeasuredAt != nil {
+		in, out := &in.MeasuredAt, &out.MeasuredAt
+		*out = (*in).DeepCopy()
+	}
 	if in.Capacity != nil {
 		in, out := &in.Capacity, &out.Capacity
 		*out = new(Capacity)

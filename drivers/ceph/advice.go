@@ -1,13 +1,16 @@
 package ceph
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/outage"
 	"keelson.dev/keelson/kit"
 )
 
@@ -33,14 +36,16 @@ type advice struct {
 }
 
 const (
-	safe      = "No data is at risk"
-	bringBack = "If the node is off, start it; if the disk is dead, run `keelson disk replace`"
-	makeRoom  = "Add disks, or delete claims and run `keelson volume purge`"
-	seeNodes  = "`kubectl get storagenodes` says why"
+	safe = "No data is at risk"
+	// These two stand for advice that depends on why the daemons are down.
+	forOSDs  = "<OSDS>"
+	forMons  = "<MONS>"
+	makeRoom = "Add disks, or delete claims and run `keelson volume purge`"
+	seeNodes = "`kubectl get storagenodes` says why"
 )
 
 var advices = map[string]advice{
-	"MON_DOWN":                       {false, safe + ", but the quorum has less to spare", "Start the node; otherwise the monitor is replaced after spec.ceph.monitors.failoverAfter, if another node can take it"},
+	"MON_DOWN":                       {false, safe + ", but the quorum has less to spare", forMons + ". A monitor that stays away is replaced after spec.ceph.monitors.failoverAfter, if another node can take it"},
 	"MON_CLOCK_SKEW":                 {false, safe + ", but the monitors may lose their quorum", "Keep the nodes' clocks in step with NTP"},
 	"MON_DISK_LOW":                   {false, safe + " yet; a monitor stops when its filesystem is full", "Free space under the cluster's dataDir"},
 	"MON_DISK_CRIT":                  {false, safe + ", but the monitor is about to stop", "Free space under the cluster's dataDir now"},
@@ -48,17 +53,17 @@ var advices = map[string]advice{
 	"MON_NETSPLIT":                   {false, safe + ", but monitors cannot reach each other", "Check the network between their nodes"},
 	"MGR_DOWN":                       {false, safe + " and I/O goes on, but no file volume can be made", seeNodes},
 	"MGR_MODULE_ERROR":               {false, safe, "Run `keelson ceph CLUSTER -- mgr fail` to restart the manager"},
-	"OSD_DOWN":                       {true, "Data has fewer copies until it returns or they are made anew", bringBack},
-	"OSD_HOST_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", "Start the node, or run `keelson node remove` if it is gone for good"},
-	"OSD_RACK_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", "Start the rack's nodes"},
-	"OSD_ZONE_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", "Start the zone's nodes"},
-	"OSD_ROOT_DOWN":                  {true, "No data can be reached", seeNodes},
+	"OSD_DOWN":                       {true, "Data has fewer copies until it returns or they are made anew", forOSDs},
+	"OSD_HOST_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", forOSDs},
+	"OSD_RACK_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", forOSDs},
+	"OSD_ZONE_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", forOSDs},
+	"OSD_ROOT_DOWN":                  {true, "No data can be reached", forOSDs},
 	"OSD_NEARFULL":                   {false, safe + ", but writes wait once a disk is full", makeRoom},
 	"OSD_BACKFILLFULL":               {true, "Lost copies cannot be made anew there, and writes wait once a disk is full", makeRoom},
 	"OSD_FULL":                       {false, "No stored data is at risk, but writes wait and new volumes are refused", makeRoom},
 	"POOL_NEARFULL":                  {false, safe + ", but writes wait once a disk is full", makeRoom},
 	"POOL_BACKFILLFULL":              {true, "Lost copies cannot be made anew", makeRoom},
-	"POOL_NEAR_FULL":                 {false, safe + ", but writes wait once the quota is reached", "Raise spec.quota, or delete claims"},
+	"POOL_NEAR_FULL":                 {false, safe + ", but writes wait once the quota is reached", "Raise spec.quota, or delete claims and run `keelson volume purge`"},
 	"POOL_FULL":                      {false, "No stored data is at risk, but writes wait and new volumes are refused", "Raise spec.quota if that has been reached. " + makeRoom},
 	"OSD_FLAGS":                      {false, safe + ", but lost copies are not made anew there", "A flag from a drain goes when the node is uncordoned, or after 30 minutes"},
 	"OSDMAP_FLAGS":                   {false, safe + ", but the flag may hold up repairs", "Keelson has not set it; `keelson ceph CLUSTER -- osd unset FLAG` removes it"},
@@ -70,7 +75,7 @@ var advices = map[string]advice{
 	"OSD_SLOW_PING_TIME_FRONT":       {false, safe + ", but I/O is slow", "Check the network between these nodes; the warning outlasts a fault by up to 15 minutes"},
 	"SLOW_OPS":                       {false, safe + ", but some I/O waits", "Check these disks and the network to them"},
 	"PG_AVAILABILITY":                {true, "Some data cannot be reached, and I/O to it waits", "This passes within seconds of a change; otherwise bring back the OSDs that are down, and wipe none"},
-	"PG_DEGRADED":                    {true, "Some data has fewer copies than it should", "Ceph makes them anew where it has room; bring back or replace the OSDs that are down"},
+	"PG_DEGRADED":                    {true, "Some data has fewer copies than it should", "Ceph makes them anew where it has room. " + forOSDs},
 	"PG_BACKFILL_FULL":               {true, "Copies cannot be moved for lack of space", makeRoom},
 	"PG_RECOVERY_FULL":               {true, "Lost copies cannot be made anew for lack of space", makeRoom},
 	"PG_DAMAGED":                     {true, "Copies of some data differ or are missing", "Find the group with `keelson ceph CLUSTER -- health detail`, check its disks, and run `pg repair` on it"},
@@ -89,21 +94,40 @@ var advices = map[string]advice{
 	"RECENT_CRASH":                   {false, safe, "Read the report with `keelson ceph CLUSTER -- crash ls`; `crash archive-all` ends the warning"},
 }
 
-// placesOf says where each daemon is.
-func placesOf(st *state, osdmap *osdMap, nodes []driver.Node) map[string]string {
-	places, devices := map[string]string{}, map[string]string{}
-	for _, m := range st.Monitors {
-		places["mon."+m.Name] = "on " + m.Node
-	}
+// whereabouts says where each daemon is, and which are down.
+type whereabouts struct {
+	places             map[string]string
+	downOSDs, downMons []outage.Daemon
+}
+
+func whereaboutsOf(st *state, monmap *monMap, osdmap *osdMap, nodes []driver.Node) whereabouts {
+	where := whereabouts{places: map[string]string{}}
+	byName := map[string]driver.Node{}
 	for _, node := range nodes {
+		byName[node.Name] = node
 		for _, device := range node.Devices {
-			devices[device.ID] = fmt.Sprintf("on %s (%s)", node.Name, device.Path)
+			where.addOSD(osdmap.osd(device.ID), node, device)
 		}
 	}
-	for _, osd := range osdmap.OSDs {
-		places[fmt.Sprint("osd.", osd.ID)] = devices[osd.UUID]
+	for _, m := range st.Monitors {
+		name := "mon." + m.Name
+		if where.places[name] = "on " + m.Node; !monmap.inQuorum(m.Name) {
+			node := byName[m.Node]
+			node.Name = m.Node
+			where.downMons = append(where.downMons, outage.Daemon{Name: name, Node: node})
+		}
 	}
-	return places
+	return where
+}
+
+func (w *whereabouts) addOSD(osd *osdInfo, node driver.Node, device v1alpha1.Device) {
+	if osd == nil {
+		return
+	}
+	name := fmt.Sprint("osd.", osd.ID)
+	if w.places[name] = fmt.Sprintf("on %s (%s)", node.Name, device.Name()); osd.Up == 0 {
+		w.downOSDs = append(w.downOSDs, outage.Daemon{Name: name, Node: node, Device: device})
+	}
 }
 
 var named = regexp.MustCompile(`\b(?:osd\.\d+|mon\.[a-z]+|mds\.[-a-z0-9]*[a-z0-9]|(?:host|rack|zone) [-.\w]+|pool '[^']+')`)
@@ -122,7 +146,9 @@ func (c healthCheck) subjects(places map[string]string) []string {
 	return subjects
 }
 
-func (h *healthChecks) problems(cluster string, st *state, places map[string]string) []driver.Problem {
+func (h *healthChecks) problems(cluster string, st *state, where whereabouts) []driver.Problem {
+	fill := strings.NewReplacer("CLUSTER", cluster,
+		forOSDs, cmp.Or(outage.Advice(where.downOSDs), "No OSD on a known device is down"), forMons, cmp.Or(outage.Advice(where.downMons), "Every monitor is back"))
 	var problems []driver.Problem
 	for _, code := range slices.Sorted(maps.Keys(h.Checks)) {
 		check := h.Checks[code]
@@ -131,10 +157,10 @@ func (h *healthChecks) problems(cluster string, st *state, places map[string]str
 		}
 		problem := driver.Problem{Code: code, Message: check.Summary.Message}
 		if a, known := advices[code]; known {
-			if subjects := check.subjects(places); len(subjects) > 0 {
+			if subjects := check.subjects(where.places); len(subjects) > 0 {
 				problem.Message += ": " + kit.Names(subjects)
 			}
-			problem.Message += ". " + a.means + ". " + strings.ReplaceAll(a.next, "CLUSTER", cluster)
+			problem.Message += ". " + a.means + ". " + fill.Replace(a.next)
 			problem.DataAtRisk = a.atRisk
 		}
 		explainOldKeys(st, &problem)

@@ -86,6 +86,7 @@ type system struct {
 	// routines runs the short ones that every pass starts, and fill is the last result of one.
 	routines chores
 	fill     atomic.Pointer[osdFill]
+	figures  figures
 	// purges empties buckets, which can take hours, and so holds up no other chore.
 	purges chores
 	// crushEdits lets one node at a time name buckets.

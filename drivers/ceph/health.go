@@ -87,7 +87,8 @@ func (s *system) Observe(_ context.Context, c *driver.Cluster, nodes []driver.No
 	if err != nil {
 		return driver.Health{}, err
 	}
-	if _, err := s.quorum(st); err != nil {
+	monmap, err := s.quorum(st)
+	if err != nil {
 		return driver.Health{}, err
 	}
 	status, statusErr := s.status()
@@ -98,19 +99,13 @@ func (s *system) Observe(_ context.Context, c *driver.Cluster, nodes []driver.No
 	if err := cmp.Or(statusErr, crushErr, osdErr, checkErr, versionErr); err != nil {
 		return driver.Health{}, err
 	}
-	health := judge(st, status, crush.domains("")["host"])
-	health.Problems, health.Activity = checks.problems(c.Name, st, placesOf(st, osdmap, nodes)), status.activity()
+	health := judge(st, status)
+	health.NoRedundancy = whyNoRedundancy(st, monmap, crush.domains("")["host"], nodes)
+	health.Problems, health.Activity = checks.problems(c.Name, st, whereaboutsOf(st, monmap, osdmap, nodes)), status.activity()
 	if running := all.running(); len(running) > 0 {
 		health.Version = running[0].String()
 	}
-	// A manager that has just died would hold up the pass. The last figures stay, and the health says that there is none.
-	_ = s.routines.start("measure", func() error {
-		fill, err := s.osdFill()
-		if err == nil {
-			s.fill.Store(fill)
-		}
-		return err
-	})
+	health.Outdated = s.measure(status)
 	if fill := s.fill.Load(); fill != nil {
 		health.Devices = deviceUse(osdmap, fill)
 	}
@@ -143,7 +138,7 @@ func (s *status) activity() *v1alpha1.Activity {
 	}
 }
 
-func judge(st *state, status *status, hosts int) driver.Health {
+func judge(st *state, status *status) driver.Health {
 	managers := status.Managers.Standbys
 	if status.Managers.Available {
 		managers++
@@ -163,11 +158,26 @@ func judge(st *state, status *status, hosts int) driver.Health {
 	case status.OSDs.Up == 0:
 		health.Unusable = kit.Waiting("NoOSD", "None of the %d OSDs is up; `kubectl get storagenodes` says why", status.OSDs.Total)
 	}
-	switch {
-	case hosts < 2:
-		health.NoRedundancy = "All data is on one node, so there is no redundancy against losing it. Add nodes to spec.storage"
-	case len(st.Monitors) < 3:
-		health.NoRedundancy = fmt.Sprintf("There is no redundancy among the monitors: losing %s stops the cluster. A third node brings three", st.Monitors[0].Node)
-	}
 	return health
+}
+
+// whyNoRedundancy says why losing one node would lose data or stop the cluster. hosts counts those with an OSD that has weight.
+func whyNoRedundancy(st *state, monmap *monMap, hosts int, nodes []driver.Node) string {
+	selected := 0
+	for _, node := range nodes {
+		if _, fits := node.Fit[typeOSD]; fits {
+			selected++
+		}
+	}
+	switch {
+	case hosts < 2 && selected > 1:
+		return "At most one node holds data so far, so there is no redundancy against losing it. If no other joins, `keelson disks` shows why their disks are not taken"
+	case hosts < 2:
+		return "All data is on one node, so there is no redundancy against losing it. Add nodes to spec.storage"
+	case len(st.Monitors) < 3:
+		return fmt.Sprintf("There is no redundancy among the monitors: losing %s stops the cluster. A third node brings three", st.Monitors[0].Node)
+	case len(monmap.Quorum)-1 <= len(monmap.Mons)/2:
+		return fmt.Sprintf("Only %d of %d monitors are in the quorum, so losing another stops the cluster", len(monmap.Quorum), len(st.Monitors))
+	}
+	return ""
 }

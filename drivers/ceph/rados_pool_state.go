@@ -35,6 +35,9 @@ func (s *system) observePools(plans ...poolPlan) (driver.DataState, error) {
 		Replicas: int32(pools[len(pools)-1].Size), Protection: describeProtection(plans[0], data, crush),
 		NoRedundancy: data.Size == 1, Space: spaceOf(data, usage, crush), Fullness: fullnessOf(pools, osdmap, crush),
 	}
+	if state.Shortfall, err = s.shortfall(pools); err != nil {
+		return driver.DataState{}, err
+	}
 	state.Unusable = s.inactive(pools)
 	var blocked *kit.Blocked
 	if state.Unusable != nil && !errors.As(state.Unusable, &blocked) {
@@ -43,7 +46,7 @@ func (s *system) observePools(plans ...poolPlan) (driver.DataState, error) {
 	state.Serving = state.Unusable == nil
 	for _, pool := range pools {
 		if pool.hasFlag("full_quota") {
-			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: it has reached its quota, and writes wait. Raise spec.quota or delete volumes", pool.Name)
+			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: it has reached its quota, and writes wait. Raise spec.quota, or delete claims and erase them with `keelson volume purge`", pool.Name)
 		} else if pool.hasFlag("full") {
 			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: a disk has no space left, and writes wait. Add disks or delete volumes", pool.Name)
 		}

@@ -177,6 +177,9 @@ func (s *system) ObserveFilesystem(ctx context.Context, c *driver.Cluster, fs *v
 			state.Fullness = max(state.Fullness, folders.FullnessOf(b.state.Space, reservedPercent))
 		}
 	}
+	if state.Shortfall.Missing = len(vol.down()); state.Shortfall.Missing == 0 && vol.pending() > 0 {
+		state.Shortfall = driver.Shortfall{Missing: 1, Estimated: true}
+	}
 	if state.NoRedundancy {
 		state.Protection = "1 copy"
 	}

@@ -9,11 +9,12 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/outage"
 	"keelson.dev/keelson/kit"
 )
 
 // Observe implements driver.System.
-func (s *system) Observe(ctx context.Context, c *driver.Cluster, _ []driver.Node) (driver.Health, error) {
+func (s *system) Observe(ctx context.Context, c *driver.Cluster, nodes []driver.Node) (driver.Health, error) {
 	v, err := s.pool(ctx, c)
 	if err != nil {
 		return driver.Health{}, err
@@ -59,11 +60,31 @@ func (s *system) Observe(ctx context.Context, c *driver.Cluster, _ []driver.Node
 		}
 	}
 	problem("PEER_DOWN", false, silent, "glusterd on %s does not answer, which alone puts no data at risk. `kubectl get storagenodes` says why")
-	problem("BRICK_DOWN", true, down, "These copies are down, so the data has fewer: %s. Start the node, or run `keelson disk replace` or `keelson node remove`")
+	problem("BRICK_DOWN", true, down, "These copies are down, so the data has fewer: %s. "+strings.ReplaceAll(outage.Advice(v.downBricks(nodes)), "%", "%%"))
 	problem("HEALING", true, healing, "Some files of %s have fewer copies until they are healed, which needs no help")
 	problem("NEARLY_FULL", false, full, "A device on %s is over 85%% full. No stored data is at risk, but writes fail once it is full. Delete data, or replace it with a larger one")
 	if len(v.Members) < 3 {
 		health.NoRedundancy = "With fewer than three nodes, losing one can stop the cluster or lose data. Add nodes to spec.storage"
 	}
 	return health, nil
+}
+
+// downBricks describes each device that has a brick which is down.
+func (v *view) downBricks(nodes []driver.Node) (down []outage.Daemon) {
+	for _, vol := range v.volumes() {
+		for _, b := range vol.bricks {
+			if b.Uptime > 0 || vol.Status != started {
+				continue
+			}
+			d := outage.Daemon{Name: daemonType + "." + daemonID(b.Node), Node: driver.Node{Name: b.Node}}
+			if i := slices.IndexFunc(nodes, func(n driver.Node) bool { return n.Name == b.Node }); i >= 0 {
+				d.Node = nodes[i]
+			}
+			if i := slices.IndexFunc(d.Node.Devices, func(device v1alpha1.Device) bool { return device.ID == b.ID }); i >= 0 {
+				d.Device = d.Node.Devices[i]
+			}
+			down = append(down, d)
+		}
+	}
+	return down
 }

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/cli/report"
 	"keelson.dev/keelson/internal/version"
 )
 
@@ -69,6 +70,7 @@ func (c *connection) config() (*rest.Config, error) {
 	}
 	cfg.UserAgent = "keelson/" + version.Version
 	cfg.QPS, cfg.Burst = 50, 100
+	cfg.Wrap(report.WithServerTime)
 	c.host = cfg.Host
 	return cfg, nil
 }

@@ -61,6 +61,8 @@ func TestWatchFollowsAdviceAndActivity(t *testing.T) {
 	}
 	run(t, nil, "status").prints("Problem: DOWN Put it back Warning: CLOCK Run NTP", "write 2 MiB/s, 7 operations/s", "30 of 90 copies behind")
 
+	cluster.Status.Health = v1alpha1.HealthUnknown
+	kit.SetCondition(cluster, v1alpha1.ConditionMeasured, false, "NoAnswer", "")
 	kit.SetCondition(cluster, v1alpha1.ConditionDegraded, true, "Unreachable", "No answer")
 	kit.SetCondition(cluster, v1alpha1.ConditionReconciling, true, "Echo", "No answer")
 	must(t, server.Client.Status().Update(t.Context(), cluster))

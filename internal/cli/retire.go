@@ -84,9 +84,9 @@ func findDevice(members []v1alpha1.StorageNode, disks []report.Disk, name string
 	for _, member := range members {
 		for _, d := range member.Status.Devices {
 			place := member.Spec.Node + ":" + d.Path
-			if (err == nil && disk.Owner != nil && disk.Owner.DeviceID == d.ID) || name == d.ID || (err != nil && name != "" && (name == d.Disk || name == place)) {
+			if (err == nil && disk.Owner != nil && disk.Owner.DeviceID == d.ID) || name == d.ID || (err != nil && name != "" && (name == d.Disk || name == place || name == d.Link || name == member.Spec.Node+":"+d.Name())) {
 				found = append(found, retirement{
-					Retirement: v1alpha1.Retirement{Device: d.ID}, cluster: member.Spec.Cluster, what: fmt.Sprintf("%s (%s, %s)", place, size(d.Size.Value()), d.ID),
+					Retirement: v1alpha1.Retirement{Device: d.ID}, cluster: member.Spec.Cluster, what: fmt.Sprintf("%s:%s (%s, %s)", member.Spec.Node, d.Name(), size(d.Size.Value()), d.ID),
 				})
 			}
 		}

@@ -11,7 +11,11 @@ import (
 	"keelson.dev/keelson/internal/cli/report"
 )
 
-const watchInterval = 2 * time.Second
+const (
+	watchInterval = 2 * time.Second
+	// watchPatience bounds one read, whatever --request-timeout says, so that a silent API server cannot leave old news on the screen.
+	watchPatience = 15 * time.Second
+)
 
 type statusOptions struct {
 	output     format
@@ -74,7 +78,7 @@ func (o *statusOptions) follow(cmd *cobra.Command, kube *connection, r *report.R
 	if newScreen(cmd.OutOrStdout()).isTerminal() && o.output == "" {
 		show = o.redraw(cmd)
 	}
-	for failure := ""; ; {
+	for failure, read := "", time.Now(); ; {
 		if err := show(r, failure); err != nil {
 			return err
 		}
@@ -83,11 +87,15 @@ func (o *statusOptions) follow(cmd *cobra.Command, kube *connection, r *report.R
 			return nil
 		case <-time.After(watchInterval):
 		}
-		switch next, err := gather(cmd.Context()); {
+		ctx, cancel := context.WithTimeout(cmd.Context(), watchPatience)
+		next, err := gather(ctx)
+		cancel()
+		switch {
 		case err == nil:
-			r, failure = next, ""
+			r, failure, read = next, "", time.Now()
 		case cmd.Context().Err() == nil:
-			failure = kube.explain(err)
+			r.Outdate(time.Since(read))
+			failure, read = kube.explain(err), time.Now()
 		}
 	}
 }
@@ -121,7 +129,7 @@ func (o *statusOptions) appendChanges(cmd *cobra.Command) func(*report.Report, s
 			newScreen(cmd.ErrOrStderr()).line(plain("keelson:"), plain(failure))
 		}
 		told = failure
-		now, err := json.Marshal(r)
+		now, err := json.Marshal(r.WithoutAges())
 		if err != nil || string(now) == shown {
 			return err
 		}

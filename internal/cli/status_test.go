@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -37,14 +38,17 @@ func space(total, used, available string) *v1alpha1.Capacity {
 }
 
 func newCluster(name string) *v1alpha1.StorageCluster {
-	return observed(&v1alpha1.StorageCluster{
+	cluster := observed(&v1alpha1.StorageCluster{
 		ObjectMeta: named(name),
 		Spec:       v1alpha1.StorageClusterSpec{Driver: "ceph", Image: "ceph"},
 		Status: v1alpha1.StorageClusterStatus{
 			ID: "0b7c1f0e", Version: "20.2.0", Health: "HEALTH_OK", Capacity: space("30Gi", "3Gi", "27Gi"),
-			Daemons: []v1alpha1.DaemonCount{{Type: "mon", Up: 3, Total: 3}, {Type: "osd", Up: 2, Total: 3}},
+			Daemons:    []v1alpha1.DaemonCount{{Type: "mon", Up: 3, Total: 3}, {Type: "osd", Up: 2, Total: 3}},
+			MeasuredAt: new(metav1.Now()),
 		},
 	})
+	kit.SetCondition(cluster, v1alpha1.ConditionMeasured, true, "Measured", "")
+	return cluster
 }
 
 func newMember(node string) *v1alpha1.StorageNode {
@@ -85,9 +89,9 @@ func TestStatusOfAHealthyCluster(t *testing.T) {
 	server.Create(t, &v1alpha1.StorageCluster{ObjectMeta: named("new"), Spec: newCluster("").Spec})
 
 	run(t, nil, "status", "main").prints(
-		"StorageCluster main: Ready", "HEALTH_OK", "ceph 20.2.0", "0b7c1f0e", "30 GiB raw, 3 GiB used, 27 GiB free",
+		"StorageCluster main: Ready", "HEALTH_OK (measured ", "ceph 20.2.0", "0b7c1f0e", "30 GiB raw, 3 GiB used, 27 GiB free",
 		"mon 3/3, osd 2/3", "node1 yes osd 1/2 1 10 GiB", "pool/fast yes 3 replicas 1 GiB 9 GiB data lost",
-	).omits("StorageCluster new", "(", "\x1b")
+	).omits("StorageCluster new", "Problem", "Warning", "last ones known", "\x1b")
 	run(t, nil, "status").prints("StorageCluster main", "StorageCluster new: Not ready", "has not yet acted", "No Pool or Filesystem yet")
 	run(t, nil, "status", "mian").fails("only main, new")
 	for _, format := range []string{"json", "yaml"} {

@@ -5,6 +5,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/report"
@@ -40,6 +43,8 @@ func (d detail) showCluster(s *screen, c report.Cluster) {
 	state := span{"Ready", good}
 	if !c.Ready {
 		state = span{"Not ready", bad}
+	} else if c.Stale {
+		state = span{"Unknown", warning}
 	}
 	s.line(span{"StorageCluster " + c.Name + ":", strong}, state)
 	s.indent = "  "
@@ -72,20 +77,19 @@ func showFigures(s *screen, c report.Cluster) {
 	}
 	health := span{c.Health, good}
 	for _, f := range c.Items {
-		if f.Kind == "StorageCluster" && health.tone == good && (f.Severity == report.Problem || f.Severity == report.Warning) {
+		if health.tone == good && (f.Severity == report.Problem || f.Severity == report.Warning) {
 			health.tone = severityTones[f.Severity]
 		}
 	}
-	var stale span
-	if c.Stale {
-		stale = span{"(the figures are the last ones known)", warning}
+	if health.tone == good && c.Verdict != report.Healthy {
+		health.tone = warning
 	}
-	field("Health", health, stale)
+	field("Health", health, ageOf(c))
 	field("Driver", plain(c.Driver), plain(c.Version), span{c.ID, faint})
 	if raw := c.Capacity; raw != nil {
 		field("Capacity", plain(meter(raw.Used, raw.Total)), plainf("%s raw, %s used, %s free", size(raw.Total), size(raw.Used), size(raw.Available)))
 	}
-	ready := len(slices.DeleteFunc(slices.Clone(c.Nodes), func(n report.Node) bool { return !n.Ready }))
+	ready := len(slices.DeleteFunc(slices.Clone(c.Nodes), func(n report.Node) bool { return !n.Ready || n.Stale }))
 	if len(c.Daemons) > 0 {
 		field("Daemons", plainf("%s; %d of %s ready", daemonCounts(c.Daemons), ready, count(len(c.Nodes), "node")))
 	}
@@ -96,6 +100,17 @@ func showFigures(s *screen, c report.Cluster) {
 	if a != nil && a.CopiesBehind > 0 {
 		field("Recovery", plain(meter(a.Copies-a.CopiesBehind, a.Copies)), plainf("%d of %d copies behind, %s/s", a.CopiesBehind, a.Copies, size(a.RecoveryBytesPerSecond)))
 	}
+}
+
+func ageOf(c report.Cluster) span {
+	if c.AgeSeconds == nil {
+		return span{"(not measured yet)", warning}
+	}
+	age := duration.HumanDuration(time.Duration(*c.AgeSeconds) * time.Second)
+	if c.Stale {
+		return span{"(the figures are the last ones known, from " + age + " ago)", warning}
+	}
+	return span{"(measured " + age + " ago)", faint}
 }
 
 var severityTones = map[report.Severity]tone{report.Problem: bad, report.Warning: warning, report.Note: faint}
@@ -126,7 +141,7 @@ func nodeRows(nodes []report.Node) (rows [][]span) {
 		if n.MissingDevices > 0 {
 			devices = span{fmt.Sprintf("%d (%d missing)", n.Devices, n.MissingDevices), warning}
 		}
-		rows = append(rows, []span{plain(n.Name), readiness(n.Ready), plain(daemonCounts(n.Daemons)), devices, plain(size(n.Bytes))})
+		rows = append(rows, []span{plain(n.Name), readiness(n.Ready, n.Stale), plain(daemonCounts(n.Daemons)), devices, plain(size(n.Bytes))})
 	}
 	return rows
 }
@@ -137,7 +152,11 @@ func poolRows(kind string, pools []report.Pool) (rows [][]span) {
 		if p.Capacity != nil {
 			used, free = plain(size(p.Capacity.Used)), plain(size(p.Capacity.Available))
 		}
-		rows = append(rows, []span{plain(kind + "/" + p.Name), readiness(p.Ready), plain(p.Protection), used, free, leftAfter(p.AfterNodeLoss)})
+		protection := plain(p.Protection)
+		if p.MissingCopies > 0 {
+			protection.tone = warning
+		}
+		rows = append(rows, []span{plain(kind + "/" + p.Name), readiness(p.Ready, p.Stale), protection, used, free, leftAfter(p.AfterNodeLoss)})
 	}
 	return rows
 }
@@ -148,6 +167,8 @@ func leftAfter(loss *report.NodeLoss) span {
 		return span{}
 	case loss.Outcome == report.Lost:
 		return span{"data lost", bad}
+	case loss.Outcome == report.Stopped:
+		return span{"I/O stops", bad}
 	case loss.Outcome == report.Full:
 		return span{"no room", warning}
 	case loss.Outcome == report.Degraded:
@@ -174,11 +195,14 @@ func showRows(s *screen, noun string, most int, header []string, rows [][]span) 
 	s.line(span{fmt.Sprintf("and %s: see --all", count(len(rows)-most, "more "+noun)), faint})
 }
 
-func readiness(ready bool) span {
-	if ready {
-		return span{"yes", good}
+func readiness(ready, stale bool) span {
+	switch {
+	case !ready:
+		return span{"no", bad}
+	case stale:
+		return span{"unknown", warning}
 	}
-	return span{"no", bad}
+	return span{"yes", good}
 }
 
 func daemonCounts(counts []v1alpha1.DaemonCount) string {

@@ -32,6 +32,9 @@ func sources(api client.Reader) map[string]source {
 // freshFor bounds the load on Kubernetes, however many pages are open.
 const freshFor = time.Second
 
+// readLimit keeps a request that Kubernetes never answers from holding up its route for good.
+const readLimit = 30 * time.Second
+
 // endpoint is one route, with its last answer.
 type endpoint struct {
 	read    source
@@ -48,7 +51,9 @@ func (e *endpoint) latest(ctx context.Context) (any, error) {
 	defer e.lock.Unlock()
 	if time.Since(e.at) > freshFor {
 		// Others share the answer, so one caller's leaving must not spoil it.
-		e.value, e.err = e.read(context.WithoutCancel(ctx))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readLimit)
+		defer cancel()
+		e.value, e.err = e.read(ctx)
 		e.at = time.Now()
 	}
 	return e.value, e.err

@@ -56,16 +56,19 @@ func (p *dataPass) applied(err error) error {
 	return p.notApplied
 }
 
-// patient turns a lack of disks into a wait for as long as the cluster is still taking disks in.
+// patient turns a lack of disks into a wait for as long as the cluster is still taking disks in. It leaves out
+// the driver's advice, which is to add what may be about to arrive.
 func patient(cluster *v1alpha1.StorageCluster, err error) error {
-	var blocked *kit.Blocked
-	if !errors.As(err, &blocked) || blocked.Reason != driver.ReasonTopology {
+	if kit.WithReason(err, driver.ReasonTopology) == nil || !isGrowing(cluster) {
 		return err
 	}
-	if cluster.Status.ObservedGeneration != cluster.Generation || kit.IsTrue(cluster, v1alpha1.ConditionReconciling) {
-		return kit.Waiting("WaitingForDisks", "StorageCluster %s is still changing. So far: %s", cluster.Name, blocked.Message)
-	}
-	return err
+	return kit.Waiting("WaitingForDisks", "StorageCluster %[1]s does not have enough disks or failure domains for this layout yet, and nodes or disks are still joining it. "+
+		"`keelson status %[1]s` shows their progress", cluster.Name)
+}
+
+func isGrowing(cluster *v1alpha1.StorageCluster) bool {
+	starting := !kit.IsTrue(cluster, v1alpha1.ConditionReady) && kit.IsTrue(cluster, v1alpha1.ConditionReconciling)
+	return starting || cluster.Status.JoiningNodes > 0 || cluster.Status.ObservedGeneration != cluster.Generation
 }
 
 func (p *dataPass) observed(state driver.DataState, err error) error {
@@ -78,13 +81,8 @@ func (p *dataPass) observed(state driver.DataState, err error) error {
 		return err
 	}
 	p.state = state
-	p.status.Replicas, p.status.Protection = state.Replicas, state.Protection
 	p.status.Capacity = capacityOf(state.Space, p.status.Capacity)
-	if state.NoRedundancy {
-		kit.SetCondition(p.object, v1alpha1.ConditionRedundant, false, "NoRedundancy", "There is one copy, so no redundancy: losing one disk loses data")
-	} else {
-		kit.SetCondition(p.object, v1alpha1.ConditionRedundant, true, "Redundant", "")
-	}
+	recordProtection(p.object, p.status, state)
 	return nil
 }
 

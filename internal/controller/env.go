@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/heartbeat"
 	"keelson.dev/keelson/internal/queue"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
@@ -31,6 +32,8 @@ type Env struct {
 	Events   events.EventRecorder
 	Watchdog *kit.Watchdog
 	Systems  *systems.Registry
+	// Heartbeats records when each cluster's status was last confirmed.
+	Heartbeats *heartbeat.Keeper
 	// HelperDir is the folder, on every node, where the agent keeps the programs that start daemons.
 	HelperDir string
 

@@ -47,13 +47,18 @@ type clusterPass struct {
 	// joining names the nodes that are about to serve, or to serve with more devices.
 	joining []string
 	health  driver.Health
+	// shown is the status as it was stored before this reconcile. answered is true once the storage system has given its health.
+	shown    *v1alpha1.StorageClusterStatus
+	answered bool
 }
 
 func setupStorageCluster(mgr manager.Manager, env *Env) error {
 	loop := &kit.Loop[*v1alpha1.StorageCluster, *clusterPass]{
 		Client: env.Client, Events: env.Events, Watchdog: env.Watchdog, Resync: 10 * time.Second,
-		New:   func() *v1alpha1.StorageCluster { return &v1alpha1.StorageCluster{} },
-		Begin: func(c *v1alpha1.StorageCluster) *clusterPass { return &clusterPass{Env: env, cluster: c} },
+		New: func() *v1alpha1.StorageCluster { return &v1alpha1.StorageCluster{} },
+		Begin: func(c *v1alpha1.StorageCluster) *clusterPass {
+			return &clusterPass{Env: env, cluster: c, shown: c.Status.DeepCopy()}
+		},
 		Steps: []kit.Step[*clusterPass]{
 			{Name: "count what uses it", Run: (*clusterPass).recordUse, Advisory: true},
 			{Name: "survey the nodes", Run: (*clusterPass).surveyNodes},
@@ -71,6 +76,9 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 			{Name: "observe", Run: (*clusterPass).observe},
 		},
 		Summary:   (*clusterPass).summary,
+		Look:      (*clusterPass).lookWhilePaused,
+		Conclude:  (*clusterPass).dateStatus,
+		Stored:    (*clusterPass).renewHeartbeat,
 		Finalizer: v1alpha1.Finalizer,
 		InUse:     (*clusterPass).inUse,
 		Cleanup: []kit.Step[*clusterPass]{

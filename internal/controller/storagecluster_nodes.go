@@ -109,6 +109,12 @@ func (p *clusterPass) followMembers(context.Context) error {
 	}
 	slices.Sort(p.joining)
 	p.joining = slices.Compact(p.joining)
+	p.cluster.Status.JoiningNodes = 0
+	for _, node := range p.nodes {
+		if _, joining := slices.BinarySearch(p.joining, node.Name); joining && node.Up {
+			p.cluster.Status.JoiningNodes++
+		}
+	}
 
 	var errs []error
 	if len(stalled) > 0 {

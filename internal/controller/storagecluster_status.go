@@ -20,14 +20,13 @@ import (
 const startingTime = 2 * time.Minute
 
 func (p *clusterPass) observe(ctx context.Context) error {
-	health, err := p.handle.System.Observe(ctx, p.handle.Cluster, p.withVanished())
+	nodes := p.nodesToObserve()
+	health, err := p.handle.System.Observe(ctx, p.handle.Cluster, nodes)
 	if err == nil {
-		p.health = health
+		p.health, p.answered = withKnownFaults(health, nodes, p.members), true
 		p.recordHealth()
 		err = health.Unusable
 	} else if p.cluster.Status.Health != "" {
-		status := &p.cluster.Status
-		status.Health, status.Daemons, status.Problems, status.Activity = "Unknown", nil, nil, nil
 		kit.SetCondition(p.cluster, v1alpha1.ConditionDegraded, true, "Unreachable", err.Error())
 	}
 	hasDevice := slices.ContainsFunc(p.nodes, func(n driver.Node) bool { return len(n.Devices) > 0 }) ||
@@ -43,6 +42,57 @@ func (p *clusterPass) observe(ctx context.Context) error {
 	return nil
 }
 
+// nodesToObserve adds to the nodes all that can explain why a daemon is down.
+func (p *clusterPass) nodesToObserve() []driver.Node {
+	restarting := map[string][]string{}
+	for i := range p.deployments {
+		if d := &p.deployments[i]; d.Labels[labelRestarting] != "" {
+			restarting[nodeOf(d)] = append(restarting[nodeOf(d)], d.Labels[v1alpha1.LabelDaemon]+"."+d.Labels[v1alpha1.LabelDaemonID])
+		}
+	}
+	nodes := p.withVanished()
+	for i := range nodes {
+		nodes[i].Restarting = restarting[nodes[i].Name]
+	}
+	return nodes
+}
+
+// withKnownFaults keeps a cluster from passing for healthy while a node, a device or a daemon is known to be down.
+// A storage system takes a while to notice some of these, and does not warn of others, such as a standby manager.
+func withKnownFaults(health driver.Health, nodes []driver.Node, members []v1alpha1.StorageNode) driver.Health {
+	if slices.ContainsFunc(health.Problems, func(p driver.Problem) bool { return !p.Expected }) {
+		return health
+	}
+	up := map[string]bool{}
+	for _, node := range nodes {
+		up[node.Name] = node.Up
+	}
+	var down []string
+	for i := range members {
+		node, status := members[i].Spec.Node, &members[i].Status
+		if !up[node] && len(status.Daemons) > 0 {
+			down = append(down, "node "+node)
+		}
+		for _, device := range status.Devices {
+			if device.Missing {
+				down = append(down, device.Name()+" on "+node)
+			}
+		}
+	}
+	for _, count := range health.Daemons {
+		if count.Up < count.Total {
+			down = append(down, fmt.Sprintf("%d of %d %s", count.Total-count.Up, count.Total, count.Type))
+		}
+	}
+	if len(down) > 0 {
+		health.Word = v1alpha1.HealthDegraded
+		health.Problems = append(slices.Clone(health.Problems), driver.Problem{
+			Code: "NotServing", Message: "These do not serve: " + kit.Names(down) + ". `kubectl get storagenodes` says why",
+		})
+	}
+	return health
+}
+
 func (p *clusterPass) recordHealth() {
 	status, health := &p.cluster.Status, p.health
 	status.Health, status.Daemons = health.Word, health.Daemons
@@ -50,8 +100,9 @@ func (p *clusterPass) recordHealth() {
 		status.Version = health.Version
 	}
 	status.Capacity = capacityOf(health.Space, status.Capacity)
-
-	status.Activity = activityOf(health.Activity, status.Activity, time.Now())
+	if status.Activity = activityOf(health.Activity, status.Activity, time.Now()); health.Outdated != "" {
+		status.Activity = nil
+	}
 	if health.Devices != nil {
 		p.deviceUse.Store(p.cluster.Name, health.Devices)
 	}

@@ -32,6 +32,8 @@ type nodePass struct {
 	handle *systems.Handle
 	site   site
 	node   driver.Node
+	// reportedDown names the daemons, such as osd.3, that the storage system says are down.
+	reportedDown []string
 }
 
 func setupStorageNode(mgr manager.Manager, env *Env) error {
@@ -102,7 +104,7 @@ func (p *nodePass) surveyNode(ctx context.Context) (err error) {
 		return kit.Waiting("WaitingForAgent", "Waiting for the %s pod on %s to report", v1alpha1.AgentName, spec.Node)
 	}
 	known := p.member.Status.Devices
-	p.member.Status.Devices = mergeDevices(known, p.site.devices(spec.ClusterID, known))
+	p.member.Status.Devices = mergeDevices(known, withLinks(p.site.devices(spec.ClusterID, known), p.site.disks))
 	if err := p.dropDeparted(ctx); err != nil {
 		return err
 	}
@@ -142,11 +144,24 @@ func (p *nodePass) dropDeparted(ctx context.Context) (err error) {
 	return err
 }
 
-// mergeDevices keeps a device that has vanished, marked as missing.
+// withLinks gives each device the lasting name of its disk.
+func withLinks(devices []v1alpha1.Device, disks []v1alpha1.Disk) []v1alpha1.Device {
+	for i := range devices {
+		if j := slices.IndexFunc(disks, func(d v1alpha1.Disk) bool { return d.Name == devices[i].Disk }); j >= 0 {
+			devices[i].Link = disks[j].Status.BestLink()
+		}
+	}
+	return devices
+}
+
+// mergeDevices keeps a device that has vanished, marked as missing. It also keeps a device's link, which can
+// vanish a moment before the device does.
 func mergeDevices(known, present []v1alpha1.Device) []v1alpha1.Device {
 	merged := slices.Clone(present)
 	for _, device := range known {
-		if !slices.ContainsFunc(present, func(d v1alpha1.Device) bool { return d.ID == device.ID }) {
+		if i := slices.IndexFunc(present, func(d v1alpha1.Device) bool { return d.ID == device.ID }); i >= 0 {
+			merged[i].Link = cmp.Or(merged[i].Link, device.Link)
+		} else {
 			device.Missing = true
 			merged = append(merged, device)
 		}
@@ -160,16 +175,21 @@ func (p *nodePass) checkDevices(context.Context) error {
 	for _, problem := range p.site.report.Problems {
 		errs = append(errs, kit.Stalled("DirectoryUnusable", "%s", problem))
 	}
-	for _, device := range p.member.Status.Devices {
-		if device.Missing {
-			errs = append(errs, kit.Stalled("DeviceMissing", "%s (%s) is missing or has lost its label. Attach it again and it rejoins, or run `keelson disk replace %s`",
-				cmp.Or(device.Disk, device.Path), device.ID, device.ID))
-		}
-	}
 	for _, dir := range p.member.Spec.Directories {
 		found := slices.ContainsFunc(slices.Concat(p.member.Status.Devices, p.site.report.Directories), func(d v1alpha1.Device) bool { return d.Path == dir.Path })
 		if !found && len(p.site.report.Problems) == 0 {
 			errs = append(errs, kit.Waiting("PreparingDirectory", "The agent is reserving space in %s", dir.Path))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func missingDevices(devices []v1alpha1.Device) error {
+	var errs []error
+	for _, device := range devices {
+		if device.Missing {
+			errs = append(errs, kit.Stalled("DeviceMissing", "%s is missing or has lost its label. Attach it again and it rejoins, or run `keelson disk replace %s`",
+				cmp.Or(device.Link, device.Disk, device.Path), device.ID))
 		}
 	}
 	return errors.Join(errs...)
@@ -182,6 +202,9 @@ func (p *nodePass) applyDaemons(ctx context.Context) error {
 	daemons, err := p.handle.System.Daemons(ctx, p.handle.Cluster, p.node)
 	errs := []error{err}
 	for _, daemon := range daemons {
+		if daemon.Standing == driver.Down {
+			p.reportedDown = append(p.reportedDown, daemon.Type+"."+daemon.ID)
+		}
 		errs = append(errs, p.applyDaemon(ctx, p.handle, workload{Daemon: daemon, owner: clusterOwner(p.member.Spec.Cluster), node: p.node.Name}))
 	}
 	return errors.Join(errs...)
@@ -203,19 +226,17 @@ func (p *nodePass) join(ctx context.Context) error {
 	status := &p.member.Status
 	status.Daemons = nil
 	for _, d := range deployments {
-		status.Daemons = append(status.Daemons, v1alpha1.DaemonStatus{
-			Type: d.Labels[v1alpha1.LabelDaemon], ID: d.Labels[v1alpha1.LabelDaemonID], Running: d.Status.ReadyReplicas > 0,
-		})
+		daemon := v1alpha1.DaemonStatus{Type: d.Labels[v1alpha1.LabelDaemon], ID: d.Labels[v1alpha1.LabelDaemonID]}
+		daemon.Running = d.Status.ReadyReplicas > 0 && nodeIsUp(p.site.node) && !slices.Contains(p.reportedDown, daemon.Type+"."+daemon.ID)
+		status.Daemons = append(status.Daemons, daemon)
 	}
 	err = p.handle.System.Join(ctx, p.handle.Cluster, p.node)
 	status.Joined = err == nil
+	missing := missingDevices(status.Devices)
 	if !nodeIsUp(p.site.node) {
-		return kit.Waiting("NodeDown", "Node %s is not ready. Its daemons start by themselves when it returns", p.node.Name)
+		return errors.Join(kit.Waiting("NodeDown", "Node %s is not ready. Its daemons start by themselves when it returns", p.node.Name), missing)
 	}
-	if trouble := p.podTrouble(ctx, deployments); trouble != nil {
-		return trouble
-	}
-	return err
+	return errors.Join(missing, cmp.Or(p.podTrouble(ctx, deployments), err))
 }
 
 func (p *nodePass) summary() string {

@@ -39,6 +39,9 @@ func compileStorage(spec *v1alpha1.StorageClusterSpec) ([]storageEntry, error) {
 		if err == nil {
 			entry.disks, err = selector.Compile(entry.Disks)
 		}
+		for j := range entry.Directories {
+			err = cmp.Or(err, v1alpha1.CheckSize(fmt.Sprintf("directories[%d].size", j), &entry.Directories[j].Size))
+		}
 		if err != nil {
 			return nil, kit.Stalled("InvalidSpec", "spec.storage[%d]: %v. No disk is taken until this is corrected", i, err)
 		}

@@ -36,7 +36,8 @@ func (e *Env) podTrouble(ctx context.Context, deployments []appsv1.Deployment) e
 }
 
 func troubleOf(name string, pod *corev1.Pod) error {
-	if pod.DeletionTimestamp != nil {
+	// A pod that a node's shutdown or an eviction has ended stays in the list, beside its replacement.
+	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
 		return nil
 	}
 	for _, c := range pod.Status.Conditions {

@@ -17,6 +17,15 @@ groups:
         annotations:
           summary: StorageCluster {{ $labels.storage_cluster }} cannot be used
           description: "`keelson status {{ $labels.storage_cluster }}` gives the cause and the next step."
+      - alert: KeelsonClusterNotMeasured
+        expr: |
+          max by (storage_cluster) (keelson_cluster_info)
+          unless on (storage_cluster) time() - keelson_cluster_measured_timestamp_seconds < 120
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Nobody measures StorageCluster {{ $labels.storage_cluster }}, so its other alerts cannot be trusted
+          description: The operator hangs, the storage system does not answer, or Ceph has no manager. `keelson status {{ $labels.storage_cluster }}` says which.
       - alert: KeelsonDataAtRisk
         expr: max by (storage_cluster) (keelson_cluster_problem{data_at_risk="true"})
         for: 15m

@@ -11,12 +11,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/heartbeat"
 	"keelson.dev/keelson/internal/version"
 )
 
 // collector turns the objects' status into metrics. It reads only the operator's cache, so a scrape costs
 // neither Kubernetes nor a storage system anything, and works with every driver.
-type collector struct{ reader client.Reader }
+type collector struct {
+	reader client.Reader
+	// lastConfirmed returns when the operator last confirmed a cluster's status, or the zero time.
+	lastConfirmed func(cluster string) time.Time
+}
 
 func (*collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range gauges {
@@ -47,10 +52,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.NewInvalidMetric(buildInfo, err)
 		return
 	}
-	s := scrape(out)
+	s := scrape{out: out, current: map[string]bool{}}
 	s.set(buildInfo, 1, version.Version)
 	for i := range clusters.Items {
-		s.cluster(&clusters.Items[i])
+		cluster := &clusters.Items[i]
+		s.cluster(cluster, heartbeat.Judge(cluster, c.lastConfirmed(cluster.Name), time.Now()))
 	}
 	for i := range nodes.Items {
 		s.node(&nodes.Items[i])
@@ -75,11 +81,16 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s.disks(found.Items)
 }
 
-type scrape chan<- prometheus.Metric
+// scrape leaves out the good news of a cluster that nobody measures. Its bad news stays, so that no alert ends.
+type scrape struct {
+	out chan<- prometheus.Metric
+	// current holds the clusters whose status the operator has just confirmed.
+	current map[string]bool
+}
 
 // set cannot panic on a label: text from the API server is valid UTF-8.
 func (s scrape) set(desc *prometheus.Desc, value float64, labels ...string) {
-	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }
 
 func truth(holds bool) float64 {
@@ -91,11 +102,28 @@ func truth(holds bool) float64 {
 
 func (s scrape) conditions(status v1alpha1.Status, cluster, kind, name string) {
 	for _, c := range status.Conditions {
-		s.set(condition, truth(c.Status == metav1.ConditionTrue), cluster, kind, name, c.Type, c.Reason)
+		if s.current[cluster] || !isGoodNews(c) {
+			s.set(condition, truth(c.Status == metav1.ConditionTrue), cluster, kind, name, c.Type, c.Reason)
+		}
 	}
 }
 
-func (s scrape) cluster(c *v1alpha1.StorageCluster) {
+func isGoodNews(c metav1.Condition) bool {
+	switch c.Type {
+	case v1alpha1.ConditionReady, v1alpha1.ConditionRedundant, v1alpha1.ConditionMeasured:
+		return c.Status == metav1.ConditionTrue
+	case v1alpha1.ConditionDegraded:
+		return c.Status != metav1.ConditionTrue
+	}
+	return false
+}
+
+func (s scrape) cluster(c *v1alpha1.StorageCluster, age heartbeat.Age) {
+	s.current[c.Name] = age.Attended
+	s.set(measured, truth(age.Current), c.Name)
+	if !age.MeasuredAt.IsZero() {
+		s.set(measuredAt, float64(age.MeasuredAt.Unix()), c.Name)
+	}
 	s.set(clusterInfo, 1, c.Name, c.Spec.Driver, c.Status.Version, c.Status.ID)
 	s.conditions(c.Status.Status, c.Name, "StorageCluster", c.Name)
 	if capacity := c.Status.Capacity; capacity != nil {
@@ -105,7 +133,9 @@ func (s scrape) cluster(c *v1alpha1.StorageCluster) {
 	}
 	for _, count := range c.Status.Daemons {
 		s.set(daemons, float64(count.Total), c.Name, count.Type)
-		s.set(daemonsUp, float64(count.Up), c.Name, count.Type)
+		if age.Attended || count.Up < count.Total {
+			s.set(daemonsUp, float64(count.Up), c.Name, count.Type)
+		}
 	}
 	for _, p := range c.Status.Problems {
 		s.set(problem, 1, c.Name, p.Code, strconv.FormatBool(p.DataAtRisk))
@@ -121,7 +151,9 @@ func (s scrape) node(n *v1alpha1.StorageNode) {
 		case device.Missing:
 			s.set(deviceUp, 0, labels...)
 		case device.Use != nil:
-			s.set(deviceUp, truth(device.Use.Up), labels...)
+			if s.current[n.Spec.Cluster] || !device.Use.Up {
+				s.set(deviceUp, truth(device.Use.Up), labels...)
+			}
 			s.set(deviceUsed, float64(device.Use.Percent)/100, labels...)
 		}
 	}
@@ -129,6 +161,9 @@ func (s scrape) node(n *v1alpha1.StorageNode) {
 
 func (s scrape) data(status v1alpha1.DataStatus, cluster, kind, name string) {
 	s.conditions(status.Status, cluster, kind, name)
+	if status.Protection != "" && (s.current[cluster] || status.MissingCopies > 0) {
+		s.set(missingCopies, float64(status.MissingCopies), cluster, kind, name)
+	}
 	if capacity := status.Capacity; capacity != nil {
 		s.set(dataUsed, capacity.Used.AsApproximateFloat64(), cluster, kind, name)
 		s.set(dataAvailable, capacity.Available.AsApproximateFloat64(), cluster, kind, name)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
@@ -23,7 +24,8 @@ func TestCollector(t *testing.T) {
 	cache := fake.NewClientBuilder().WithScheme(scheme)
 	for object, text := range map[client.Object]string{
 		&v1alpha1.StorageCluster{}: `{metadata: {name: new}}`,
-		&v1alpha1.StorageCluster{}: `{metadata: {name: main}, status: {capacity: {total: 3Ki, used: 1Ki, available: 2Ki}, problems: [{code: LOST, dataAtRisk: true}]}}`,
+		&v1alpha1.StorageCluster{}: `{metadata: {name: main}, status: {measuredAt: "2026-01-01T00:00:00Z", conditions: [{type: Measured, status: "True", reason: Measured}],
+			capacity: {total: 3Ki, used: 1Ki, available: 2Ki}, problems: [{code: LOST, dataAtRisk: true}]}}`,
 		&v1alpha1.StorageNode{}: `{metadata: {name: main.a}, spec: {cluster: main, node: a}, status: {devices: [
 			{id: one, path: /dev/sdb, missing: true, use: {up: true}}, {id: two, path: /dev/sdb, use: {up: true, percent: 81}}, {id: new, path: /dev/sdc}]}}`,
 		&v1alpha1.ObjectStore{}: `{metadata: {name: s3}, spec: {cluster: main}}`,
@@ -37,7 +39,7 @@ func TestCollector(t *testing.T) {
 		t.Fatal(err)
 	}
 	reader := cache.Build()
-	if err := testutil.CollectAndCompare(&collector{reader}, strings.NewReader(`
+	if err := testutil.CollectAndCompare(&collector{reader, func(string) time.Time { return time.Now() }}, strings.NewReader(`
 # HELP keelson_cluster_used_bytes Raw space in use.
 # TYPE keelson_cluster_used_bytes gauge
 keelson_cluster_used_bytes{storage_cluster="main"} 1024
@@ -47,6 +49,7 @@ keelson_cluster_problem{code="LOST",data_at_risk="true",storage_cluster="main"} 
 # HELP keelson_condition Whether a condition of an object is true.
 # TYPE keelson_condition gauge
 keelson_condition{kind="Bucket",name="one/b",reason="Ready",storage_cluster="main",type="Ready"} 1
+keelson_condition{kind="StorageCluster",name="main",reason="Measured",storage_cluster="main",type="Measured"} 1
 keelson_condition{kind="Bucket",name="two/b",reason="New",storage_cluster="",type="Ready"} 0
 # HELP keelson_device_up Whether a device is there and its daemon serves.
 # TYPE keelson_device_up gauge
@@ -59,8 +62,31 @@ keelson_device_used_ratio{id="two",node="a",path="/dev/sdb",storage_cluster="mai
 		t.Error(err)
 	}
 
+	t.Log("a cluster that nobody measures keeps its bad news, and loses the good")
+	hung := &collector{reader, func(string) time.Time { return time.Date(2026, 1, 1, 0, 4, 0, 0, time.UTC) }}
+	if err := testutil.CollectAndCompare(hung, strings.NewReader(`
+# HELP keelson_cluster_measured Whether the cluster's health and figures were measured within the last 30 seconds.
+# TYPE keelson_cluster_measured gauge
+keelson_cluster_measured{storage_cluster="main"} 0
+keelson_cluster_measured{storage_cluster="new"} 0
+# HELP keelson_cluster_measured_timestamp_seconds When the cluster's health and figures were last measured.
+# TYPE keelson_cluster_measured_timestamp_seconds gauge
+keelson_cluster_measured_timestamp_seconds{storage_cluster="main"} 1767225840
+# HELP keelson_cluster_problem 1 for each thing that the storage system warns of.
+# TYPE keelson_cluster_problem gauge
+keelson_cluster_problem{code="LOST",data_at_risk="true",storage_cluster="main"} 1
+# HELP keelson_condition Whether a condition of an object is true.
+# TYPE keelson_condition gauge
+keelson_condition{kind="Bucket",name="two/b",reason="New",storage_cluster="",type="Ready"} 0
+# HELP keelson_device_up Whether a device is there and its daemon serves.
+# TYPE keelson_device_up gauge
+keelson_device_up{id="one",node="a",path="/dev/sdb",storage_cluster="main"} 0
+`), "keelson_cluster_measured", "keelson_cluster_measured_timestamp_seconds", "keelson_cluster_problem", "keelson_condition", "keelson_device_up"); err != nil {
+		t.Error(err)
+	}
+
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(&collector{interceptor.NewClient(reader, interceptor.Funcs{
+	registry.MustRegister(&collector{reader: interceptor.NewClient(reader, interceptor.Funcs{
 		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error {
 			return errors.New("not synced")
 		},

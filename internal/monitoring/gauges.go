@@ -16,6 +16,8 @@ var (
 	condition = gauge("condition", "Whether a condition of an object is true.", clusterLabel, "kind", "name", "type", "reason")
 
 	clusterInfo      = gauge("cluster_info", "Always 1.", clusterLabel, "driver", "version", "id")
+	measured         = gauge("cluster_measured", "Whether the cluster's health and figures were measured within the last 30 seconds.", clusterLabel)
+	measuredAt       = gauge("cluster_measured_timestamp_seconds", "When the cluster's health and figures were last measured.", clusterLabel)
 	clusterSize      = gauge("cluster_size_bytes", "Raw space, before replication.", clusterLabel)
 	clusterUsed      = gauge("cluster_used_bytes", "Raw space in use.", clusterLabel)
 	clusterAvailable = gauge("cluster_available_bytes", "Raw space left.", clusterLabel)
@@ -25,6 +27,7 @@ var (
 
 	dataUsed      = gauge("data_used_bytes", "What a Pool, Filesystem or ObjectStore holds, before replication.", clusterLabel, "kind", "name")
 	dataAvailable = gauge("data_available_bytes", "What a Pool, Filesystem or ObjectStore can still take.", clusterLabel, "kind", "name")
+	missingCopies = gauge("data_missing_copies", "The most copies or chunks that any data of a Pool, Filesystem or ObjectStore may lack.", clusterLabel, "kind", "name")
 	bucketUsed    = gauge("bucket_used_bytes", "What a Bucket holds.", clusterLabel, "store", "name")
 	bucketObjects = gauge("bucket_objects", "Objects in a Bucket.", clusterLabel, "store", "name")
 

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"keelson.dev/keelson/internal/heartbeat"
 	"keelson.dev/keelson/internal/queue"
 	"keelson.dev/keelson/internal/systems"
 )
@@ -35,7 +36,7 @@ type Options struct {
 }
 
 // Setup adds everything to the manager. Only the leader reports on objects, so that no series is there twice.
-func Setup(mgr manager.Manager, registry *systems.Registry, options Options) error {
+func Setup(mgr manager.Manager, registry *systems.Registry, heartbeats *heartbeat.Keeper, options Options) error {
 	if err := setupServices(mgr, registry); err != nil || !options.Serving {
 		return err
 	}
@@ -44,7 +45,7 @@ func Setup(mgr manager.Manager, registry *systems.Registry, options Options) err
 		return err
 	}
 	return errors.Join(mgr.Add(monitors), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		for _, c := range []prometheus.Collector{&collector{reader: mgr.GetCache()}, volumeCalls, queue.Depths} {
+		for _, c := range []prometheus.Collector{&collector{reader: mgr.GetCache(), lastConfirmed: heartbeats.Last}, volumeCalls, queue.Depths} {
 			if err := metrics.Registry.Register(c); err != nil {
 				return err
 			}

@@ -95,7 +95,7 @@ func TestMonitorFailover(t *testing.T) {
 			}
 			return nil
 		})
-		w.Is(cluster, v1alpha1.ConditionDegraded, true, "OSD_DOWN", "on "+node+" (/dev/", "fewer copies", "keelson disk replace")
+		w.Is(cluster, v1alpha1.ConditionDegraded, true, "OSD_DOWN", "on "+node+" (/dev/", "fewer copies", "keelson node remove")
 		w.Must(w.Lab.NodeOn(w.Ctx(), node))
 		w.Await(func() error {
 			return scenario.Holds(w.On(node, "ls -d /var/lib/keelson/main/mon-* | grep -vc superseded || true"), "0")

@@ -68,10 +68,12 @@ func largeCluster(t *testing.T, server *apitest.Server) *v1alpha1.StorageCluster
 	}}}))
 	cluster := ready(&v1alpha1.StorageCluster{ObjectMeta: named("big"), Spec: v1alpha1.StorageClusterSpec{Driver: "ceph", Image: "ceph"}, Status: v1alpha1.StorageClusterStatus{
 		Health: "HEALTH_WARN", Capacity: &v1alpha1.Capacity{Total: amount("1800Ti"), Used: amount("1170Ti"), Available: amount("630Ti")},
-		Daemons:  []v1alpha1.DaemonCount{{Type: "osd", Up: 449, Total: 450}},
-		Problems: []v1alpha1.Problem{{Code: "OSD_DOWN", Message: "osd.147 is down; run `keelson disks`. " + markup, DataAtRisk: true}},
-		Activity: &v1alpha1.Activity{Time: metav1.Now(), WriteBytesPerSecond: 3 << 30, WritesPerSecond: 900, Copies: 1000, CopiesBehind: 250, RecoveryBytesPerSecond: 1 << 30},
+		Daemons:    []v1alpha1.DaemonCount{{Type: "osd", Up: 449, Total: 450}},
+		Problems:   []v1alpha1.Problem{{Code: "OSD_DOWN", Message: "osd.147 is down; run `keelson disks`. " + markup, DataAtRisk: true}},
+		Activity:   &v1alpha1.Activity{Time: metav1.Now(), WriteBytesPerSecond: 3 << 30, WritesPerSecond: 900, Copies: 1000, CopiesBehind: 250, RecoveryBytesPerSecond: 1 << 30},
+		MeasuredAt: new(metav1.Now()),
 	}})
+	kit.SetCondition(cluster, v1alpha1.ConditionMeasured, true, "Measured", "")
 	server.Create(t, cluster)
 	return cluster
 }
@@ -114,13 +116,13 @@ func TestConsolePage(t *testing.T) {
 	p.holds("main img, main p b", "0")
 
 	t.Log("a change arrives by itself, and the focus stays")
-	cluster.Status.Problems, cluster.Status.Activity = nil, nil
+	cluster.Status.Problems, cluster.Status.Activity, cluster.Status.Daemons[0].Up = nil, nil, 450
 	p.must(server.Client.Status().Update(t.Context(), cluster))
 	disk := &v1alpha1.Disk{ObjectMeta: metav1.ObjectMeta{Name: "node00.d0"}}
 	server.Refresh(t, disk)
 	disk.Status.State = v1alpha1.DiskAvailable
 	p.must(server.Client.Status().Update(t.Context(), disk))
-	p.shows("#clusters", "big Healthy", "Peak 3 GiB/s")
+	p.shows("#clusters", `big Healthy Measured \d+ (s|min) ago`, "Peak 3 GiB/s")
 	p.has(focused, "^node00 /dev/sda, 4 TiB, available")
 
 	t.Log("the filter")
@@ -160,4 +162,5 @@ func TestConsolePage(t *testing.T) {
 	t.Log("the page says when it is out of date")
 	stop()
 	p.shows("#failure", "Not up to date.*keelson ui does not answer")
+	p.shows("#clusters", "big Unknown Last known figures")
 }

@@ -127,9 +127,7 @@ func Buckets(ctx context.Context, api client.Reader) ([]Bucket, error) {
 		if usage := from.Status.Usage; usage != nil {
 			b.Bytes, b.Objects = usage.Size.Value(), usage.Objects
 		}
-		if quota := from.Spec.Quota.Size; quota != nil {
-			b.Quota = quota.Value()
-		}
+		b.Quota = quotaBytes(from.Spec.Quota.Size)
 		buckets = append(buckets, b)
 	}
 	return buckets, nil

@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/heartbeat"
 	"keelson.dev/keelson/kit"
 )
 
@@ -17,35 +19,60 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 		Name: from.Name, Driver: from.Spec.Driver, Ready: kit.IsTrue(from, v1alpha1.ConditionReady),
 		Health: from.Status.Health, Version: from.Status.Version, ID: from.Status.ID,
 		Capacity: capacity(from.Status.Capacity), Daemons: from.Status.Daemons, Nodes: []Node{},
-		Stale: o.operatorDown || kit.Condition(from, v1alpha1.ConditionDegraded).Reason == reasonUnreachable,
+		Activity: from.Status.Activity,
 	}
-	if !c.Stale {
-		c.Activity = from.Status.Activity
-	}
-	found := clusterFindings(from)
-	var quotes []string
+	age := heartbeat.Judge(from, o.confirmed[c.Name], o.now)
+	found := append(o.unattended(from, age), clusterFindings(from)...)
+	down := o.downHosts()
+	var quotes, unnoticed []string
 	for i := range o.nodes.Items {
 		if n := &o.nodes.Items[i]; n.Spec.Cluster == c.Name {
-			c.Nodes = append(c.Nodes, node(n))
+			c.Nodes = append(c.Nodes, node(n, down[n.Spec.Node]))
+			if down[n.Spec.Node] && kit.IsTrue(n, v1alpha1.ConditionReady) {
+				unnoticed = append(unnoticed, n.Spec.Node)
+			}
 			for _, f := range findings("StorageNode", n) {
 				found, quotes = append(found, f), append(quotes, n.Spec.Node+": "+f.Message)
 			}
 		}
 	}
 	found = withoutQuotes(found, quotes)
+	if len(unnoticed) > 0 {
+		found = append(found, Finding{
+			Severity: Problem, Kind: "StorageCluster", Name: c.Name, Reason: "NodeDown",
+			Message: "Kubernetes says that these nodes are not ready, which the cluster's status does not show yet: " + kit.Names(unnoticed),
+		})
+		if !kit.IsTrue(from, v1alpha1.ConditionDegraded) {
+			c.Health = v1alpha1.HealthDegraded
+		}
+		c.Daemons = nil
+	}
 	for _, d := range o.dependents() {
 		if d.cluster == c.Name {
 			found = append(found, findings(d.kind, d.object)...)
 		}
 	}
-	var devices []placedDevice
-	if !c.Stale {
-		devices = o.liveDevices(from)
-	}
-	c.Holders = o.holders(c.Name, devices)
+	fragile := kit.Condition(from, v1alpha1.ConditionRedundant).Status == metav1.ConditionFalse
+	c.Holders = o.holders(c.Name, survivors{devices: o.liveDevices(from, down), fragile: fragile})
 	slices.SortFunc(c.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	c.Findings = gravest(found)
+	c.setAge(age.MeasuredAt, o.now)
+	if !age.Attended || o.operatorDown {
+		c.markUnattended()
+	} else if !age.Current {
+		c.markStale()
+	}
+	c.Verdict = c.verdict()
 	return c
+}
+
+// downHosts has the nodes that Kubernetes says are not ready.
+func (o *objects) downHosts() map[string]bool {
+	down := map[string]bool{}
+	for i := range o.hosts.Items {
+		down[o.hosts.Items[i].Name] = !NodeReady(&o.hosts.Items[i])
+	}
+	return down
 }
 
 // Pools lists those of every cluster, and those whose cluster is missing.
@@ -74,7 +101,7 @@ func allHolders(ctx context.Context, api client.Reader, kind string, pick func(H
 	}
 	for _, d := range o.dependents() {
 		if _, known := of[d.cluster]; !known {
-			of[d.cluster] = o.holders(d.cluster, nil)
+			of[d.cluster] = o.holders(d.cluster, survivors{})
 		}
 	}
 	all := []Pool{}
@@ -84,13 +111,17 @@ func allHolders(ctx context.Context, api client.Reader, kind string, pick func(H
 	return all, nil
 }
 
-func (o *objects) holders(cluster string, devices []placedDevice) Holders {
+func (o *objects) holders(cluster string, left survivors) Holders {
 	describe := func(from kit.Object, layout v1alpha1.Layout, status v1alpha1.DataStatus) Pool {
-		return Pool{
+		p := Pool{
 			Name: from.GetName(), Cluster: cluster, Ready: kit.IsTrue(from, v1alpha1.ConditionReady),
 			Message:    kit.Condition(from, v1alpha1.ConditionReady).Message,
-			Protection: status.Protection, Capacity: capacity(status.Capacity), AfterNodeLoss: afterNodeLoss(layout, status, devices),
+			Protection: status.Protection, MissingCopies: status.MissingCopies, Capacity: capacity(status.Capacity), AfterNodeLoss: afterNodeLoss(layout, status, left),
 		}
+		if isPaused(from) {
+			p.markStale()
+		}
+		return p
 	}
 	h := Holders{Pools: []Pool{}, Filesystems: []Pool{}, Stores: []Pool{}}
 	for _, d := range o.dependents() {
@@ -118,8 +149,8 @@ func (o *objects) holders(cluster string, devices []placedDevice) Holders {
 	return h
 }
 
-func node(from *v1alpha1.StorageNode) Node {
-	n := Node{Name: from.Spec.Node, Ready: kit.IsTrue(from, v1alpha1.ConditionReady), Devices: len(from.Status.Devices)}
+func node(from *v1alpha1.StorageNode, down bool) Node {
+	n := Node{Name: from.Spec.Node, Ready: kit.IsTrue(from, v1alpha1.ConditionReady) && !down, Stale: isPaused(from), Devices: len(from.Status.Devices)}
 	for _, device := range from.Status.Devices {
 		if device.Missing {
 			n.MissingDevices++
@@ -133,7 +164,7 @@ func node(from *v1alpha1.StorageNode) Node {
 			i, n.Daemons = len(n.Daemons), append(n.Daemons, v1alpha1.DaemonCount{Type: daemon.Type})
 		}
 		n.Daemons[i].Total++
-		if daemon.Running {
+		if daemon.Running && !down {
 			n.Daemons[i].Up++
 		}
 	}

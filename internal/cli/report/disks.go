@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -42,7 +41,7 @@ func Disks(ctx context.Context, api client.Reader, node string) ([]Disk, error) 
 		s := d.Status
 		if node == "" || node == s.Node {
 			disks = append(disks, Disk{
-				Name: d.Name, Node: s.Node, Path: s.Path, Link: bestLink(s.Links), Links: s.Links,
+				Name: d.Name, Node: s.Node, Path: s.Path, Link: s.BestLink(), Links: s.Links,
 				Bytes: s.Size.Value(), Type: s.Type, Rotational: s.Rotational, Model: s.Model, Serial: s.Serial,
 				State: s.State, Reason: s.Reason, Message: s.Message, Fingerprint: s.Fingerprint, Owner: s.Owner,
 			})
@@ -52,30 +51,4 @@ func Disks(ctx context.Context, api client.Reader, node string) ([]Disk, error) 
 		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Path, b.Path))
 	})
 	return disks, nil
-}
-
-func bestLink(links []string) string {
-	if len(links) == 0 {
-		return ""
-	}
-	return slices.MinFunc(links, func(a, b string) int {
-		return cmp.Or(cmp.Compare(linkRank(a), linkRank(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
-	})
-}
-
-// linkRank prefers a name that follows the hardware and that a person can match to the sticker on it.
-// Links made from the contents come last, since they go when the disk is wiped.
-func linkRank(link string) int {
-	id, byID := strings.CutPrefix(link, "/dev/disk/by-id/")
-	switch {
-	case strings.HasPrefix(id, "lvm-pv-uuid-"):
-		return 3
-	case strings.HasPrefix(id, "wwn-"), strings.HasPrefix(id, "nvme-eui."), strings.HasPrefix(id, "scsi-3"):
-		return 1
-	case byID:
-		return 0
-	case strings.HasPrefix(link, "/dev/disk/by-path/"), strings.HasPrefix(link, "/dev/disk/by-partuuid/"):
-		return 2
-	}
-	return 3
 }

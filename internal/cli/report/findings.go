@@ -28,9 +28,6 @@ var gravestFirst = []Severity{Problem, Warning, Progress, Note}
 
 const maxFindings = 100
 
-// reasonUnreachable is that of Degraded while the storage system does not answer the operator.
-const reasonUnreachable = "Unreachable"
-
 // Finding is one thing that a person should know of an object.
 type Finding struct {
 	Severity Severity `json:"severity"`
@@ -71,7 +68,7 @@ func findings(kind string, obj kit.Object) []Finding {
 	if ready.Type != "" && ready.Status != metav1.ConditionTrue && !slices.ContainsFunc(found, said) {
 		add(Warning, ready.Type, ready.Reason, ready.Message)
 	}
-	paused := kit.Condition(obj, v1alpha1.ConditionReconciling).Reason == kit.ReasonPaused
+	paused := isPaused(obj)
 	switch {
 	case obj.GetDeletionTimestamp() != nil:
 		add(Progress, "", "Deleting", "It is being deleted.")
@@ -79,6 +76,10 @@ func findings(kind string, obj kit.Object) []Finding {
 		add(Progress, "", "Pending", "The operator has not yet acted on the latest spec.")
 	}
 	return found
+}
+
+func isPaused(obj kit.Object) bool {
+	return obj.GetAnnotations()[v1alpha1.AnnotationPaused] == "true"
 }
 
 // clusterFindings gives each of the storage system's problems a finding of its own, in place of the one
@@ -96,7 +97,7 @@ func clusterFindings(cluster *v1alpha1.StorageCluster) []Finding {
 	for _, f := range findings("StorageCluster", cluster) {
 		switch {
 		case f.Condition != v1alpha1.ConditionDegraded:
-		case f.Reason == reasonUnreachable:
+		case cluster.Status.Health == v1alpha1.HealthUnknown:
 			f.Severity, f.Message = Problem, f.Message+". `keelson doctor` shows which nodes reach it"
 		case itemised:
 			continue
@@ -131,7 +132,7 @@ func judge(c metav1.Condition) (severity Severity, noteworthy bool) {
 		return "", false
 	case c.Type == v1alpha1.ConditionStalled:
 		return Problem, isTrue
-	case c.Type == v1alpha1.ConditionRedundant:
+	case c.Type == v1alpha1.ConditionRedundant, c.Type == v1alpha1.ConditionMeasured:
 		return Warning, c.Status == metav1.ConditionFalse
 	case c.Type == v1alpha1.ConditionDegraded && isTrue:
 		return Warning, true

@@ -7,15 +7,16 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/heartbeat"
 	"keelson.dev/keelson/kit"
 )
 
@@ -27,9 +28,12 @@ type objects struct {
 	filesystems v1alpha1.FilesystemList
 	keys        v1alpha1.ClientKeyList
 	stores      v1alpha1.ObjectStoreList
-	// hosts are Kubernetes' Nodes, for their labels.
-	hosts        metav1.PartialObjectMetadataList
+	// hosts are Kubernetes' Nodes. They are absent for a user who may not list them.
+	hosts        corev1.NodeList
 	operatorDown bool
+	// confirmed has the time of each cluster's Lease, if it could be read. now is the API server's time.
+	confirmed map[string]time.Time
+	now       time.Time
 	// forbidden has the refusal for each kind that the user may not list.
 	forbidden map[string]error
 }
@@ -67,10 +71,17 @@ func Gather(ctx context.Context, api client.Reader, name string) (*Report, error
 }
 
 func read(ctx context.Context, api client.Reader) (*objects, error) {
-	all := &objects{forbidden: map[string]error{}}
-	all.hosts.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+	all := &objects{forbidden: map[string]error{}, confirmed: map[string]time.Time{}}
+	ctx, clock := withClock(ctx)
 	reads, ctx := errgroup.WithContext(ctx)
-	reads.Go(func() error { return api.List(ctx, &all.clusters) })
+	reads.Go(func() error {
+		err := api.List(ctx, &all.clusters)
+		for i := 0; err == nil && i < len(all.clusters.Items); i++ {
+			name := all.clusters.Items[i].Name
+			all.confirmed[name], err = heartbeat.Read(ctx, api, name)
+		}
+		return err
+	})
 	reads.Go(func() error { return listIfAllowed(ctx, api, &all.hosts) })
 	reads.Go(func() (err error) {
 		all.operatorDown, err = operatorDown(ctx, api)
@@ -91,7 +102,9 @@ func read(ctx context.Context, api client.Reader) (*objects, error) {
 			return nil
 		})
 	}
-	return all, reads.Wait()
+	err := reads.Wait()
+	all.now = clock.now()
+	return all, err
 }
 
 // listIfAllowed is for lists that only add detail.
@@ -118,7 +131,7 @@ func (o *objects) report(only string) (*Report, error) {
 	if o.operatorDown {
 		general = append(general, Finding{
 			Severity: Problem, Kind: "Deployment", Name: v1alpha1.OperatorName, Reason: "OperatorDown",
-			Message: "The operator is not running, so this report may be out of date. See: kubectl -n " +
+			Message: "The operator is not running, so nothing is measured or repaired. See: kubectl -n " +
 				v1alpha1.Namespace + " describe pods",
 		})
 	}

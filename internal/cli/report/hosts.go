@@ -41,6 +41,7 @@ type Device struct {
 	// Disk is empty for a directory.
 	Disk    string              `json:"disk,omitempty"`
 	Path    string              `json:"path"`
+	Link    string              `json:"link,omitempty"`
 	Bytes   int64               `json:"bytes"`
 	Missing bool                `json:"missing,omitempty"`
 	Use     *v1alpha1.DeviceUse `json:"use,omitempty"`
@@ -77,7 +78,9 @@ func Hosts(ctx context.Context, api client.Reader) ([]Host, error) {
 	}
 	for i := range members.Items {
 		h := host(members.Items[i].Spec.Node)
-		h.Clusters = append(h.Clusters, member(&members.Items[i]))
+		m := member(&members.Items[i])
+		m.Ready = m.Ready && !h.Down
+		h.Clusters = append(h.Clusters, m)
 	}
 	slices.SortFunc(hosts, func(a, b Host) int { return cmp.Compare(a.Name, b.Name) })
 	return hosts, nil
@@ -96,7 +99,7 @@ func member(from *v1alpha1.StorageNode) Member {
 		Message: kit.Condition(from, v1alpha1.ConditionReady).Message, Daemons: from.Status.Daemons,
 	}
 	for _, d := range from.Status.Devices {
-		m.Devices = append(m.Devices, Device{ID: d.ID, Disk: d.Disk, Path: d.Path, Bytes: d.Size.Value(), Missing: d.Missing, Use: d.Use})
+		m.Devices = append(m.Devices, Device{ID: d.ID, Disk: d.Disk, Path: d.Path, Link: d.Link, Bytes: d.Size.Value(), Missing: d.Missing, Use: d.Use})
 	}
 	return m
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/sizing"
 )
@@ -20,11 +22,13 @@ const (
 	Degraded Outcome = "Degraded"
 	// Full means that the other nodes have too little room.
 	Full Outcome = "Full"
+	// Stopped means that too few copies or monitors are left to serve I/O, though no data is lost.
+	Stopped Outcome = "Stopped"
 	// Lost means that the node may hold all that there is of some data.
 	Lost Outcome = "Lost"
 )
 
-var mildestFirst = []Outcome{Protected, Degraded, Full, Lost}
+var mildestFirst = []Outcome{Protected, Degraded, Full, Stopped, Lost}
 
 // NodeLoss is an estimate of what is left of a pool without the node that it would miss most.
 type NodeLoss struct {
@@ -40,7 +44,14 @@ type stripe struct {
 	domain         v1alpha1.FailureDomain
 }
 
-func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices []placedDevice) *NodeLoss {
+// survivors is what a cluster has now.
+type survivors struct {
+	devices []placedDevice
+	// fragile is true if losing a node can stop the whole cluster, as when it has no monitor to spare.
+	fragile bool
+}
+
+func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, cluster survivors) *NodeLoss {
 	s := stripe{pieces: int(status.Replicas), needed: 1, domain: layout.FailureDomain}
 	if ec := layout.ErasureCoded; ec != nil {
 		s.pieces, s.needed = int(ec.DataChunks+ec.CodingChunks), int(ec.DataChunks)
@@ -49,13 +60,15 @@ func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices [
 		return nil
 	}
 	domains, byNode := map[string]int64{}, map[string][]placedDevice{}
-	for _, d := range devices {
+	for _, d := range cluster.devices {
 		if d.domain(s.domain) != "" && (layout.DeviceClass == "" || layout.DeviceClass == d.class) {
 			domains[d.domain(s.domain)] += d.bytes
 			byNode[d.node] = append(byNode[d.node], d)
 		}
 	}
 	before, free := s.usable(domains), status.Capacity.Available.Value()
+	present := min(s.pieces-int(status.MissingCopies), len(domains))
+	serving := sizing.MinSize(v1alpha1.Layout{Replicas: status.Replicas, ErasureCoded: layout.ErasureCoded})
 	var worst *NodeLoss
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		left, touched := maps.Clone(domains), map[string]bool{}
@@ -66,14 +79,16 @@ func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices [
 		maps.DeleteFunc(left, func(_ string, bytes int64) bool { return bytes <= 0 })
 		after := s.usable(left)
 		shrinkage := max(before-after, 0)
-		if layout.Quota != nil && status.Capacity.Total.Value() >= layout.Quota.Value()/100*99 {
+		if quota := quotaBytes(layout.Quota); quota > 0 && status.Capacity.Total.Value() >= quota/100*99 {
 			// What is free is the quota's rest, which does not shrink with the disks.
 			shrinkage = 0
 		}
 		loss := &NodeLoss{Node: node, Outcome: Protected, Available: min(free-shrinkage, after-status.Capacity.Used.Value())}
 		switch {
-		case min(s.pieces, len(domains))-len(touched) < s.needed:
+		case present-len(touched) < s.needed:
 			loss.Outcome, loss.Available = Lost, 0
+		case present-len(touched) < serving || cluster.fragile:
+			loss.Outcome, loss.Available = Stopped, 0
 		case loss.Available <= 0:
 			loss.Outcome, loss.Available = Full, 0
 		case len(left) < s.pieces:
@@ -84,6 +99,14 @@ func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices [
 		}
 	}
 	return worst
+}
+
+// quotaBytes is 0 for a quota that is absent, or that the operator ignores.
+func quotaBytes(quota *resource.Quantity) int64 {
+	if quota == nil || v1alpha1.CheckSize("quota", quota) != nil {
+		return 0
+	}
+	return quota.Value()
 }
 
 func (l *NodeLoss) compare(other *NodeLoss) int {

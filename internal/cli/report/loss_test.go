@@ -20,11 +20,13 @@ func nodesOf(sizes ...[]int64) (devices []placedDevice) {
 }
 
 func TestAfterNodeLoss(t *testing.T) {
-	one, two := []int64{300}, []int64{150, 150}
+	one, two, large := []int64{300}, []int64{150, 150}, []int64{3000}
 	erasure := &v1alpha1.ErasureCoding{DataChunks: 2, CodingChunks: 1}
 	for name, c := range map[string]struct {
 		layout     v1alpha1.Layout
 		replicas   int32
+		missing    int32
+		fragile    bool
 		used, free int64
 		devices    []placedDevice
 		want       string
@@ -39,13 +41,18 @@ func TestAfterNodeLoss(t *testing.T) {
 		"chunks":                 {layout: v1alpha1.Layout{ErasureCoded: erasure}, replicas: 3, free: 800, devices: nodesOf(one, one, one, one), want: "&{node1 Protected 600}"},
 		"chunks, a node is down": {layout: v1alpha1.Layout{ErasureCoded: erasure}, replicas: 3, free: 600, devices: nodesOf(one, one), want: "&{node1 Lost 0}"},
 		"zones":                  {layout: v1alpha1.Layout{FailureDomain: "zone"}, replicas: 2, free: 600, devices: nodesOf(one, one, one, one), want: "&{node1 Protected 300}"},
-		"under a quota":          {layout: v1alpha1.Layout{Quota: resource.NewQuantity(100, resource.BinarySI)}, replicas: 3, used: 20, free: 80, devices: nodesOf(one, one, one, one), want: "&{node1 Protected 80}"},
+		"under a quota":          {layout: v1alpha1.Layout{Quota: resource.NewQuantity(1100, resource.BinarySI)}, replicas: 3, used: 20, free: 1080, devices: nodesOf(large, large, large, large), want: "&{node1 Protected 1080}"},
+		"a quota of half a byte": {layout: v1alpha1.Layout{Quota: new(resource.MustParse("500m"))}, replicas: 3, free: 380, devices: nodesOf(one, one, one, one), want: "&{node1 Protected 280}"},
+		"a node is down":         {replicas: 3, free: 280, devices: nodesOf(one, one), want: "&{node1 Stopped 0}"},
+		"copies are being made":  {replicas: 3, missing: 1, free: 280, devices: nodesOf(one, one, one, one), want: "&{node1 Stopped 0}"},
+		"one copy is left":       {replicas: 3, missing: 2, free: 280, devices: nodesOf(one, one, one, one), want: "&{node1 Lost 0}"},
+		"no monitor to spare":    {replicas: 3, fragile: true, free: 380, devices: nodesOf(one, one, one, one), want: "&{node1 Stopped 0}"},
 		"racks unknown":          {layout: v1alpha1.Layout{FailureDomain: "rack"}, replicas: 2, free: 300, devices: nodesOf(one, one), want: "<nil>"},
 		"no disk of the class":   {layout: v1alpha1.Layout{DeviceClass: "hdd"}, replicas: 2, free: 300, devices: nodesOf(one, one), want: "<nil>"},
 	} {
 		amount := func(bytes int64) resource.Quantity { return *resource.NewQuantity(bytes, resource.BinarySI) }
-		status := v1alpha1.DataStatus{Replicas: c.replicas, Capacity: &v1alpha1.Capacity{Total: amount(c.used + c.free), Used: amount(c.used), Available: amount(c.free)}}
-		if got := fmt.Sprint(afterNodeLoss(c.layout, status, c.devices)); got != c.want {
+		status := v1alpha1.DataStatus{Replicas: c.replicas, MissingCopies: c.missing, Capacity: &v1alpha1.Capacity{Total: amount(c.used + c.free), Used: amount(c.used), Available: amount(c.free)}}
+		if got := fmt.Sprint(afterNodeLoss(c.layout, status, survivors{c.devices, c.fragile})); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}

@@ -3,7 +3,11 @@
 // displays it must make it safe.
 package report
 
-import "keelson.dev/keelson/api/v1alpha1"
+import (
+	"time"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
 
 // Format is the version of a Report. Fields may be added within it.
 const Format = 1
@@ -18,8 +22,10 @@ type Report struct {
 
 // Cluster is a StorageCluster and all that belongs to it.
 type Cluster struct {
-	Name    string `json:"name"`
-	Driver  string `json:"driver"`
+	Name    string  `json:"name"`
+	Driver  string  `json:"driver"`
+	Verdict Verdict `json:"verdict"`
+	// Ready is the last that is known, here and in the cluster's nodes and pools.
 	Ready   bool   `json:"ready"`
 	Health  string `json:"health,omitempty"`
 	Version string `json:"version,omitempty"`
@@ -27,9 +33,12 @@ type Cluster struct {
 	// Capacity is raw space.
 	Capacity *Capacity `json:"capacity,omitempty"`
 	// Stale is true while nobody measures the cluster, so that its figures are the last ones known.
-	Stale    bool                   `json:"stale,omitempty"`
-	Activity *v1alpha1.Activity     `json:"activity,omitempty"`
-	Daemons  []v1alpha1.DaemonCount `json:"daemons,omitempty"`
+	Stale bool `json:"stale,omitempty"`
+	// MeasuredAt is when they were last known to be right, and AgeSeconds how long ago. Both are absent if they never were.
+	MeasuredAt *time.Time             `json:"measuredAt,omitempty"`
+	AgeSeconds *int64                 `json:"ageSeconds,omitempty"`
+	Activity   *v1alpha1.Activity     `json:"activity,omitempty"`
+	Daemons    []v1alpha1.DaemonCount `json:"daemons,omitempty"`
 	Findings
 	Nodes []Node `json:"nodes"`
 	Holders
@@ -44,8 +53,10 @@ type Holders struct {
 
 // Node is one node's part in a cluster.
 type Node struct {
-	Name           string                 `json:"name"`
-	Ready          bool                   `json:"ready"`
+	Name  string `json:"name"`
+	Ready bool   `json:"ready"`
+	// Stale is true while the operator does not look at the node.
+	Stale          bool                   `json:"stale,omitempty"`
 	Daemons        []v1alpha1.DaemonCount `json:"daemons,omitempty"`
 	Devices        int                    `json:"devices"`
 	MissingDevices int                    `json:"missingDevices,omitempty"`
@@ -55,13 +66,17 @@ type Node struct {
 
 // Pool is an object that holds data.
 type Pool struct {
-	Name         string `json:"name"`
-	Cluster      string `json:"cluster"`
-	Ready        bool   `json:"ready"`
-	Message      string `json:"message,omitempty"`
-	Protection   string `json:"protection,omitempty"`
-	StorageClass string `json:"storageClass,omitempty"`
-	Endpoint     string `json:"endpoint,omitempty"`
+	Name    string `json:"name"`
+	Cluster string `json:"cluster"`
+	Ready   bool   `json:"ready"`
+	// Stale is true while nobody measures it.
+	Stale      bool   `json:"stale,omitempty"`
+	Message    string `json:"message,omitempty"`
+	Protection string `json:"protection,omitempty"`
+	// MissingCopies is the most copies or chunks that any of the data may lack.
+	MissingCopies int32  `json:"missingCopies,omitempty"`
+	StorageClass  string `json:"storageClass,omitempty"`
+	Endpoint      string `json:"endpoint,omitempty"`
 	// Capacity is usable space.
 	Capacity *Capacity `json:"capacity,omitempty"`
 	// AfterNodeLoss is absent while there is too little to go by.

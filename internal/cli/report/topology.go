@@ -34,14 +34,14 @@ func (d placedDevice) domain(kind v1alpha1.FailureDomain) string {
 }
 
 // liveDevices are those of a cluster that can take data now.
-func (o *objects) liveDevices(cluster *v1alpha1.StorageCluster) []placedDevice {
+func (o *objects) liveDevices(cluster *v1alpha1.StorageCluster, down map[string]bool) []placedDevice {
 	labelsOf := map[string]labels.Set{}
 	for _, host := range o.hosts.Items {
 		labelsOf[host.Name] = host.Labels
 	}
 	var devices []placedDevice
 	for _, member := range o.nodes.Items {
-		if member.Spec.Cluster != cluster.Name {
+		if member.Spec.Cluster != cluster.Name || down[member.Spec.Node] {
 			continue
 		}
 		node, labels := member.Spec.Node, labelsOf[member.Spec.Node]

@@ -7,7 +7,7 @@ let byReader = false;
 
 function deviceTile(node, cluster, device, disk) {
   const { use } = device;
-  const tile = { key: `${node.name} ${device.id}`, node: node.name, path: device.path, bytes: device.bytes, disk, cluster, daemon: use?.daemon, percent: use?.percent };
+  const tile = { key: `${node.name} ${device.id}`, node: node.name, path: device.path, link: device.link, bytes: device.bytes, disk, cluster, daemon: use?.daemon, percent: use?.percent };
   const fault = (device.missing && "missing") || (node.down && "its node is down") || (use && !use.up && "down");
   if (fault) {
     return { ...tile, kind: "faulty", mark: "!", percent: undefined, state: fault };
@@ -66,7 +66,7 @@ function card(node, tiles, roomy) {
 
 function showDetail() {
   const tile = shown.get(chosen);
-  const { link, model, serial, message } = tile?.disk ?? {};
+  const { link = tile?.link, model, serial, message } = tile?.disk ?? {};
   const facts = tile && [tile.cluster && `cluster ${tile.cluster}`, tile.daemon, link, model, serial].filter(Boolean);
   replace(document.getElementById("detail"), tile && [
     el("p", {}, el("strong", {}, label(tile)), " ", el("span", { class: "faint" }, facts.join(" · ")), tile.kind === "other" && [" ", prose(message)]),
@@ -79,7 +79,7 @@ export function showMap(nodes, disks, filter) {
   const cards = nodes.map((node) => {
     const named = matches(filter, node.name, node.zone, node.rack);
     const tiles = tilesOf(node, byNode.get(node.name) ?? [])
-      .filter((t) => named || matches(filter, t.path, t.state, t.daemon, t.cluster, t.disk?.name, t.disk?.model, t.disk?.serial, t.disk?.links ?? []));
+      .filter((t) => named || matches(filter, t.path, t.link, t.state, t.daemon, t.cluster, t.disk?.name, t.disk?.model, t.disk?.serial, t.disk?.links ?? []));
     return { node, tiles, named };
   }).filter(({ tiles, named }) => named || tiles.length);
   const tiles = cards.flatMap((c) => c.tiles);

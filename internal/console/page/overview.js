@@ -42,26 +42,33 @@ function capacity({ capacity: raw }) {
 
 function daemons({ daemons = [], nodes }) {
   const ready = nodes.filter((node) => node.ready).length;
+  const unready = nodes.length - ready;
   return el("div", { class: "panel" },
     el("h3", {}, "Nodes and daemons"),
-    el("p", { class: "figure" }, `${ready} of ${nodes.length}`, el("small", {}, " nodes ready")),
+    nodes.some((node) => node.stale)
+      ? el("p", { class: "figure" }, "Not known", unready > 0 && el("small", {}, ` ${count(unready, "node")} not ready`))
+      : el("p", { class: "figure" }, `${ready} of ${nodes.length}`, el("small", {}, " nodes ready")),
     el("p", { class: "badges" }, daemons.map((d) => badge(d.up < d.total ? "warning" : "good", `${d.type} ${d.up}/${d.total}`))));
 }
 
-function verdict({ ready, findings = [] }) {
-  const has = (severity) => findings.some((f) => f.severity === severity);
-  if (!ready) {
-    return ["bad", "Not ready"];
+function verdict({ verdict: word, findings = [] }) {
+  const tone = findings.some((f) => f.severity === "Problem") ? "bad" : "warning";
+  const shown = { Healthy: ["good", "Healthy"], NeedsAttention: [tone, "Needs attention"], NotReady: ["bad", "Not ready"] };
+  return shown[word] ?? [tone, "Unknown"];
+}
+
+function age({ ageSeconds: seconds, stale }) {
+  if (!Number.isFinite(seconds)) {
+    return el("span", { class: "faint age" }, "Not measured yet");
   }
-  if (has("Problem") || has("Warning")) {
-    return [has("Problem") ? "bad" : "warning", "Needs attention"];
-  }
-  return ["good", "Healthy"];
+  const [amount, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
+  const ago = `${Math.floor(seconds / amount)} ${unit} ago`;
+  return stale ? badge("warning", `Last known figures, from ${ago}`) : el("span", { class: "faint age" }, `Measured ${ago}`);
 }
 
 const cluster = (c) => el("article", { class: "card cluster" },
   el("div", { class: "heading" },
-    el("h2", {}, c.name, " ", badge(...verdict(c)), " ", c.stale && badge("warning", "Last known figures")),
+    el("h2", {}, c.name, " ", badge(...verdict(c)), " ", age(c)),
     el("p", { class: "faint" }, [c.health, `${c.driver} ${c.version ?? ""}`, c.id].filter(Boolean).join(" · "))),
   el("div", {}, findings(c)),
   el("div", { class: "panels" }, capacity(c), daemons(c), throughput(c), recovery(c)));

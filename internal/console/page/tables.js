@@ -26,7 +26,15 @@ function showTable(id, filter, empty, header, items, cells) {
 
 const faint = (...text) => el("span", { class: "faint" }, text);
 
-const state = ({ ready, message }) => (ready ? badge("good", "Ready") : [badge("bad", "Not ready"), el("p", { class: "faint why" }, prose(message))]);
+function state({ ready, stale, missingCopies, message }) {
+  if (!ready) {
+    return [badge("bad", "Not ready"), el("p", { class: "faint why" }, prose(message))];
+  }
+  if (stale) {
+    return badge("warning", "Unknown");
+  }
+  return missingCopies ? badge("warning", "Degraded") : badge("good", "Ready");
+}
 
 const usage = (used, total, name) => el("div", { class: "usage" }, bar(used, total, `Space used in ${name}`), `${size(used)} of ${size(total)}`);
 
@@ -34,6 +42,7 @@ function afterLoss(loss) {
   switch (loss?.outcome) {
     case undefined: return "–";
     case "Lost": return badge("bad", `Data is lost with ${loss.node}`);
+    case "Stopped": return badge("bad", `I/O stops without ${loss.node}`);
     case "Full": return badge("warning", `No room without ${loss.node}`);
     default: return [`${size(loss.availableBytes)} free`, loss.outcome === "Degraded" && faint(", with less protection")];
   }

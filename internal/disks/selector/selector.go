@@ -2,6 +2,7 @@
 package selector
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -24,6 +25,9 @@ func Compile(spec *v1alpha1.DiskSelector) (*Selector, error) {
 	}
 	if !spec.All && len(spec.Paths) == 0 && spec.PathRegex == "" {
 		return nil, errors.New("disks selects nothing: set all, paths or pathRegex, which the other fields only narrow")
+	}
+	if err := cmp.Or(v1alpha1.CheckSize("disks.minSize", spec.MinSize), v1alpha1.CheckSize("disks.maxSize", spec.MaxSize)); err != nil {
+		return nil, err
 	}
 	if spec.MinSize != nil && spec.MaxSize != nil && spec.MinSize.Cmp(*spec.MaxSize) > 0 {
 		return nil, fmt.Errorf("disks.minSize (%s) is greater than disks.maxSize (%s)", spec.MinSize, spec.MaxSize)

@@ -8,6 +8,8 @@ tests:
       - &operator {series: keelson_build_info, values: 1x500}
       - {series: 'keelson_cluster_info{storage_cluster="a", driver="ceph", version="20"}', values: 1x90}
       - {series: 'keelson_cluster_info{storage_cluster="files", driver="nfs", version="6"}', values: 1x90}
+      - {series: 'keelson_cluster_measured_timestamp_seconds{storage_cluster="a"}', values: 0+60x90}
+      - {series: 'keelson_cluster_measured_timestamp_seconds{storage_cluster="files"}', values: 0x3 240+60x90}
       - {series: 'keelson_condition{storage_cluster="a", kind="StorageCluster", name="a", type="Ready"}', values: 0x3 1x90}
       - {series: 'keelson_condition{storage_cluster="a", kind="StorageCluster", name="a", type="Degraded"}', values: 1x10 0x80}
       - {series: 'keelson_cluster_problem{storage_cluster="a", data_at_risk="false"}', values: 1x90}
@@ -32,6 +34,21 @@ tests:
     promql_expr_test:
       - {eval_time: 6m, expr: &firing 'sum without (alertstate, severity) (ALERTS{alertstate="firing"})', exp_samples: []}
       - {eval_time: 7m, expr: *firing, exp_samples: [{value: 1, labels: '{alertname="KeelsonOperatorDown"}'}]}
+
+  - name: one cluster's measurements stop, and another's never begin
+    interval: 1m
+    input_series:
+      - *operator
+      - {series: 'keelson_cluster_info{storage_cluster="stopped", driver="nfs"}', values: 1x20}
+      - {series: 'keelson_cluster_measured_timestamp_seconds{storage_cluster="stopped"}', values: 0 60 120x18}
+      - {series: 'keelson_cluster_info{storage_cluster="never", driver="nfs"}', values: 1x20}
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing, exp_samples: [{value: 1, labels: '{alertname="KeelsonClusterNotMeasured", storage_cluster="never"}'}]}
+      - eval_time: 7m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KeelsonClusterNotMeasured", storage_cluster="never"}'}
+          - {value: 1, labels: '{alertname="KeelsonClusterNotMeasured", storage_cluster="stopped"}'}
 
   - name: a cluster that is down speaks for its pools, through a new reason and a new operator
     interval: 1m
@@ -117,6 +134,7 @@ tests:
       - {series: 'keelson_csi_call_duration_seconds_count{method="CreateVolume", code="Unavailable"}', values: 0+3x20}
       - {series: 'keelson_csi_call_duration_seconds_count{method="DeleteVolume", code="Unavailable"}', values: 0 1 2x20}
       - {series: 'keelson_cluster_info{storage_cluster="b", driver="ceph", version="20"}', values: 1x20}
+      - {series: 'keelson_cluster_measured_timestamp_seconds{storage_cluster="b"}', values: 0+60x20}
     promql_expr_test:
       - eval_time: 17m
         expr: *firing

@@ -1,0 +1,131 @@
+package ceph
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+)
+
+// managerPatience is how long an active manager may leave questions unanswered before its figures count as old.
+const managerPatience = 30 * time.Second
+
+// figures holds what only a manager can tell. It is asked in the background, because one that has just died
+// would hold up a reconcile.
+type figures struct {
+	mu sync.Mutex
+	// askedSince is when the oldest question that has no answer was put, or the zero time.
+	askedSince time.Time
+	// degraded says by ID whether a pool has objects with too few copies. It is nil unless a manager has said so.
+	degraded map[int64]bool
+}
+
+type poolRecovery struct {
+	ID       int64 `json:"pool_id"`
+	Recovery struct {
+		Degraded int64 `json:"degraded_objects"`
+	} `json:"recovery"`
+}
+
+// measure starts to renew the figures, and says why the present ones are out of date, if they are.
+func (s *system) measure(status *status) (outdated string) {
+	f := &s.figures
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !status.Managers.Available {
+		f.askedSince = time.Time{}
+		return "Ceph has no active manager, so space, activity and the state of the data are the last ones known. `kubectl get storagenodes` says why"
+	}
+	if f.askedSince.IsZero() {
+		f.askedSince = time.Now()
+	}
+	// A failure leaves askedSince as it is, and shows in that way.
+	_ = s.routines.start("measure", func() error { return s.askManager(status.PGs.Degraded > 0) })
+	if time.Since(f.askedSince) > managerPatience {
+		return "Ceph's active manager does not answer, so space, activity and the state of the data are the last ones known"
+	}
+	return ""
+}
+
+func (s *system) askManager(anyDegraded bool) error {
+	fill, err := s.osdFill()
+	if err != nil {
+		return err
+	}
+	s.fill.Store(fill)
+	var degraded map[int64]bool
+	if anyDegraded {
+		pools, err := link.Decode[[]poolRecovery](s.mgr(link.Command{Prefix: "osd pool stats"}))
+		if err != nil {
+			return err
+		}
+		degraded = map[int64]bool{}
+		for _, pool := range pools {
+			degraded[pool.ID] = pool.Recovery.Degraded > 0
+		}
+	}
+	s.figures.mu.Lock()
+	defer s.figures.mu.Unlock()
+	s.figures.askedSince, s.figures.degraded = time.Time{}, degraded
+	return nil
+}
+
+// mayBeDegraded is for a cluster that has degraded objects somewhere.
+func (f *figures) mayBeDegraded(pool int64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.degraded == nil || f.degraded[pool]
+}
+
+// shortfall says what the worst of one object's pools lacks. It asks no manager.
+func (s *system) shortfall(pools []*poolInfo) (driver.Shortfall, error) {
+	osdmap, osdErr := s.osdMap()
+	crush, crushErr := s.crushMap()
+	status, statusErr := s.status()
+	if err := cmp.Or(osdErr, crushErr, statusErr); err != nil {
+		return driver.Shortfall{}, err
+	}
+	var worst driver.Shortfall
+	for _, pool := range pools {
+		if lack := shortfallOf(pool, osdmap, crush, status.PGs.Degraded > 0 && s.figures.mayBeDegraded(pool.ID)); lack.Missing > worst.Missing {
+			worst = lack
+		}
+	}
+	return worst, nil
+}
+
+// shortfallOf counts a copy as missing for each failure domain in which an OSD is down and not yet out, and for
+// each domain that the pool has too few of. Once Ceph has another place for a copy, it is missing until it has
+// been made there, which is what recovering says.
+func shortfallOf(pool *poolInfo, osdmap *osdMap, crush *crushMap, recovering bool) driver.Shortfall {
+	domainType, class := crush.shapeOf(pool.Rule)
+	serving, failing := map[string]bool{}, map[string]bool{}
+	for _, osd := range osdmap.OSDs {
+		if crush.parent(osd.ID) == "" || (class != "" && crush.class(osd.ID) != class) {
+			continue
+		}
+		domain := osd.UUID
+		if domainType != typeOSD {
+			domain = crush.ancestor(osd.ID, domainType)
+		}
+		// An OSD that is up serves its copies even while they are being moved off it.
+		if osd.Up != 0 {
+			serving[domain] = true
+		} else if osd.In != 0 && osd.UpFrom > 0 && crush.weight(osd.ID) > 0 {
+			failing[domain] = true
+		}
+	}
+	certain := pool.Size - len(serving)
+	switch likely := min(len(failing), pool.Size); {
+	case likely > max(certain, 1):
+		// Whether any data has copies on all of those OSDs depends on its placement.
+		return driver.Shortfall{Missing: likely, Estimated: true}
+	case certain > 0 || likely > 0:
+		return driver.Shortfall{Missing: max(certain, likely)}
+	case recovering:
+		return driver.Shortfall{Missing: 1, Estimated: true}
+	}
+	return driver.Shortfall{}
+}
