@@ -141,7 +141,7 @@ type BlockVolumes interface {
 // Trash is implemented by Volumes that keep what is deleted until the core has it erased. A volume in the
 // trash is absent from Get, List and Claimed.
 type Trash interface {
-	// Trash lists the volumes that Delete has moved there, until they are wholly erased.
+	// Trash lists the volumes that Delete has moved there, including those that are being erased.
 	Trash(ctx context.Context) ([]Deleted, error)
 	// Restore takes a volume out of the trash, under its old name. It returns nil if that has been done,
 	// and wraps ErrNotFound if it is too late.

@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// Volumes implements driver.Volumes for one Filesystem, through a steward that handles steward.Folders.
+// Volumes implements driver.Volumes and driver.Trash for one Filesystem, through a steward that handles steward.Folders.
 type Volumes struct {
 	Filesystem string
 	// Steward returns one that can reach the filesystem, and the size of the largest volume that it could hold.
@@ -87,12 +87,6 @@ func (v Volumes) Expand(ctx context.Context, name string, size int64) (driver.Vo
 // List implements driver.Volumes.
 func (v Volumes) List(ctx context.Context) ([]string, error) {
 	return call(ctx, v, steward.ListFolders, steward.Folder{})
-}
-
-// Delete implements driver.Volumes.
-func (v Volumes) Delete(ctx context.Context, name string) error {
-	_, err := call(ctx, v, steward.DeleteFolder, steward.Folder{Name: name})
-	return err
 }
 
 // Claimed implements driver.Volumes.

@@ -36,7 +36,8 @@ var (
 	ListFolders = Method[Folder, []string]("folders.list")
 	GetFolder   = Method[Folder, Folder]("folders.get")
 	// PutFolder makes a folder, or changes its record.
-	PutFolder    = Method[Folder, None]("folders.put")
+	PutFolder = Method[Folder, None]("folders.put")
+	// DeleteFolder erases a folder at once. TrashFolder keeps it.
 	DeleteFolder = Method[Folder, None]("folders.delete")
 )
 
@@ -45,7 +46,8 @@ const VolumesDir = "volumes"
 
 const (
 	recordsDir = "records"
-	trashDir   = "trash"
+	// discardedDir holds what DeleteFolder has yet to finish erasing.
+	discardedDir = "trash"
 )
 
 // Folders keeps volumes as folders under each filesystem's root, with their records beside them.
@@ -56,9 +58,14 @@ type Folders struct {
 	Limit func(path string, size int64) error
 
 	emptying sync.Mutex
+	trash    folderTrash
 }
 
-var validName = regexp.MustCompile(`^[a-z][-a-z0-9]{0,62}$`)
+var (
+	validName = regexp.MustCompile(`^[a-z][-a-z0-9]{0,62}$`)
+	// discardedName matches the names that DeleteFolder gives.
+	discardedName = regexp.MustCompile(`^[a-z][-a-z0-9]{0,62}\.[A-Z2-7]{26,}$`)
+)
 
 // Handle adds the methods to a server.
 func (f *Folders) Handle(s Server) {
@@ -66,14 +73,19 @@ func (f *Folders) Handle(s Server) {
 	GetFolder.Handle(s, rooted(f, f.get))
 	PutFolder.Handle(s, rooted(f, f.put))
 	DeleteFolder.Handle(s, rooted(f, f.delete))
+	f.handleTrash(s)
+}
+
+func (f *Folders) rootOf(v Folder) (string, error) {
+	if !validName.MatchString(v.Filesystem) || (v.Name != "" && !validName.MatchString(v.Name)) {
+		return "", fmt.Errorf("%q in %q is not the name of a volume", v.Name, v.Filesystem)
+	}
+	return f.Root(v.Filesystem)
 }
 
 func rooted[Out any](f *Folders, do func(root string, v Folder) (Out, error)) func(Folder) (Out, error) {
 	return func(v Folder) (out Out, err error) {
-		if !validName.MatchString(v.Filesystem) || (v.Name != "" && !validName.MatchString(v.Name)) {
-			return out, fmt.Errorf("%q in %q is not the name of a volume", v.Name, v.Filesystem)
-		}
-		root, err := f.Root(v.Filesystem)
+		root, err := f.rootOf(v)
 		if err != nil {
 			return out, err
 		}
@@ -83,7 +95,7 @@ func rooted[Out any](f *Folders, do func(root string, v Folder) (Out, error)) fu
 
 func (f *Folders) list(root string, _ Folder) (names []string, err error) {
 	// This is called every few seconds, and so finishes what a restart has cut short.
-	go f.emptyTrash(root)
+	go f.eraseDiscarded(root)
 	entries, err := os.ReadDir(filepath.Join(root, VolumesDir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -98,15 +110,17 @@ func (f *Folders) list(root string, _ Folder) (names []string, err error) {
 
 func (v Folder) record(root string) string { return filepath.Join(root, recordsDir, v.Name+".json") }
 
-func (*Folders) get(root string, v Folder) (stored Folder, err error) {
-	text, err := os.ReadFile(v.record(root))
+func (*Folders) get(root string, v Folder) (Folder, error) { return readRecord(v.record(root), v.Name) }
+
+func readRecord(path, name string) (stored Folder, err error) {
+	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return stored, fmt.Errorf("volume %s: %w", v.Name, ErrNotFound)
+		return stored, fmt.Errorf("volume %s: %w", name, ErrNotFound)
 	} else if err != nil {
 		return stored, err
 	}
 	if json.Unmarshal(text, &stored) != nil || stored.Format != FolderFormat {
-		return stored, fmt.Errorf("the record of %s is damaged, or was written by a later version of Keelson", v.Name)
+		return stored, fmt.Errorf("the record of %s is damaged, or was written by a later version of Keelson", name)
 	}
 	return stored, nil
 }
@@ -116,7 +130,9 @@ func (f *Folders) put(root string, v Folder) (None, error) {
 	path := filepath.Join(root, VolumesDir, v.Name)
 	v.Format = FolderFormat
 	text, err := json.Marshal(v)
-	if err = errors.Join(err, os.MkdirAll(path, 0o755), os.MkdirAll(filepath.Join(root, recordsDir), 0o700)); err == nil && f.Limit != nil {
+	// The trash is made now, since it is needed most when the disk has no room for it.
+	err = errors.Join(err, os.MkdirAll(path, 0o755), os.MkdirAll(filepath.Join(root, recordsDir), 0o700), os.MkdirAll(filepath.Join(root, deletedDir), 0o700))
+	if err == nil && f.Limit != nil {
 		err = f.Limit(path, v.Size)
 	}
 	if err = cmp.Or(err, Sync(filepath.Dir(path))); err != nil {
@@ -129,25 +145,28 @@ func (f *Folders) delete(root string, v Folder) (None, error) {
 	if v.Name == "" {
 		return None{}, errors.New("no volume is named")
 	}
-	if err := os.MkdirAll(filepath.Join(root, trashDir), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(root, discardedDir), 0o700); err != nil {
 		return None{}, err
 	}
-	if err := os.Rename(filepath.Join(root, VolumesDir, v.Name), filepath.Join(root, trashDir, v.Name+"."+rand.Text())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(filepath.Join(root, VolumesDir, v.Name), filepath.Join(root, discardedDir, v.Name+"."+rand.Text())); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return None{}, err
 	}
-	go f.emptyTrash(root)
+	go f.eraseDiscarded(root)
 	return None{}, os.RemoveAll(v.record(root))
 }
 
-func (f *Folders) emptyTrash(root string) {
+func (f *Folders) eraseDiscarded(root string) {
 	if !f.emptying.TryLock() {
 		return
 	}
 	defer f.emptying.Unlock()
 	// What cannot be read or removed now is tried again at the next call.
-	entries, _ := os.ReadDir(filepath.Join(root, trashDir))
+	entries, _ := os.ReadDir(filepath.Join(root, discardedDir))
 	for _, entry := range entries {
-		if err := os.RemoveAll(filepath.Join(root, trashDir, entry.Name())); err != nil {
+		if !discardedName.MatchString(entry.Name()) {
+			continue
+		}
+		if err := os.RemoveAll(filepath.Join(root, discardedDir, entry.Name())); err != nil {
 			log.Print(err)
 		}
 	}

@@ -59,38 +59,3 @@ func (v *images) Rebind(_ context.Context, name string, claim v1alpha1.ClaimName
 		})
 	})
 }
-
-// Claimed implements driver.Volumes.
-func (v *subvolumes) Claimed(ctx context.Context, skip func(string) bool) ([]driver.Claimed, error) {
-	names, err := v.indexed()
-	if err != nil {
-		return nil, err
-	}
-	var volumes []driver.Claimed
-	for _, name := range names {
-		if isSnapshotImage(name) || skip(name) {
-			continue
-		}
-		entry, err := v.entry(name)
-		if err != nil {
-			return nil, err
-		} else if entry == nil || !entry.Finished {
-			continue
-		}
-		if volume, err := v.Get(ctx, name); err == nil {
-			volumes = append(volumes, driver.Claimed{Volume: volume, Name: name, Claim: entry.Claim, Created: entry.Created})
-		} else if ignoreMissing(err) != nil {
-			return nil, err
-		}
-	}
-	return volumes, nil
-}
-
-// Rebind implements driver.Volumes.
-func (v *subvolumes) Rebind(_ context.Context, name string, claim v1alpha1.ClaimName) error {
-	entry, err := v.entry(name)
-	if entry == nil || !entry.Claim.Rename(claim) {
-		return err
-	}
-	return v.setEntry(name, entry)
-}

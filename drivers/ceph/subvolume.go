@@ -1,11 +1,16 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -67,57 +72,106 @@ type subvolumeInfo struct {
 	State string          `json:"state"`
 }
 
-// Get implements driver.Volumes.
-func (v *subvolumes) Get(_ context.Context, name string) (driver.Volume, error) {
-	info, err := link.Decode[subvolumeInfo](v.call(link.Command{Prefix: "fs subvolume info", Subvolume: name}))
+func (v *subvolumes) describe(subvolume string) (driver.Volume, error) {
+	info, err := link.Decode[subvolumeInfo](v.call(link.Command{Prefix: "fs subvolume info", Subvolume: subvolume}))
 	if err == nil && info.State == "snapshot-retained" {
-		err = fmt.Errorf("subvolume %s: %w", name, driver.ErrNotFound)
+		err = fmt.Errorf("subvolume %s: %w", subvolume, driver.ErrNotFound)
 	}
 	size, _ := strconv.ParseInt(string(info.Quota), 10, 64)
 	return driver.Volume{Size: size, Context: map[string]string{access.ContextPath: info.Path}}, err
 }
 
+// locate returns the name of a volume's subvolume.
+func (v *subvolumes) locate(name string) (string, error) {
+	entry, err := v.entry(name)
+	if err != nil {
+		return "", err
+	} else if entry != nil {
+		return entry.subvolumeOf(name), nil
+	}
+	trashed, err := v.isTrashed(name)
+	if trashed {
+		err = fmt.Errorf("volume %s is in the trash: %w", name, driver.ErrNotFound)
+	}
+	return name, err
+}
+
+func (v *subvolumes) isTrashed(subvolume string) (bool, error) {
+	values, err := v.readIndex(trashPrefix + subvolume)
+	return values[trashPrefix+subvolume] != nil, err
+}
+
+// Get implements driver.Volumes.
+func (v *subvolumes) Get(ctx context.Context, name string) (driver.Volume, error) {
+	return v.Expand(ctx, name, 0)
+}
+
 // Expand implements driver.Volumes.
-func (v *subvolumes) Expand(ctx context.Context, name string, size int64) (driver.Volume, error) {
-	volume, err := v.Get(ctx, name)
+func (v *subvolumes) Expand(_ context.Context, name string, size int64) (driver.Volume, error) {
+	subvolume, err := v.locate(name)
+	if err != nil {
+		return driver.Volume{}, err
+	}
+	return v.grow(subvolume, size)
+}
+
+func (v *subvolumes) grow(subvolume string, size int64) (driver.Volume, error) {
+	volume, err := v.describe(subvolume)
 	if err != nil || volume.Size >= size {
 		return volume, err
 	}
 	volume.Size = size
-	return volume, v.run(link.Command{Prefix: "fs subvolume resize", Subvolume: name, NewSize: strconv.FormatInt(size, 10)})
+	return volume, v.run(link.Command{Prefix: "fs subvolume resize", Subvolume: subvolume, NewSize: strconv.FormatInt(size, 10)})
 }
 
 // Create implements driver.Volumes.
 func (v *subvolumes) Create(ctx context.Context, request driver.VolumeRequest) (driver.Volume, error) {
-	want := indexEntry{Claim: request.Claim, Created: time.Now().UTC()}
-	if request.Source != nil {
-		want.Source = request.Source.Name
-	}
-	have, err := v.entry(request.Name)
-	switch {
-	case err != nil:
-	case have != nil && have.Source != want.Source:
-		err = driver.ErrDiffers
-	case have != nil && have.Finished:
-		return v.Get(ctx, request.Name)
-	case request.Source != nil:
-		err = v.copyOf(ctx, *request.Source, request.Name, want)
-	default:
-		err = v.makeEmpty(request)
+	source := cmp.Or(request.Source, &driver.Source{}).Name
+	entry, err := v.entry(request.Name)
+	if err == nil && entry == nil {
+		entry, err = v.newEntry(request, source)
 	}
 	if err != nil {
 		return driver.Volume{}, err
 	}
-	volume, err := v.Expand(ctx, request.Name, request.Size)
+	subvolume := entry.subvolumeOf(request.Name)
+	switch {
+	case entry.Source != source:
+		err = driver.ErrDiffers
+	case entry.Finished:
+		return v.describe(subvolume)
+	case request.Source != nil:
+		err = v.copyOf(ctx, *request.Source, request.Name, entry)
+	default:
+		err = v.makeEmpty(request, entry)
+	}
+	if err != nil {
+		return driver.Volume{}, err
+	}
+	volume, err := v.grow(subvolume, request.Size)
 	if err != nil {
 		return volume, err
 	}
-	want.Finished = true
-	return volume, v.setEntry(request.Name, &want)
+	entry.Finished = true
+	return volume, v.setEntry(request.Name, entry)
 }
 
-func (v *subvolumes) makeEmpty(request driver.VolumeRequest) error {
-	create := link.Command{Prefix: "fs subvolume create", Subvolume: request.Name, Size: request.Size, Layout: v.pools.data.name}
+// newEntry gives the volume a subvolume of another name if a deleted volume still has its own.
+func (v *subvolumes) newEntry(request driver.VolumeRequest, source string) (*indexEntry, error) {
+	entry := &indexEntry{Source: source, Claim: request.Claim, Created: time.Now().UTC()}
+	taken, err := v.isTrashed(request.Name)
+	if taken {
+		entry.Subvolume = request.Name + "." + strings.ToLower(rand.Text()[:8])
+	}
+	return entry, err
+}
+
+// makeEmpty writes the entry first, so that the subvolume is marked as Keelson's from its start.
+func (v *subvolumes) makeEmpty(request driver.VolumeRequest, entry *indexEntry) error {
+	if err := v.setEntry(request.Name, entry); err != nil {
+		return err
+	}
+	create := link.Command{Prefix: "fs subvolume create", Subvolume: entry.subvolumeOf(request.Name), Size: request.Size, Layout: v.pools.data.name}
 	if err := v.run(create); !errors.Is(err, driver.ErrNotFound) {
 		return err
 	}
@@ -127,37 +181,45 @@ func (v *subvolumes) makeEmpty(request driver.VolumeRequest) error {
 	return v.run(create)
 }
 
-// List implements driver.Volumes. A deleted subvolume stays listed for as long as it has snapshots.
+// List implements driver.Volumes. It also names subvolumes that Keelson did not make, and erased ones that still
+// have snapshots.
 func (v *subvolumes) List(context.Context) ([]string, error) {
-	if _, err := v.aim(v.cluster); err != nil {
+	index, err := v.readIndex("")
+	if err != nil {
 		return nil, err
 	}
-	if found, err := v.ownFilesystem(v.fs); err != nil || found == nil {
-		// Without servers, the index still knows what a filesystem that was kept holds.
-		return v.indexed()
+	// Without servers, only the index knows what a filesystem that was kept holds.
+	var inCeph map[string]bool
+	if found, err := v.ownFilesystem(v.fs); err == nil && found != nil {
+		if inCeph, err = v.subvolumeNames(); err != nil {
+			return nil, err
+		}
 	}
-	entries, err := link.Decode[[]struct {
-		Name string `json:"name"`
-	}](v.call(link.Command{Prefix: "fs subvolume ls"}))
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name)
+	names := map[string]bool{}
+	for subvolume := range inCeph {
+		if index[trashPrefix+subvolume] == nil {
+			names[subvolume] = true
+		}
 	}
-	return names, ignoreMissing(err)
+	for key, text := range index {
+		var entry indexEntry
+		if strings.HasPrefix(key, trashPrefix) || (json.Unmarshal(text, &entry) == nil && !entry.Finished) {
+			continue
+		}
+		if inCeph == nil || (isSnapshotEntry(key) && inCeph[entry.subvolumeOf(entry.Source)]) {
+			names[key] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names)), nil
 }
 
-// Delete implements driver.Volumes.
-func (v *subvolumes) Delete(ctx context.Context, name string) error {
-	remove := link.Command{Prefix: "fs subvolume rm", Subvolume: name, Force: true, KeepSnapshots: true}
-	err := v.run(remove)
-	if kit.IsWaiting(err) && v.run(link.Command{Prefix: "fs clone cancel", Clone: name}) == nil {
-		err = v.run(remove)
+func (v *subvolumes) subvolumeNames() (map[string]bool, error) {
+	listed, err := link.Decode[[]struct {
+		Name string `json:"name"`
+	}](v.call(link.Command{Prefix: "fs subvolume ls"}))
+	names := map[string]bool{}
+	for _, subvolume := range listed {
+		names[subvolume.Name] = true
 	}
-	if ignoreMissing(err) != nil {
-		return err
-	}
-	if err := v.DeleteSnapshot(ctx, name+sourceSuffix); err != nil {
-		return err
-	}
-	return v.setEntry(name, nil)
+	return names, ignoreMissing(err)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // CreateSnapshot implements driver.Volumes. Its entry is written first: only that says where to find it.
-func (v *subvolumes) CreateSnapshot(ctx context.Context, volume, name string) (driver.Snapshot, error) {
+func (v *subvolumes) CreateSnapshot(_ context.Context, volume, name string) (driver.Snapshot, error) {
 	entry, err := v.entry(name)
 	switch {
 	case err != nil:
@@ -24,15 +24,28 @@ func (v *subvolumes) CreateSnapshot(ctx context.Context, volume, name string) (d
 	case entry != nil && entry.Finished:
 		return driver.Snapshot{Size: entry.Size, Created: entry.Created}, nil
 	}
-	source, err := v.Get(ctx, volume)
+	subvolume, err := v.locate(volume)
+	if err != nil {
+		return driver.Snapshot{}, err
+	}
+	source, err := v.describe(subvolume)
 	if err != nil {
 		return driver.Snapshot{}, err
 	}
 	entry = &indexEntry{Source: volume, Size: source.Size, Created: time.Now().UTC()}
+	if subvolume != volume {
+		entry.Subvolume = subvolume
+	}
 	if err := v.setEntry(name, entry); err != nil {
 		return driver.Snapshot{}, err
 	}
-	if err := v.run(link.Command{Prefix: "fs subvolume snapshot create", Subvolume: volume, Snapshot: name}); err != nil && link.Errno(err) != syscall.EEXIST {
+	switch err := v.run(link.Command{Prefix: "fs subvolume snapshot create", Subvolume: subvolume, Snapshot: name}); {
+	case link.Errno(err) == syscall.EMLINK:
+		// Kubernetes never asks to delete a snapshot that was refused, so its entry goes now.
+		return driver.Snapshot{}, cmp.Or(v.setEntry(name, nil), kit.Stalled("TooManySnapshots",
+			"The volume %s has as many snapshots as CephFS allows, and a clone needs one too. The limit is Ceph's setting mds_max_snaps_per_dir, 100 by default. "+
+				"Delete a snapshot of this claim, or raise the setting in the StorageCluster's spec.ceph.config.mds", volume))
+	case err != nil && link.Errno(err) != syscall.EEXIST:
 		return driver.Snapshot{}, err
 	}
 	entry.Finished = true
@@ -45,7 +58,7 @@ func (v *subvolumes) DeleteSnapshot(_ context.Context, name string) error {
 	if err != nil || entry == nil {
 		return err
 	}
-	if err := v.run(link.Command{Prefix: "fs subvolume snapshot rm", Subvolume: entry.Source, Snapshot: name, Force: true}); ignoreMissing(err) != nil {
+	if err := v.run(link.Command{Prefix: "fs subvolume snapshot rm", Subvolume: entry.subvolumeOf(entry.Source), Snapshot: name, Force: true}); ignoreMissing(err) != nil {
 		return err
 	}
 	return v.setEntry(name, nil)
@@ -61,8 +74,9 @@ type cloneStatus struct {
 }
 
 // copyOf returns nil once the manager has copied every file.
-func (v *subvolumes) copyOf(ctx context.Context, source driver.Source, name string, entry indexEntry) error {
-	clone, err := link.Decode[cloneStatus](v.call(link.Command{Prefix: "fs clone status", Clone: name}))
+func (v *subvolumes) copyOf(ctx context.Context, source driver.Source, name string, entry *indexEntry) error {
+	subvolume := entry.subvolumeOf(name)
+	clone, err := link.Decode[cloneStatus](v.call(link.Command{Prefix: "fs clone status", Clone: subvolume}))
 	if errors.Is(err, driver.ErrNotFound) {
 		err = v.startCopy(ctx, source, name, entry)
 	}
@@ -75,12 +89,12 @@ func (v *subvolumes) copyOf(ctx context.Context, source driver.Source, name stri
 	case "failed", "canceled":
 		// It was never handed out, and the next call starts again.
 		return errors.Join(fmt.Errorf("copying %s failed: %s", source.Name, cmp.Or(clone.Status.Failure.Message, clone.Status.State)),
-			v.run(link.Command{Prefix: "fs subvolume rm", Subvolume: name, Force: true}))
+			v.run(link.Command{Prefix: "fs subvolume rm", Subvolume: subvolume, Force: true}))
 	}
 	return kit.Waiting(driver.ReasonCopying, "The files of %s are being copied", source.Name)
 }
 
-func (v *subvolumes) startCopy(ctx context.Context, source driver.Source, name string, entry indexEntry) error {
+func (v *subvolumes) startCopy(ctx context.Context, source driver.Source, name string, entry *indexEntry) error {
 	snapshot := source.Name
 	if !source.Snapshot {
 		snapshot = name + sourceSuffix
@@ -92,10 +106,11 @@ func (v *subvolumes) startCopy(ctx context.Context, source driver.Source, name s
 	if err != nil || from == nil {
 		return cmp.Or(err, fmt.Errorf("snapshot %s: %w", snapshot, driver.ErrNotFound))
 	}
-	if err := v.setEntry(name, &entry); err != nil {
+	if err := v.setEntry(name, entry); err != nil {
 		return err
 	}
 	return v.run(link.Command{
-		Prefix: "fs subvolume snapshot clone", Subvolume: from.Source, Snapshot: snapshot, Target: name, TargetGroup: subvolumeGroup, Layout: v.pools.data.name,
+		Prefix: "fs subvolume snapshot clone", Subvolume: from.subvolumeOf(from.Source), Snapshot: snapshot,
+		Target: entry.subvolumeOf(name), TargetGroup: subvolumeGroup, Layout: v.pools.data.name,
 	})
 }
