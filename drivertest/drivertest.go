@@ -66,6 +66,7 @@ func Run(t *testing.T, config Config) {
 		{"a repeat writes nothing", (*suite).repeat},
 		{"a node is added, and one is removed", (*suite).changeNodes},
 		{"it is adopted from its nodes", (*suite).adopt},
+		{"a deleted claim comes back, if the driver has a trash", (*suite).trash},
 		{"it is torn down", (*suite).tearDown},
 	} {
 		if !t.Run(part.name, func(t *testing.T) {
