@@ -90,6 +90,7 @@ const reasonNoManager = "NoManager"
 
 type osdMap struct {
 	OSDs          []osdInfo           `json:"osds"`
+	History       []osdHistory        `json:"osd_xinfo"`
 	Pools         []poolInfo          `json:"pools"`
 	Release       string              `json:"require_osd_release"`
 	BucketFlags   map[string][]string `json:"crush_node_flags"`
@@ -110,6 +111,12 @@ type osdInfo struct {
 	In     int      `json:"in"`
 	UpFrom int      `json:"up_from"`
 	State  []string `json:"state"`
+}
+
+type osdHistory struct {
+	ID int `json:"osd"`
+	// DownAt is when the OSD last went down.
+	DownAt string `json:"down_stamp"`
 }
 
 func (o osdInfo) destroyed() bool { return slices.Contains(o.State, "destroyed") }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"syscall"
@@ -39,10 +40,22 @@ type leaver struct {
 	*osdInfo
 	node    string
 	replace bool
+	// missing is true if its node no longer has the device.
+	missing bool
+	// moving is true once its data has begun to move off.
+	moving bool
+	// downFor is zero while it is up.
+	downFor time.Duration
 }
 
-// needsRoom is false for a dead disk that is being replaced: its copies are made anew on its successor.
-func (l leaver) needsRoom() bool { return l.Up != 0 || !l.replace }
+// deadAfter is how long an OSD must have been down to count as dead. Ceph waits as long before it marks one out.
+const deadAfter = 10 * time.Minute
+
+// dead tells a lost OSD from one that restarts, or whose node does. A device that vanishes while its data
+// moves gets the whole time too, since it worked when it was listed.
+func (l leaver) dead() bool {
+	return l.Up == 0 && (l.downFor >= deadAfter || (l.missing && !l.moving))
+}
 
 // Retire implements driver.Retirer.
 func (s *system) Retire(_ context.Context, c *driver.Cluster, nodes []driver.Node) (removed []string, err error) {
@@ -61,7 +74,7 @@ func (s *system) Retire(_ context.Context, c *driver.Cluster, nodes []driver.Nod
 			if osd == nil && (device.Formatted || action != "") {
 				removed = append(removed, device.ID)
 			} else if osd != nil && action != "" {
-				leavers = append(leavers, leaver{osd, node.Name, action == v1alpha1.RetireReplace})
+				leavers = append(leavers, leaver{osdInfo: osd, node: node.Name, replace: action == v1alpha1.RetireReplace, missing: device.Missing})
 			}
 		}
 	}
@@ -123,6 +136,89 @@ func reweight(osd int, weight link.Float) link.Command {
 	return link.Command{Prefix: "osd crush reweight", Name: fmt.Sprint("osd.", osd), Weight: &weight}
 }
 
+// observeLeavers fills in how far each has got, and how long it has been down.
+func (s *system) observeLeavers(leavers []leaver, osdmap *osdMap) error {
+	all, err := s.records()
+	if err != nil {
+		return err
+	}
+	for i := range leavers {
+		l := &leavers[i]
+		record, err := recordOf[leavingRecord](all, leavingKey(l.ID))
+		if err != nil {
+			return err
+		}
+		l.moving = record != nil && record.UUID == l.UUID
+		if l.Up == 0 {
+			l.downFor = osdmap.downFor(l.ID, time.Now())
+		}
+	}
+	return nil
+}
+
+// downFor takes an OSD that is down. One that has never gone down, and so never been up, has been down for ever.
+func (m *osdMap) downFor(id int, now time.Time) time.Duration {
+	history := find(m.History, func(h *osdHistory) bool { return h.ID == id })
+	if history == nil {
+		return 0
+	}
+	if history.DownAt == "0.000000" {
+		return math.MaxInt64
+	}
+	at, err := time.Parse("2006-01-02T15:04:05.999999-0700", history.DownAt)
+	if err != nil {
+		return 0
+	}
+	return now.Sub(at)
+}
+
+// departure says how each leaver goes.
+type departure struct {
+	// atOnce are dead disks that are being replaced. Their copies are made anew on their successors.
+	atOnce []leaver
+	// movers go when Ceph says that they hold nothing that is needed.
+	movers []leaver
+	// held says why the others stay.
+	held error
+}
+
+// planDeparture takes checkRoom for a set of OSDs. A move that has begun is seen through as long as there is room for it.
+func planDeparture(leavers []leaver, room func(osds []int) error) departure {
+	split := func(goesAtOnce func(leaver) bool) (d departure) {
+		for _, l := range leavers {
+			if l.replace && l.dead() && goesAtOnce(l) {
+				d.atOnce = append(d.atOnce, l)
+			} else {
+				d.movers = append(d.movers, l)
+			}
+		}
+		d.held = room(idsOf(d.movers))
+		return d
+	}
+	d := split(func(l leaver) bool { return !l.moving })
+	if d.held != nil {
+		d = split(func(leaver) bool { return true })
+	}
+	if d.held == nil {
+		return d
+	}
+	if !slices.ContainsFunc(d.movers, func(l leaver) bool { return l.Up != 0 || !l.replace }) {
+		l := d.movers[0]
+		d.held = kit.Waiting("Retiring", "osd.%d on %s is down, and there is no room for its data elsewhere. It is replaced once it has been down for %d minutes, unless it comes back",
+			l.ID, l.node, deadAfter/time.Minute)
+	}
+	d.movers = nil
+	return d
+}
+
+func idsOf(leavers []leaver) []int {
+	var ids []int
+	for _, l := range leavers {
+		ids = append(ids, l.ID)
+	}
+	return ids
+}
+
 func (s *system) moveOff(leavers []leaver) error {
 	osdmap, osdErr := s.osdMap()
 	crush, crushErr := s.crushMap()
@@ -130,34 +226,30 @@ func (s *system) moveOff(leavers []leaver) error {
 	if err := cmp.Or(osdErr, crushErr, fillErr); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(leavers, func(l leaver) bool { return l.Up == 0 }) {
-		pgs, err := s.pgStates()
-		if err = cmp.Or(err, checkLastCopies(leavers, pgs, osdmap.Pools)); err != nil {
+	if err := s.observeLeavers(leavers, osdmap); err != nil {
+		return err
+	}
+	// One that is away for a moment during its move is no ground for a refusal: it stays until it is safe to destroy.
+	if down := slices.DeleteFunc(slices.Clone(leavers), func(l leaver) bool { return l.Up != 0 || (l.moving && !l.dead()) }); len(down) > 0 {
+		if err := s.keepLastCopies(down, osdmap); err != nil {
 			return err
 		}
 	}
-	var movers []int
-	for _, l := range leavers {
-		if l.needsRoom() {
-			movers = append(movers, l.ID)
-		}
-	}
-	refusal := checkRoom(movers, osdmap, crush, fill)
-	if refusal == nil && len(movers) > 0 {
-		if err := s.narrowManagerPool(crush.without(movers)); err != nil {
+	d := planDeparture(leavers, func(osds []int) error { return checkRoom(osds, osdmap, crush, fill) })
+	if len(d.movers) > 0 {
+		if err := s.narrowManagerPool(crush.without(idsOf(d.movers))); err != nil {
 			return err
 		}
 	}
-	errs := []error{refusal}
-	for _, l := range leavers {
-		switch weight := crush.weight(l.ID); {
-		case !l.needsRoom():
-			errs = append(errs, s.dismiss(l))
-		case refusal != nil:
-		case weight > 0:
+	errs := []error{d.held}
+	for _, l := range d.atOnce {
+		errs = append(errs, s.dismiss(l))
+	}
+	for _, l := range d.movers {
+		if weight := crush.weight(l.ID); weight > 0 {
 			errs = append(errs, s.do(setRecord(leavingKey(l.ID), leavingRecord{UUID: l.UUID, Weight: weight}), reweight(l.ID, 0)),
 				kit.Waiting("Retiring", "Starting to move data off osd.%d", l.ID))
-		default:
+		} else {
 			errs = append(errs, s.dismissWhenEmpty(l, fill))
 		}
 	}
@@ -178,6 +270,9 @@ func (s *system) dismissWhenEmpty(l leaver, fill *osdFill) error {
 	status, err := s.status()
 	if err != nil {
 		return err
+	}
+	if l.Up == 0 {
+		return kit.Waiting("Retiring", "osd.%d on %s is down, and is kept until all of its data has every copy elsewhere; %s", l.ID, l.node, status.estimate())
 	}
 	return kit.Waiting("Retiring", "Moving data off osd.%d on %s: it has %s left; %s", l.ID, l.node, plural(fill.of(l.ID).PGs, "placement group"), status.estimate())
 }

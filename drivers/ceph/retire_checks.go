@@ -33,6 +33,35 @@ func (f *osdFill) of(id int) osdUse {
 	return osdUse{}
 }
 
+// keepLastCopies takes leavers that are down.
+func (s *system) keepLastCopies(down []leaver, osdmap *osdMap) error {
+	pgs, err := s.pgStates()
+	if err != nil {
+		return err
+	}
+	if err := checkLastCopies(down, pgs, osdmap.Pools); err != nil {
+		return err
+	}
+	// A placement group gets the state recovery_unfound only when its turn to recover has come. The count is there from its peering.
+	summary, err := link.Decode[struct {
+		PGs struct {
+			Unfound int64 `json:"unfound_objects"`
+		} `json:"pgmap"`
+	}](s.link.Mon(link.Command{Prefix: "status"}))
+	if err != nil {
+		return err
+	}
+	return checkUnfound(down[0], summary.PGs.Unfound)
+}
+
+func checkUnfound(down leaver, objects int64) error {
+	if objects == 0 {
+		return nil
+	}
+	return kit.Stalled(driver.ReasonRetireRefused, "osd.%d on %s is down, and may hold the last copy of %s that Ceph cannot find. Bring it back, or give them up with `ceph pg PGID mark_unfound_lost`",
+		down.ID, down.node, plural(int(objects), "object"))
+}
+
 // checkLastCopies keeps an OSD that is down for as long as it may hold what no other has.
 func checkLastCopies(leavers []leaver, pgs *pgStates, pools []poolInfo) error {
 	i := slices.IndexFunc(leavers, func(l leaver) bool { return l.Up == 0 })
@@ -60,6 +89,9 @@ func checkLastCopies(leavers []leaver, pgs *pgStates, pools []poolInfo) error {
 			} else {
 				lost++
 			}
+		} else if slices.ContainsFunc(leavers, func(l leaver) bool { return l.Up == 0 && slices.Contains(pg.Acting, l.ID) }) {
+			// The group's report dates from before the OSD went down.
+			unsure++
 		}
 	}
 	switch {

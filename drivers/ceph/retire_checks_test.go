@@ -72,6 +72,7 @@ func TestCheckLastCopies(t *testing.T) {
 		`"state": "undersized+degraded+peered", "acting": [1]`:      "",
 		`"state": "stale+active+clean", "acting": [0]`:              "may hold the last copy of 1 of 1",
 		`"state": "stale+active+clean", "acting": [0, 1, 2]`:        "Waiting to learn",
+		`"state": "active+clean", "acting": [1, 0, 2]`:              "Waiting to learn",
 		`"state": "unknown", "pgid": "1.0"`:                         "may hold the last copy",
 		`"state": "unknown", "pgid": "11.0"`:                        "Waiting to learn",
 		`"state": "down", "acting": [1]`:                            "may hold the last copy",
