@@ -134,8 +134,21 @@ func checkImage(image string, inspection driver.Inspection, running []*version.V
 		if next.Major() > have.Major()+longestJump {
 			return nil, refuseImage(image, "the jump from Ceph %s to %s is too long. Upgrade to Ceph %d first", have, next, have.Major()+longestJump)
 		}
+		if knowsAES256K(have) && !knowsAES256K(next) {
+			return nil, refuseImage(image, "Ceph %s cannot read the aes256k keys that %s uses. Use %s or later", next, have, firstWithAES256K[next.Major()])
+		}
 	}
 	return &upgrade{Image: image, Version: match[1], Release: match[2]}, nil
+}
+
+// firstWithAES256K lists the releases that got the newer type of key part-way. Later ones have it from the start.
+var firstWithAES256K = map[uint]*version.Version{19: version.MustParseGeneric("19.2.6"), 20: version.MustParseGeneric("20.2.4")}
+
+func knowsAES256K(v *version.Version) bool {
+	if first, ok := firstWithAES256K[v.Major()]; ok {
+		return v.AtLeast(first)
+	}
+	return v.Major() > 20
 }
 
 // frailPools leaves out the manager's, which no client waits for.
@@ -149,24 +162,75 @@ func (m *osdMap) frailPools() []string {
 	return names
 }
 
+// presence is what Ceph's maps say of its daemons.
+type presence struct {
+	monitors *monMap
+	managers *mgrStat
+	osds     *osdMap
+}
+
+func (s *system) presence() (presence, error) {
+	monmap, monErr := s.monMap()
+	managers, mgrErr := s.mgrStat()
+	osdmap, osdErr := s.osdMap()
+	return presence{monmap, managers, osdmap}, cmp.Or(monErr, mgrErr, osdErr)
+}
+
+// upgradeStep sorts the daemons of one type.
+type upgradeStep struct {
+	done int
+	// behind hold up the next step. out are OSDs that are down and have no data, which hold up only the end.
+	behind, out []string
+}
+
+// stepOf counts a daemon as done only while it runs: one that is down gets the image at once, but has not started from it.
+func (p presence) stepOf(daemonType, image string, survey driver.Survey) (step upgradeStep) {
+	for _, w := range survey.Workloads {
+		if w.Type != daemonType {
+			continue
+		}
+		down, out := false, false
+		switch w.Type {
+		case typeMon:
+			down = !p.monitors.inQuorum(w.ID)
+		case typeMgr:
+			down = !p.managers.serves(w.ID)
+		case typeOSD:
+			osd := p.osds.numbered(osdNumber(w))
+			if osd == nil || osd.destroyed() {
+				continue
+			}
+			down, out = osd.Up == 0, osd.In == 0
+		}
+		switch {
+		case down && out:
+			step.out = append(step.out, fmt.Sprintf("%s on %s", w, w.Node))
+		case down && !w.Restarting:
+			step.behind = append(step.behind, fmt.Sprintf("%s (down, on %s)", w, w.Node))
+		case w.Image != image || w.Restarting:
+			step.behind = append(step.behind, w.String())
+		default:
+			step.done++
+		}
+	}
+	return step
+}
+
 // advanceUpgrade gives the image to each type of daemon once those before it run it. The core restarts them.
 func (s *system) advanceUpgrade(c *driver.Cluster, st *state, survey driver.Survey) error {
-	all, err := s.versions()
-	if err != nil {
+	all, versionErr := s.versions()
+	present, presenceErr := s.presence()
+	if err := cmp.Or(versionErr, presenceErr); err != nil {
 		return err
 	}
 	goal := st.Upgrade
-	for step, daemonType := range upgradeOrder {
-		total, behind := 0, []string(nil)
-		for _, w := range survey.Workloads {
-			if w.Type != daemonType || (w.Node != "" && findNode(survey.Nodes, w.Node) == nil) {
-				continue
-			}
-			if total++; w.Image != goal.Image || w.Restarting {
-				behind = append(behind, w.String())
-			}
-		}
-		progress := fmt.Sprintf("Ceph %s, step %d of %d: %d of %d %s daemons are done", goal.Version, step+1, len(upgradeOrder)+1, total-len(behind), total, daemonType)
+	var out []string
+	for number, daemonType := range upgradeOrder {
+		step := present.stepOf(daemonType, goal.Image, survey)
+		behind := step.behind
+		out = append(out, step.out...)
+		progress := fmt.Sprintf("Ceph %s, step %d of %d: %d of %d %s daemons are done", goal.Version, number+1, len(upgradeOrder)+1,
+			step.done, step.done+len(behind)+len(step.out), daemonType)
 		if c.Spec.Upgrade.Paused && (len(behind) > 0 || st.Images[daemonType] != goal.Image) {
 			return kit.Waiting("UpgradePaused", "spec.upgrade.paused holds the upgrade to %s", progress)
 		}
@@ -181,12 +245,13 @@ func (s *system) advanceUpgrade(c *driver.Cluster, st *state, survey driver.Surv
 			return kit.Waiting("Upgrading", "Upgrading to %s, but one still reports Ceph %s", progress, running[0])
 		}
 	}
-	osdmap, err := s.osdMap()
-	if err == nil && osdmap.Release != goal.Release {
-		err = s.do(link.Command{Prefix: "osd require-osd-release", Release: goal.Release})
+	if len(out) > 0 {
+		return kit.Stalled("UpgradeHeld", "The upgrade to Ceph %s cannot end while OSDs are down: %s. Bring them back, or take them out with `keelson disk remove`", goal.Version, kit.Names(out))
 	}
-	if err != nil {
-		return err
+	if present.osds.Release != goal.Release {
+		if err := s.do(link.Command{Prefix: "osd require-osd-release", Release: goal.Release}); err != nil {
+			return err
+		}
 	}
 	st.Image, st.Images, st.Upgrade = goal.Image, nil, nil
 	return kit.Waiting("Upgrading", "Every daemon runs Ceph %s", goal.Version)

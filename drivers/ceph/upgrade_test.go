@@ -25,6 +25,39 @@ func TestCheckImage(t *testing.T) {
 	}
 }
 
+func TestAnImageMustReadTheKeys(t *testing.T) {
+	for step, want := range map[[2]string]string{
+		{"19.2.6", "20.2.0"}: "cannot read the aes256k keys that 19.2.6 uses. Use 20.2.4 or later",
+		{"19.2.7", "20.2.3"}: "cannot read the aes256k keys",
+		{"19.2.6", "20.2.4"}: "", {"19.2.6", "21.2.0"}: "", {"19.2.5", "20.2.0"}: "", {"18.2.7", "20.2.2"}: "", {"19.2.5", "19.2.6"}: "",
+	} {
+		running := versions{typeMon: {"ceph version " + step[0] + " (6b0e) name (stable)": 3}}.running()
+		_, err := checkImage("image", driver.Inspection{Text: "ceph version " + step[1] + " (7f79) name (stable)"}, running)
+		wantError(t, fmt.Sprint(step), err, want)
+	}
+}
+
+func TestOnlyRunningDaemonsAreUpgraded(t *testing.T) {
+	present := presence{
+		monitors: decoded[monMap](t, `{"mons": [{"rank": 0, "name": "a"}, {"rank": 1, "name": "b"}], "quorum": [0]}`),
+		managers: &mgrStat{Available: true, Active: "a"},
+		osds: decoded[osdMap](t, `{"osds": [{"osd": 0, "up": 1, "in": 1}, {"osd": 1, "up": 0, "in": 1}, {"osd": 2, "up": 0, "in": 0},
+			{"osd": 3, "state": ["destroyed"]}, {"osd": 4, "up": 1, "in": 1}]}`),
+	}
+	survey := driver.Survey{Workloads: []driver.Workload{{Type: typeOSD, ID: "4", Node: "n", Image: "old"}}}
+	for _, name := range strings.Fields("mon.a mon.b mgr.a mgr.b osd.0 osd.1 osd.2 osd.3") {
+		daemonType, id, _ := strings.Cut(name, ".")
+		survey.Workloads = append(survey.Workloads, driver.Workload{Type: daemonType, ID: id, Node: "n", Image: "new"})
+	}
+	for daemonType, want := range map[string]string{
+		typeMon: "{1 [mon.b (down, on n)] []}", typeMgr: "{1 [mgr.b (down, on n)] []}", typeOSD: "{1 [osd.4 osd.1 (down, on n)] [osd.2 on n]}",
+	} {
+		if got := fmt.Sprint(present.stepOf(daemonType, "new", survey)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 // A change in these restarts every daemon of every user who upgrades Keelson.
 func TestRevisionsStayTheSame(t *testing.T) {
 	st := founded(&v1alpha1.StorageClusterSpec{}, testNodes(3))
