@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"maps"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -14,19 +15,25 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// inactive says which pool cannot serve all of its data.
+// inactive says which pool cannot serve all of its data. Only a manager knows the placement groups' states. I/O
+// needs none, so without one the OSD map decides.
 func (s *system) inactive(pools []*poolInfo) error {
-	status, err := s.status()
-	if err != nil {
+	status, statusErr := s.status()
+	osdmap, osdErr := s.osdMap()
+	crush, crushErr := s.crushMap()
+	if err := cmp.Or(statusErr, osdErr, crushErr); err != nil {
 		return err
 	}
 	for _, pool := range pools {
-		// What the monitors last heard from a manager will do, also while another takes over.
-		if _, wasActive := s.activePools.Load(pool.ID); (wasActive && status.allActive()) || s.hasAnswered(pool.Name) {
+		// The monitors repeat a manager's last report for as long as there is no other.
+		if _, wasActive := s.activePools.Load(pool.ID); (wasActive && status.Managers.Available && status.allActive()) || s.hasAnswered(pool.Name) {
 			continue
 		}
 		counts, err := s.countActive(pool)
-		if active := counts[pool.ID]; err == nil && active < pool.PGs {
+		switch active := counts[pool.ID]; {
+		case err != nil && !s.isNew(pool.Name):
+			err = inactiveByMap(pool, osdmap, crush)
+		case err == nil && active < pool.PGs:
 			err = kit.Waiting("Inactive", "The pool %s is inactive: %d of its %d placement groups cannot serve I/O until enough of their OSDs are up",
 				pool.Name, pool.PGs-active, pool.PGs)
 		}
@@ -36,6 +43,33 @@ func (s *system) inactive(pools []*poolInfo) error {
 		}
 	}
 	return nil
+}
+
+// inactiveByMap returns nil if every placement group of the pool has min_size OSDs up, wherever CRUSH has put it.
+func inactiveByMap(pool *poolInfo, osdmap *osdMap, crush *crushMap) error {
+	domain, class := crush.shapeOf(pool.Rule)
+	up, down := map[string]bool{}, map[string]bool{}
+	for _, osd := range osdmap.OSDs {
+		if osd.In == 0 || crush.weight(osd.ID) == 0 || (class != "" && crush.class(osd.ID) != class) {
+			continue
+		}
+		within := strconv.Itoa(osd.ID)
+		if domain != "osd" {
+			within = crush.ancestor(osd.ID, domain)
+		}
+		if osd.Up != 0 {
+			up[within] = true
+		} else {
+			down[within] = true
+		}
+	}
+	all := maps.Clone(up)
+	maps.Copy(all, down)
+	if min(pool.Size, len(all))-len(down) >= pool.MinSize {
+		return nil
+	}
+	return kit.Waiting("Inactive", "The pool %s may be inactive: it needs %d of its %d copies, and OSDs are down on %d of %s. No manager is there to say more",
+		pool.Name, pool.MinSize, pool.Size, len(down), plural(len(all), domainOf(domain)))
 }
 
 // countActive notes every pool that it finds active, since the answer covers all of them and can be tens of megabytes.
@@ -111,6 +145,12 @@ type newPool struct {
 func (s *system) hasAnswered(name string) bool {
 	stored, ok := s.newPools.Load(name)
 	return ok && time.Since(*cmp.Or(stored.(*newPool).answered.Load(), &time.Time{})) < answerLasts
+}
+
+// isNew is true while a pool's placement groups may still be being made, which the OSD map does not show.
+func (s *system) isNew(name string) bool {
+	stored, ok := s.newPools.Load(name)
+	return ok && time.Since(stored.(*newPool).made) <= askedFor
 }
 
 // askGroups works in the background.
