@@ -1,6 +1,9 @@
 package driver
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Survey is what the core knows of a cluster's place in Kubernetes.
 type Survey struct {
@@ -27,6 +30,13 @@ type Workload struct {
 }
 
 func (w Workload) String() string { return w.Type + "." + w.ID }
+
+// Hung is a daemon that runs but does not answer.
+type Hung struct {
+	Type, ID string
+	// StartedBefore tells the hung process from its successor, which is left alone.
+	StartedBefore time.Time
+}
 
 // Address is a lasting address on the pod network for one daemon.
 type Address struct {
@@ -64,7 +74,8 @@ type Retirer interface {
 type Drainer interface {
 	// NeedsGuard is false if waiting could never make a drain safer, as on a single node.
 	NeedsGuard(ctx context.Context, c *Cluster) (bool, error)
-	// MayDrain returns nil if all of these daemons can be down together.
+	// MayDrain returns nil if all of these daemons can be down together. It is asked again every few seconds
+	// until they have stopped, so some may be down already.
 	MayDrain(ctx context.Context, c *Cluster, daemons []Workload) error
 	// Draining says whether a node is expected to be away for a while. Whatever it sets must expire.
 	Draining(ctx context.Context, c *Cluster, node Node, draining bool) error

@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,8 +27,12 @@ type Node struct {
 	Ready bool
 	// Up is true while the node answers, and Cordoned while it is being drained.
 	Up, Cordoned bool
+	// Since is when the node last came up or went down.
+	Since time.Time
 	// Fit has an entry for each type of daemon that placement allows here. Higher is preferred.
 	Fit map[string]int64
+	// Tainted lists the types of daemon that only a NoSchedule taint keeps out of Fit. One that is here may stay.
+	Tainted []string
 
 	// Devices are the disks and directories that carry the cluster's label.
 	Devices []v1alpha1.Device
@@ -42,6 +47,8 @@ type Node struct {
 	Reported bool
 	// Logins are the users as which the node has volumes of the cluster mounted.
 	Logins []string
+	// Mounts is nil until the agent has reported on them. Only the agent of a LoginRequirer does.
+	Mounts *v1alpha1.MountReport
 	// Restarting names the daemons, such as osd.3, that the core is restarting here. It is set for Observe.
 	Restarting []string
 }

@@ -81,6 +81,8 @@ type Plan struct {
 	Tasks []Task
 	// SetAside names, by node, the folders in StateDir that no daemon may ever use again.
 	SetAside map[string][]string
+	// Hung daemons have their pods deleted, without MayRestart being asked.
+	Hung []Hung
 	// Recoveries are offered to the administrator.
 	Recoveries []v1alpha1.Recovery
 	// Notices explain what is unusual but needs no action.

@@ -20,6 +20,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/controller"
 	"keelson.dev/keelson/internal/csi"
 	csicontroller "keelson.dev/keelson/internal/csi/controller"
@@ -86,6 +87,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	volumes := &csicontroller.Server{Client: env.Client, Reader: env.Reader, Systems: env.Systems}
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, env),
+		budget.SetupExpiry(mgr),
 		volumes.WatchPending(mgr),
 		monitoring.Setup(mgr, env.Systems, env.Heartbeats, monitoring.Options{Serving: config.MetricsAddress != "", Labels: config.MonitorLabels, NoAlerts: config.NoAlerts}),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serveVolumes(ctx, kubernetes, config.CSISocket, volumes) })),

@@ -93,8 +93,9 @@ type system struct {
 	crushEdits sync.Mutex
 	// vacancies gives the ID of a replaced OSD to one device only.
 	vacancies sync.Mutex
-	// absences times the monitors that are out of the quorum.
+	// absences times the monitors that are out of the quorum, and the managers that are not in Ceph's map.
 	absences absences
+	managers managerWatch
 	// backedUp is the digest of the last backup that is known to be stored.
 	backedUp atomic.Pointer[[sha256.Size]byte]
 	// idleKeys holds the time since which each old key has had no mount.

@@ -38,6 +38,12 @@ func (st *state) learnMonitors(monmap *monMap, nodes []driver.Node) {
 // planMonitors makes one change at a time. A monitor is marked as leaving in one pass and removed in the next.
 func (s *system) planMonitors(spec *v1alpha1.StorageClusterSpec, st *state, monmap *monMap, nodes []driver.Node) error {
 	st.learnMonitors(monmap, nodes)
+	for i, m := range st.Monitors {
+		// One that has come back since it was marked is judged anew.
+		if m.Leaving && m.Behind && monmap.inQuorum(m.Name) {
+			st.Monitors[i].Leaving = false
+		}
+	}
 	if err := s.findFailures(spec, st, monmap, nodes); err != nil {
 		return err
 	}
@@ -77,6 +83,8 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 	var r roster
 	var taken []string
 	staying, worst := 0, 0
+	// Fewer than three monitors cannot spare one, so it moves before its node is drained, if other nodes have data to serve.
+	leavesForDrain := len(st.Monitors) < 3 && nodesWithDevices(nodes) > 1
 	for i, m := range st.Monitors {
 		node := findNode(nodes, m.Node)
 		host, _, _ := net.SplitHostPort(m.Address)
@@ -90,7 +98,7 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 			badness = 4
 		case m.failed:
 			badness = 3
-		case moved || (node != nil && !fits(*node, typeMon)):
+		case moved || (node != nil && (!mayStay(*node, typeMon) || (node.Cordoned && leavesForDrain))):
 			badness = 2
 		default:
 			r.good++
@@ -109,10 +117,10 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 	if i := slices.IndexFunc(r.free, func(n driver.Node) bool { return n.Name == st.Shunned }); i >= 0 {
 		r.free = slices.Concat(r.free[:i], r.free[i+1:], r.free[i:i+1])
 	}
-	// Nodes that are down, or merely drop out of the spec, lower nothing.
+	// Nodes that are down, or merely drop out of the spec, lower nothing. Nor does a taint on one that serves.
 	possible := staying
 	for _, node := range nodes {
-		if fits(node, typeMon) && !slices.Contains(taken, node.Name) {
+		if (fits(node, typeMon) || (mayStay(node, typeMon) && len(node.Devices) > 0)) && !slices.Contains(taken, node.Name) {
 			possible++
 		}
 	}
@@ -120,6 +128,13 @@ func (st *state) roster(spec *v1alpha1.StorageClusterSpec, monmap *monMap, nodes
 		r.want = sizing.Monitors(spec, possible)
 	}
 	return r
+}
+
+func nodesWithDevices(nodes []driver.Node) (count int) {
+	for _, node := range nodes {
+		count += min(len(node.Devices), 1)
+	}
+	return count
 }
 
 // changeMonitors adds a monitor before it lets one go, unless that one is out of the quorum or has no store.

@@ -14,8 +14,23 @@ import (
 	"keelson.dev/keelson/drivers/ceph/launch"
 )
 
-// defaultFailoverAfter is also the least time that a new monitor gets to pull its image and copy the store.
-const defaultFailoverAfter = 5 * time.Minute
+const (
+	// defaultFailoverAfter outlasts the reboot of a server with much memory and many disks.
+	defaultFailoverAfter = 10 * time.Minute
+	// timeToStart is the least that a daemon gets on a node that is new to it or has just come back. A monitor may
+	// have to pull its image and copy the store.
+	timeToStart = 5 * time.Minute
+)
+
+func failoverAfter(spec *v1alpha1.StorageClusterSpec) time.Duration {
+	return cmp.Or(spec.Ceph.Monitors.FailoverAfter, &metav1.Duration{Duration: defaultFailoverAfter}).Duration
+}
+
+// returnedDuring reports whether a node has come up while its daemon was absent. The kubelet is ready before its
+// pods run, so the daemon's time starts again then.
+func returnedDuring(node *driver.Node, absence time.Duration, now time.Time) bool {
+	return node != nil && node.Up && now.Sub(node.Since) < absence
+}
 
 // findFailures marks the monitors that are to be replaced.
 func (s *system) findFailures(spec *v1alpha1.StorageClusterSpec, st *state, monmap *monMap, nodes []driver.Node) error {
@@ -24,7 +39,7 @@ func (s *system) findFailures(spec *v1alpha1.StorageClusterSpec, st *state, monm
 	if err := cmp.Or(statusErr, recordErr); err != nil {
 		return err
 	}
-	after := cmp.Or(spec.Ceph.Monitors.FailoverAfter, &metav1.Duration{Duration: defaultFailoverAfter}).Duration
+	now := time.Now()
 	for i := range st.Monitors {
 		m := &st.Monitors[i]
 		drain, err := recordOf[drainRecord](all, "drain/"+m.Node)
@@ -40,12 +55,16 @@ func (s *system) findFailures(spec *v1alpha1.StorageClusterSpec, st *state, monm
 				// It has been out at least since the last election, however long the operator has been running.
 				least = time.Duration(status.QuorumAge) * time.Second
 			}
-			out = s.absences.note(m.Name, time.Now(), least, cordoned)
+			out = s.absences.note(m.Name, now, least, cordoned)
 		} else {
 			m.New = false
 			s.absences.end(m.Name)
 		}
-		m.judge(node, out, m.patience(after, monmap.has(m.Name), cordoned, drain))
+		limit := m.patience(failoverAfter(spec), monmap.has(m.Name), cordoned, drain)
+		if returnedDuring(node, out, now) {
+			out, limit = now.Sub(node.Since), max(limit, timeToStart)
+		}
+		m.judge(node, out, limit)
 	}
 	return nil
 }
@@ -57,7 +76,7 @@ func (m *monitor) patience(after time.Duration, inMap, cordoned bool, drain *dra
 		return max(after, drainLasts)
 	// A new monitor is in the map some seconds before it is in the quorum. A drain's record outlasts the cordon.
 	case m.New || !inMap || (drain != nil && !drain.Expired):
-		return max(after, defaultFailoverAfter)
+		return max(after, timeToStart)
 	}
 	return after
 }
@@ -113,7 +132,9 @@ func (m *monitor) judge(node *driver.Node, out, limit time.Duration) {
 	hasStore := slices.Contains(node.State, launch.StoreOf(m.Name))
 	m.Stored = m.Stored || hasStore
 	m.failed = m.Behind && out > limit
-	m.broken = node.Ready && node.Reported && ((m.Stored && !hasStore) || (m.failed && out > defaultFailoverAfter))
+	// A taint that keeps this monitor from starting would keep out a new one too.
+	couldRun := node.Ready && node.Reported && !slices.Contains(node.Tainted, typeMon)
+	m.broken = couldRun && ((m.Stored && !hasStore) || (m.failed && out > timeToStart))
 	m.failed = m.failed || m.broken
 }
 

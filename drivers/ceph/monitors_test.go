@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 )
@@ -103,30 +101,4 @@ func TestMonitorChanges(t *testing.T) {
 			t.Errorf("%s: got %s (%v), want %s", c.name, monitorNodes(st), err, c.want)
 		}
 	}
-}
-
-func TestNoEditCostsTheQuorum(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		nodes, spec := testNodes(rapid.IntRange(1, 8).Draw(t, "nodes")), &v1alpha1.StorageClusterSpec{}
-		st := founded(spec, nodes)
-		for range 5 {
-			spec.Ceph.Monitors.Count = rapid.SampledFrom([]int32{0, 1, 3, 5, 7}).Draw(t, "count")
-			node := &nodes[rapid.IntRange(0, len(nodes)-1).Draw(t, "node")]
-			switch rapid.IntRange(0, 3).Draw(t, "edit") {
-			case 0:
-				node.Fit = nil
-			case 1:
-				node.Fit, spec.Retire = nil, append(spec.Retire, v1alpha1.Retirement{Node: v1alpha1.NodeName(node.Name)})
-			case 2:
-				node.Address = "10.0.1" + node.Address[6:]
-			}
-			victim := &nodes[rapid.IntRange(0, len(nodes)-1).Draw(t, "dead")]
-			var dead []string
-			if m := mapOf(st, victim.Name); len(m.Quorum) > len(m.Mons)/2 && rapid.Bool().Draw(t, "dies") {
-				dead, victim.Ready = []string{victim.Name}, false
-			}
-			_ = settle(t, st, spec, nodes, dead...)
-			victim.Ready = true
-		}
-	})
 }

@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
-	"keelson.dev/keelson/drivers/ceph/sizing"
 )
 
 // Plan implements driver.System.
@@ -38,7 +37,7 @@ func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey
 		}
 		vacated.Retire, err = s.vacatedNodes(c.Spec.Retire)
 		errs = append(errs, err, s.planUpgrade(c, st, survey, &plan), s.planSettings(c, st), s.planMutes(c, st),
-			s.planMonitors(&vacated, st, monmap, nodes), s.backUp(st))
+			s.planMonitors(&vacated, st, monmap, nodes), s.planManagers(&c.Spec, st, nodes, &plan), s.backUp(st))
 		plan.SetAside = st.staleStores(monmap, survey.Nodes)
 	case !st.Formed:
 		st.Image = c.Spec.Image
@@ -63,7 +62,7 @@ func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey
 			ip, _, _ := net.SplitHostPort(m.Address)
 			plan.Addresses = append(plan.Addresses, driver.Address{Type: typeMon, ID: m.Name, Port: int32(st.Port), IP: ip})
 		}
-		if node := findNode(survey.Nodes, m.Node); node != nil && !fits(*node, typeMon) && !c.Spec.RetiresNode(m.Node) {
+		if node := findNode(survey.Nodes, m.Node); node != nil && !mayStay(*node, typeMon) && !c.Spec.RetiresNode(m.Node) {
 			plan.Notices = append(plan.Notices, fmt.Sprintf("mon.%s stays on %s, which the spec no longer selects for it, until another node can take it", m.Name, m.Node))
 		}
 	}
@@ -122,29 +121,6 @@ func (s *system) Gone(_ context.Context, c *driver.Cluster, w driver.Workload) (
 	return false, nil
 }
 
-// placeManagers gives each manager a node of its own. A manager keeps nothing, so it can move when its
-// node is no longer selected.
-func (st *state) placeManagers(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) {
-	for i := range sizing.Managers {
-		if i < len(st.Managers) {
-			if node := findNode(nodes, st.Managers[i]); node != nil && fits(*node, typeMgr) {
-				continue
-			}
-		}
-		free := candidates(nodes, typeMgr, st.Managers)
-		switch {
-		case len(free) == 0:
-		case i < len(st.Managers):
-			st.Managers[i] = free[0].Name
-		default:
-			st.Managers = append(st.Managers, free[0].Name)
-		}
-	}
-	if staying := slices.DeleteFunc(slices.Clone(st.Managers), spec.RetiresNode); len(staying) > 0 {
-		st.Managers = staying
-	}
-}
-
 // candidates lists the nodes that could take a daemon, best first: the preferred, then those in the
 // zones and racks that have the fewest of its kind.
 func candidates(nodes []driver.Node, daemonType string, taken []string) []driver.Node {
@@ -172,6 +148,11 @@ func candidates(nodes []driver.Node, daemonType string, taken []string) []driver
 func fits(node driver.Node, daemonType string) bool {
 	_, ok := node.Fit[daemonType]
 	return ok
+}
+
+// mayStay is fits for a daemon that is on the node already.
+func mayStay(node driver.Node, daemonType string) bool {
+	return fits(node, daemonType) || slices.Contains(node.Tainted, daemonType)
 }
 
 func findNode(nodes []driver.Node, name string) *driver.Node {

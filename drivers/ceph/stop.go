@@ -1,10 +1,12 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -40,7 +42,7 @@ func (s *system) MayRestart(_ context.Context, c *driver.Cluster, daemon driver.
 	if daemon.Type == typeMDS {
 		return s.mayStopServer(daemon.ID)
 	}
-	return s.mayStop(append(slices.Clone(stopping), daemon), len(stopping) == 0)
+	return s.mayStopBriefly(append(slices.Clone(stopping), daemon), len(stopping) == 0)
 }
 
 func osdNumber(w driver.Workload) int {
@@ -61,49 +63,88 @@ func (m *crushMap) narrowestDomain(osdmap *osdMap) string {
 	return order[narrowest]
 }
 
-// mayStop gates on the quorum and on the availability of data, and on no other part of Ceph's health. If
-// the daemons are alone in stopping and nothing is amiss, no later moment would be better, so they may.
-func (s *system) mayStop(daemons []driver.Workload, alone bool) error {
-	monmap, err := s.monMap()
-	if err != nil {
-		return err
-	}
-	osdmap, err := s.osdMap()
-	if err != nil {
-		return err
-	}
-	var osds []string
-	left := len(monmap.Quorum)
+// Stopping daemons gates on the quorum and on the availability of data, and on no other part of Ceph's health.
+
+// quorumWithout counts the monitors that would be left, and says whether they are a quorum.
+func (m *monMap) quorumWithout(daemons []driver.Workload) (left int, enough bool) {
+	left = len(m.Quorum)
 	for _, w := range daemons {
-		if w.Type == typeMon && monmap.inQuorum(w.ID) {
+		if w.Type == typeMon && m.inQuorum(w.ID) {
 			left--
 		}
-		if osd := osdmap.numbered(osdNumber(w)); w.Type == typeOSD && osd != nil && osd.Up != 0 {
-			osds = append(osds, w.ID)
+	}
+	return left, left > len(m.Mons)/2
+}
+
+func noQuorum(left int, monmap *monMap) error {
+	return kit.Waiting("UnsafeToStop", "only %d of %d monitors would be left, which is no quorum", left, len(monmap.Mons))
+}
+
+// sortOSDs returns those of the daemons that are OSDs and up, and all OSDs that are down but should have data.
+func (m *osdMap) sortOSDs(daemons []driver.Workload) (stopping, down []string) {
+	for _, w := range daemons {
+		if osd := m.numbered(osdNumber(w)); w.Type == typeOSD && osd != nil && osd.Up != 0 {
+			stopping = append(stopping, w.ID)
 		}
 	}
-	if left <= len(monmap.Mons)/2 && (!alone || len(monmap.Quorum) < len(monmap.Mons)) {
-		return kit.Waiting("UnsafeToStop", "only %d of %d monitors would be left, which is no quorum", left, len(monmap.Mons))
+	for _, osd := range m.OSDs {
+		if osd.Up == 0 && osd.In != 0 {
+			down = append(down, strconv.Itoa(osd.ID))
+		}
 	}
-	if len(osds) == 0 {
-		return nil
-	}
-	out, refusal := s.mgr(link.Command{Prefix: "osd ok-to-stop", IDs: osds})
-	if code := link.Errno(refusal); code != syscall.EBUSY && code != syscall.EAGAIN {
-		return refusal
-	}
-	status, err := s.status()
-	if err != nil || (alone && status.allClean() && !slices.ContainsFunc(osdmap.OSDs, func(o osdInfo) bool { return o.Up == 0 && o.In != 0 })) {
-		return err
+	return stopping, down
+}
+
+// objection is a refusal by `osd ok-to-stop`. It lists placement groups.
+type objection struct {
+	Unsafe          int      `json:"num_not_ok_pgs"`
+	Unknown         []string `json:"unknown_pgs"`
+	AlreadyInactive []string `json:"bad_already_inactive"`
+	BecomeInactive  []string `json:"bad_become_inactive"`
+}
+
+// okToStop returns nil if Ceph has no objection.
+func (s *system) okToStop(osds []string) (*objection, error) {
+	out, err := s.mgr(link.Command{Prefix: "osd ok-to-stop", IDs: osds})
+	if code := link.Errno(err); code != syscall.EBUSY && code != syscall.EAGAIN {
+		return nil, err
 	}
 	// Without a report there are no numbers to give, and the answer is the same.
-	report, _ := link.Decode[struct {
-		Unsafe int `json:"num_not_ok_pgs"`
-	}](out, nil)
-	if report.Unsafe == 0 {
+	report, _ := link.Decode[objection](out, nil)
+	return &report, nil
+}
+
+func (o *objection) refusal() error {
+	if o.Unsafe == 0 {
 		return kit.Waiting("UnsafeToStop", "Ceph cannot yet tell whether the data would stay available")
 	}
-	return kit.Waiting("UnsafeToStop", "%d placement groups would be unavailable, because their other copies are down or behind", report.Unsafe)
+	return kit.Waiting("UnsafeToStop", "%d placement groups would be unavailable, because their other copies are down or behind", o.Unsafe)
+}
+
+// mayStopBriefly is for a restart. If the daemons are alone in stopping and nothing is amiss, no later moment would be
+// better, so they may.
+func (s *system) mayStopBriefly(daemons []driver.Workload, alone bool) error {
+	monmap, monErr := s.monMap()
+	osdmap, osdErr := s.osdMap()
+	if err := cmp.Or(monErr, osdErr); err != nil {
+		return err
+	}
+	if left, enough := monmap.quorumWithout(daemons); !enough && (!alone || len(monmap.Quorum) < len(monmap.Mons)) {
+		return noQuorum(left, monmap)
+	}
+	stopping, down := osdmap.sortOSDs(daemons)
+	if len(stopping) == 0 {
+		return nil
+	}
+	objection, err := s.okToStop(stopping)
+	if objection == nil {
+		return err
+	}
+	status, err := s.status()
+	if err != nil || (alone && status.allClean() && len(down) == 0) {
+		return err
+	}
+	return objection.refusal()
 }
 
 // NeedsGuard implements driver.Drainer.
@@ -124,7 +165,57 @@ func (s *system) MayDrain(_ context.Context, c *driver.Cluster, daemons []driver
 	if _, err := s.aim(c); err != nil {
 		return err
 	}
-	return s.mayStop(daemons, !slices.ContainsFunc(daemons, func(w driver.Workload) bool { return w.Node != daemons[0].Node }))
+	monmap, monErr := s.monMap()
+	osdmap, osdErr := s.osdMap()
+	crush, crushErr := s.crushMap()
+	if err := cmp.Or(monErr, osdErr, crushErr); err != nil {
+		return err
+	}
+	if left, enough := monmap.quorumWithout(daemons); !enough && len(monmap.Mons) < 3 {
+		return kit.Waiting("UnsafeToStop", "the cluster would have no quorum without this node's monitor. It moves once the node is cordoned, if another node can take it")
+	} else if !enough {
+		return noQuorum(left, monmap)
+	}
+	stopping, down := osdmap.sortOSDs(daemons)
+	if len(stopping) == 0 {
+		return nil
+	}
+	// The manager's figures can be older than the OSD map, so it is told of the OSDs that are down already.
+	objection, err := s.okToStop(slices.Concat(stopping, down))
+	if objection == nil {
+		return err
+	}
+	oneNode := !slices.ContainsFunc(daemons, func(w driver.Workload) bool { return w.Node != daemons[0].Node })
+	downElsewhere := slices.ContainsFunc(down, func(id string) bool {
+		return !slices.ContainsFunc(daemons, func(w driver.Workload) bool { return w.Type == typeOSD && w.ID == id })
+	})
+	return objection.toDrain(osdmap, crush, oneNode && !downElsewhere)
+}
+
+// toDrain overrules the objection only for pools with one copy, which no wait could help, and only while the node
+// is alone in being away.
+func (o *objection) toDrain(osdmap *osdMap, crush *crushMap, alone bool) error {
+	groups := slices.Concat(o.Unknown, o.AlreadyInactive, o.BecomeInactive)
+	if !alone || len(groups) == 0 || len(o.AlreadyInactive)+len(o.BecomeInactive) < o.Unsafe {
+		return o.refusal()
+	}
+	var refusal error
+	for _, group := range groups {
+		id, _, _ := strings.Cut(group, ".")
+		pool := find(osdmap.Pools, func(p *poolInfo) bool { return strconv.FormatInt(p.ID, 10) == id })
+		if pool != nil && pool.Size == 1 {
+			continue
+		}
+		if refusal = o.refusal(); pool == nil || !slices.Contains(o.BecomeInactive, group) {
+			continue
+		}
+		if domain, _ := crush.shapeOf(pool.Rule); domain == "osd" {
+			return kit.Waiting("UnsafeToStop", "the pool %s would stop, because it has too many of its copies on this node. Give it failureDomain: host", pool.Name)
+		} else if pool.Size <= pool.MinSize {
+			return kit.Waiting("UnsafeToStop", "the pool %s would stop, because it needs all %d of its copies", pool.Name, pool.Size)
+		}
+	}
+	return refusal
 }
 
 // drainLasts is how long Ceph is kept from copying a drained node's data elsewhere.

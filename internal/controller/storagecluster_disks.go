@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/disks/selector"
@@ -56,7 +57,7 @@ func (p *clusterPass) setClaim(ctx context.Context, cached *v1alpha1.Disk, claim
 	return update(ctx, p.Env, disk, func() { disk.Spec.Claim = claim })
 }
 
-// namedButUnusable reports the nodes and disks that the spec names one by one and cannot have.
+// namedButUnusable reports the entries, nodes and disks that the spec lists and cannot have.
 func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, sites []site) []error {
 	exists := map[v1alpha1.NodeName]bool{}
 	var nodes, disks []string
@@ -70,7 +71,8 @@ func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, si
 			nodes = append(nodes, fmt.Sprintf("node %s has no address that spec.network allows", s.node.Name))
 		}
 		if _, err := fits.Fit(s.node); err != nil {
-			if len(s.entry.Nodes) > 0 {
+			serving := fits.MayStay(s.node) && len(s.devices(cluster.Status.ID, nil)) > 0
+			if len(s.entry.Nodes) > 0 && !serving {
 				nodes = append(nodes, fmt.Sprintf("node %s cannot be used: %v", s.node.Name, err))
 			}
 		} else if s.report != nil && s.entry.Disks != nil {
@@ -89,6 +91,9 @@ func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, si
 		}
 	}
 	var errs []error
+	if never, _ := unusedEntries(cluster, sites); len(never) > 0 {
+		errs = append(errs, kit.Stalled("InvalidSpec", "%s", firstFew(never)))
+	}
 	if len(nodes) > 0 {
 		errs = append(errs, kit.Stalled("NodeUnusable", "%s", firstFew(nodes)))
 	}
@@ -96,6 +101,14 @@ func namedButUnusable(cluster *v1alpha1.StorageCluster, storageDaemon string, si
 		errs = append(errs, kit.Stalled("DiskUnusable", "%s", firstFew(disks)))
 	}
 	return errs
+}
+
+func unusedEntries(cluster *v1alpha1.StorageCluster, sites []site) (never, notYet []string) {
+	nodes := make([]*corev1.Node, len(sites))
+	for i, s := range sites {
+		nodes[i] = s.node
+	}
+	return placement.UnusedEntries(cluster.Spec.Storage, nodes)
 }
 
 func whyUnusable(cluster *v1alpha1.StorageCluster, s site, sites []site, path string) string {
@@ -162,7 +175,7 @@ func whyNoStorage(sites []site) error {
 	return kit.Stalled("NoStorage", "The cluster has nowhere to keep data: %s. `keelson disks` lists every disk and its state", why)
 }
 
-// outsideSpec tells of devices that serve on although the spec no longer selects them.
+// outsideSpec tells of devices that serve on although the spec no longer selects them, and of entries that select nothing.
 func outsideSpec(cluster *v1alpha1.StorageCluster, sites []site) []string {
 	var outside []string
 	for _, s := range sites {
@@ -176,8 +189,9 @@ func outsideSpec(cluster *v1alpha1.StorageCluster, sites []site) []string {
 			}
 		}
 	}
+	_, notices := unusedEntries(cluster, sites)
 	if len(outside) == 0 {
-		return nil
+		return notices
 	}
-	return []string{fmt.Sprintf("spec.storage no longer selects %s, which keeps serving. To take it out, use `keelson disk remove` or `keelson node remove`", kit.Names(outside))}
+	return append(notices, fmt.Sprintf("spec.storage no longer selects %s, which keeps serving. To take it out, use `keelson disk remove` or `keelson node remove`", kit.Names(outside)))
 }

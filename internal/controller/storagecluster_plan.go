@@ -18,11 +18,11 @@ import (
 
 func (p *clusterPass) plan(ctx context.Context) error {
 	p.nodes = p.describeNodes(p.cluster.Status.ID)
-	if p.storageInvalid != nil {
-		// Every node looks unselected, which is no ground for a decision.
+	if checker, ok := p.driver.(driver.Checker); ok && checker.CheckSpec(&p.cluster.Spec) != nil {
+		// A driver is never asked to plan for a spec that it has refused.
 		return nil
 	}
-	survey := driver.Survey{Nodes: p.nodes}
+	survey := driver.Survey{Nodes: p.nodesToPlanWith()}
 	for i := range p.deployments {
 		survey.Workloads = append(survey.Workloads, workloadOf(&p.deployments[i]))
 	}
@@ -47,11 +47,31 @@ func (p *clusterPass) plan(ctx context.Context) error {
 		}
 	}
 	p.cluster.Status.Recoveries = plan.Recoveries
-	errs := []error{p.runTasks(ctx, p.tasksOf(plan)), leftOut, p.setAside(ctx, plan.SetAside)}
+	errs := []error{p.runTasks(ctx, p.tasksOf(plan)), leftOut, p.setAside(ctx, plan.SetAside), p.restartHung(ctx, plan.Hung)}
 	for _, address := range plan.Addresses {
 		errs = append(errs, p.giveAddress(ctx, address))
 	}
 	return errors.Join(errs...)
+}
+
+// nodesToPlanWith keeps a mistake in spec.storage from stopping repairs: while that is invalid or selects no node,
+// the nodes that the cluster already has count as selected.
+func (p *clusterPass) nodesToPlanWith() []driver.Node {
+	if p.storageInvalid == nil && slices.ContainsFunc(p.sites, func(s site) bool { return s.entry != nil }) {
+		return p.nodes
+	}
+	members := map[string]bool{}
+	for _, member := range p.members {
+		members[member.Spec.Node] = true
+	}
+	nodes := slices.Clone(p.nodes)
+	for i, s := range p.sites {
+		if s.entry == nil && members[s.node.Name] {
+			s.entry = &storageEntry{Storage: &v1alpha1.Storage{}}
+			nodes[i] = s.forDriver(&p.cluster.Spec, p.driver.DaemonTypes(), nodes[i].Devices)
+		}
+	}
+	return nodes
 }
 
 func (p *clusterPass) setAside(ctx context.Context, byNode map[string][]string) error {

@@ -73,6 +73,7 @@ func setupStorageNode(mgr manager.Manager, env *Env) error {
 		Watches(&corev1.Pod{}, byLabel).
 		Watches(&corev1.Secret{}, byLabel).
 		Watches(&policyv1.PodDisruptionBudget{}, byLabel).
+		Watches(&policyv1.PodDisruptionBudget{}, enqueueToConfirm).
 		Complete(pace(loop, perSettled))
 }
 

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -21,20 +21,23 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/kit"
 )
 
 // A node's daemons have a PodDisruptionBudget that allows no eviction. Draining cordons the node first; the
-// budget is opened when the driver finds that safe. So with the operator down, a drain waits.
+// budget is open only for as long as the driver goes on finding that safe. So with the operator down, a drain waits.
 
 const (
-	// labelDraining is on a budget that is open.
+	// labelDraining is on the budget of a node that has its turn: its daemons count as stopping, whether it is open or not.
 	labelDraining = "keelson.dev/draining"
-	// annotationTurn holds the time at which a budget was last opened or closed.
+	// annotationTurn holds the time at which the node last got or lost its turn.
 	annotationTurn = "keelson.dev/changed-at"
 	// turnLasts is how long a node that is cordoned but not drained holds up another. It then waits turnGap.
 	turnLasts = time.Minute
 	turnGap   = 10 * time.Second
+	// turnOutlasts keeps the turn after the last confirmation, until an eviction that got through would show.
+	turnOutlasts = budget.Lasts + 4*time.Second
 	// reasonUnguarded is why a node with no budget may be drained.
 	reasonUnguarded = "NothingToWaitFor"
 )
@@ -64,20 +67,26 @@ func (e *Env) enqueueForClasses() handler.EventHandler {
 	}
 }
 
-func (p *nodePass) budget(open bool) *policyv1.PodDisruptionBudget {
+// enqueueToConfirm brings a node's next pass before its open budget expires. The two have the same name.
+var enqueueToConfirm = handler.Funcs{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q passQueue) {
+	if b := e.ObjectNew.(*policyv1.PodDisruptionBudget); budget.IsOpen(b) {
+		// The queue would merge a delayed request with the one that this event brings at once.
+		time.AfterFunc(budget.ConfirmEvery, func() { q.Add(request(b.Name)[0]) })
+	}
+}}
+
+func (p *nodePass) closedBudget() *policyv1.PodDisruptionBudget {
 	cluster, node := p.member.Spec.Cluster, v1alpha1.NodeLabel(p.node.Name)
-	budget := &policyv1.PodDisruptionBudget{
+	closed := &policyv1.PodDisruptionBudget{
 		ObjectMeta: clusterOwner(cluster).meta(p.member.Name),
 		Spec: policyv1.PodDisruptionBudgetSpec{
-			Selector:       &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.LabelCluster: cluster, v1alpha1.LabelNode: node}},
-			MaxUnavailable: new(intstr.FromInt32(0)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+			Selector:                   &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.LabelCluster: cluster, v1alpha1.LabelNode: node}},
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 		},
 	}
-	budget.Labels[v1alpha1.LabelNode] = node
-	if open {
-		budget.Labels[labelDraining], budget.Spec.MaxUnavailable = "true", new(intstr.FromString("100%"))
-	}
-	return budget
+	closed.Labels[v1alpha1.LabelNode] = node
+	budget.Close(closed)
+	return closed
 }
 
 func (p *nodePass) removeBudget(ctx context.Context) error {
@@ -85,11 +94,28 @@ func (p *nodePass) removeBudget(ctx context.Context) error {
 		client.MatchingLabels{v1alpha1.LabelCluster: p.member.Spec.Cluster, v1alpha1.LabelNode: v1alpha1.NodeLabel(p.member.Spec.Node)})
 }
 
-func (p *nodePass) setBudget(ctx context.Context, live *policyv1.PodDisruptionBudget, open bool) error {
-	want := p.budget(open)
+// budgetState is what a node's budget allows.
+type budgetState int
+
+const (
+	budgetClosed budgetState = iota
+	// budgetHeld allows no eviction, but the node keeps its turn.
+	budgetHeld
+	budgetOpen
+)
+
+func (p *nodePass) setBudget(ctx context.Context, live *policyv1.PodDisruptionBudget, state budgetState) error {
+	want := p.closedBudget()
+	if state != budgetClosed {
+		want.Labels[labelDraining] = "true"
+	}
 	return update(ctx, p.Env, live, func() {
 		if live.Labels[labelDraining] != want.Labels[labelDraining] {
 			metav1.SetMetaDataAnnotation(&live.ObjectMeta, annotationTurn, time.Now().UTC().Format(time.RFC3339))
+		}
+		if state == budgetOpen {
+			budget.Open(live, time.Now())
+			want.Spec.MaxUnavailable = live.Spec.MaxUnavailable
 		}
 		live.Labels, live.Spec = want.Labels, want.Spec
 	})
@@ -107,9 +133,9 @@ func (p *nodePass) guardDrain(ctx context.Context) error {
 		return errors.Join(p.removeBudget(ctx), drainer.Draining(ctx, p.handle.Cluster, p.node, cordoned))
 	}
 	live := &policyv1.PodDisruptionBudget{}
-	err := p.Client.Get(ctx, client.ObjectKeyFromObject(p.budget(false)), live)
+	err := p.Client.Get(ctx, client.ObjectKeyFromObject(p.closedBudget()), live)
 	if apierrors.IsNotFound(err) && unknown == nil {
-		live, _, err = findOrCreate(ctx, p.Env, p.budget(false))
+		live, _, err = findOrCreate(ctx, p.Env, p.closedBudget())
 	}
 	if err != nil {
 		return client.IgnoreNotFound(err)
@@ -132,7 +158,6 @@ func (p *nodePass) guardDrain(ctx context.Context) error {
 	}
 	err = drainer.Draining(ctx, p.handle.Cluster, p.node, cordoned)
 	if err == nil && cordoned {
-		// Passes stay frequent, so that its turn can end.
 		return kit.Waiting("Draining", "The node is cordoned, and may be drained")
 	}
 	return err
@@ -147,20 +172,26 @@ func (p *nodePass) decideDrain(ctx context.Context, drainer driver.Drainer, live
 	// A budget that has never changed has the zero time.
 	changed, _ := time.Parse(time.RFC3339, live.Annotations[annotationTurn])
 	if cordoned && live.Labels[labelDraining] != "" {
-		idle := time.Since(changed) > turnLasts && !slices.ContainsFunc(own, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas == 0 })
-		if !idle || !p.anotherWaits(ctx) {
-			return p.setBudget(ctx, live, true)
+		turn := drainTurn{age: time.Since(changed), sinceConfirmed: time.Since(budget.ConfirmedAt(live))}
+		for _, d := range own {
+			if d.Status.ReadyReplicas > 0 {
+				turn.running++
+			} else {
+				turn.stopped++
+			}
 		}
-		changed = time.Now()
+		state, refusal := turn.next(func() bool { return p.anotherWaits(ctx) }, func() error { return p.mayDrain(ctx, drainer, fromCache, own) })
+		err := p.setBudget(ctx, live, state)
+		return cmp.Or(refusal, err)
 	}
-	if err := p.setBudget(ctx, live, false); err != nil {
+	if err := p.setBudget(ctx, live, budgetClosed); err != nil {
 		return err
-	}
-	if cordoned && time.Since(changed) < turnGap {
-		return kit.Waiting("Draining", "other cordoned nodes get their turn first")
 	}
 	if err := p.mayDrain(ctx, drainer, fromCache, own); err != nil || !cordoned {
 		return err
+	}
+	if time.Since(changed) < turnGap {
+		return errOthersFirst
 	}
 	lock := p.stopLock(p.member.Spec.Cluster)
 	if !lock.TryLock() {
@@ -174,7 +205,34 @@ func (p *nodePass) decideDrain(ctx context.Context, drainer driver.Drainer, live
 	if err := drainer.Draining(ctx, p.handle.Cluster, p.node, true); err != nil {
 		return err
 	}
-	return p.setBudget(ctx, live, true)
+	return p.setBudget(ctx, live, budgetOpen)
+}
+
+var errOthersFirst = kit.Waiting("Draining", "other cordoned nodes get their turn first")
+
+// drainTurn is what is known of a cordoned node that has its turn.
+type drainTurn struct {
+	age, sinceConfirmed time.Duration
+	// running and stopped count the node's daemons.
+	running, stopped int
+}
+
+// next asks again for as long as a daemon runs, and says why the drain has to wait.
+func (t drainTurn) next(anotherWaits func() bool, mayDrain func() error) (budgetState, error) {
+	if t.running == 0 {
+		return budgetHeld, nil
+	}
+	refusal := errOthersFirst
+	if t.stopped > 0 || t.age <= turnLasts || !anotherWaits() {
+		refusal = mayDrain()
+	}
+	switch {
+	case refusal == nil:
+		return budgetOpen, nil
+	case t.stopped > 0 || t.sinceConfirmed < turnOutlasts:
+		return budgetHeld, refusal
+	}
+	return budgetClosed, refusal
 }
 
 func (p *nodePass) mayDrain(ctx context.Context, drainer driver.Drainer, from source, own []appsv1.Deployment) error {

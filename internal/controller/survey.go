@@ -27,27 +27,30 @@ type storageEntry struct {
 	disks *selector.Selector
 }
 
-// compileStorage fails as a whole: without one entry, its nodes would fall through to the next.
-func compileStorage(spec *v1alpha1.StorageClusterSpec) ([]storageEntry, error) {
-	entries := make([]storageEntry, len(spec.Storage))
+// compileStorage returns entries also with an error. They then give no disk or directory, and only say which nodes are
+// selected. They end before a nodeSelector that is invalid, since its nodes would fall through to the next entry.
+func compileStorage(spec *v1alpha1.StorageClusterSpec) (entries []storageEntry, invalid error) {
 	for i := range spec.Storage {
 		entry := storageEntry{Storage: &spec.Storage[i], nodes: labels.Everything()}
-		var err error
+		var nodesErr, disksErr error
 		if entry.NodeSelector != nil {
-			entry.nodes, err = metav1.LabelSelectorAsSelector(entry.NodeSelector)
+			entry.nodes, nodesErr = metav1.LabelSelectorAsSelector(entry.NodeSelector)
 		}
-		if err == nil {
-			entry.disks, err = selector.Compile(entry.Disks)
+		entry.disks, disksErr = selector.Compile(entry.Disks)
+		if err := cmp.Or(nodesErr, disksErr); err != nil && invalid == nil {
+			invalid = kit.Stalled("InvalidSpec", "spec.storage[%d]: %v. No disk is taken until this is corrected", i, err)
 		}
-		for j := range entry.Directories {
-			err = cmp.Or(err, v1alpha1.CheckSize(fmt.Sprintf("directories[%d].size", j), &entry.Directories[j].Size))
+		if nodesErr != nil {
+			break
 		}
-		if err != nil {
-			return nil, kit.Stalled("InvalidSpec", "spec.storage[%d]: %v. No disk is taken until this is corrected", i, err)
-		}
-		entries[i] = entry
+		entries = append(entries, entry)
 	}
-	return entries, nil
+	if invalid != nil {
+		for i, entry := range entries {
+			entries[i] = storageEntry{Storage: &v1alpha1.Storage{Nodes: entry.Nodes, DeviceClass: entry.DeviceClass}, nodes: entry.nodes}
+		}
+	}
+	return entries, invalid
 }
 
 func entryFor(entries []storageEntry, node *corev1.Node) *storageEntry {
@@ -138,11 +141,22 @@ func (s site) forDriver(spec *v1alpha1.StorageClusterSpec, daemonTypes []string,
 	}
 	if s.report != nil {
 		node.Logins, node.State, node.Reported = s.report.Logins, s.report.State, s.report.Error == ""
+		node.Mounts = s.report.Mounts
 	}
 	for _, daemonType := range daemonTypes {
 		p := placement.Of(spec, daemonType)
-		if score, err := p.Fit(s.node); err == nil && (s.entry != nil || p.OwnNodes) && !spec.RetiresNode(node.Name) {
+		if (s.entry == nil && !p.OwnNodes) || spec.RetiresNode(node.Name) {
+			continue
+		}
+		if score, err := p.Fit(s.node); err == nil {
 			node.Fit[daemonType] = score
+		} else if p.MayStay(s.node) {
+			node.Tainted = append(node.Tainted, daemonType)
+		}
+	}
+	for _, c := range s.node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			node.Since = c.LastTransitionTime.Time
 		}
 	}
 	return node

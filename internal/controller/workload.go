@@ -32,6 +32,8 @@ type workload struct {
 	// node is empty for a daemon that keeps nothing on a node, and may run on any.
 	node    string
 	options v1alpha1.DaemonOptions
+	// onlyNode is true if no other node could serve while this daemon's is drained.
+	onlyNode bool
 }
 
 func daemonName(cluster, daemonType, id string) string { return cluster + "-" + daemonType + "-" + id }
@@ -69,6 +71,9 @@ func (w workload) deployment(spec *v1alpha1.StorageClusterSpec, helperDir string
 		w.pin(pod, p)
 	} else {
 		w.spread(pod, p)
+	}
+	if w.onlyNode {
+		setToleratesCordon(pod, true)
 	}
 	w.mount(pod, spec, helperDir)
 	deployment := &appsv1.Deployment{

@@ -73,9 +73,18 @@ func (e *Env) applyReplicas(ctx context.Context, h *systems.Handle, w workload) 
 }
 
 // applyDaemon creates a daemon at once, and changes one only when it is safe to restart it.
-func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) error {
+func (e *Env) applyDaemon(ctx context.Context, h *systems.Handle, w workload) (err error) {
+	if w.onlyNode, err = e.onlyNodeFor(ctx, h, w); err != nil {
+		return err
+	}
 	want, live, err := e.place(ctx, h, w)
 	if err != nil {
+		return err
+	}
+	if err := e.followCordonToleration(ctx, live, toleratesCordon(&want.Spec.Template.Spec)); err != nil {
+		return err
+	}
+	if err := e.releaseFromDeadNode(ctx, live); err != nil {
 		return err
 	}
 	if w.Standing == driver.Probed {

@@ -93,6 +93,33 @@ spec: {policyName: keelson-agent, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-agent-budget}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [policy], apiVersions: [v1], resources: [poddisruptionbudgets], operations: [UPDATE]}
+  matchConditions:
+    - name: agent
+      expression: request.userInfo.username == 'system:serviceaccount:keelson-system:keelson-agent'
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - expression: >-
+        variables.node != '' && (size(variables.node) > 63 || oldObject.metadata.?labels[?'keelson.dev/node'].orValue('') == variables.node) &&
+        has(object.spec.maxUnavailable) && object.spec.maxUnavailable == 0 &&
+        object.spec.?selector == oldObject.spec.?selector && object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations == oldObject.metadata.?annotations && object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      message: an agent may only close its own node's PodDisruptionBudget
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-agent-budget}
+spec: {policyName: keelson-agent-budget, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata: {name: keelson-cluster-in-use}
 spec:
   matchConstraints:

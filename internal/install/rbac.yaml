@@ -113,6 +113,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, delete]
+  # To change a daemon's toleration of a cordon without restarting it.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, update]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, delete]
@@ -161,6 +165,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # To close its node's budget when the operator stops confirming a drain. The policy keelson-agent-budget allows no more.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -80,6 +80,16 @@ func (p Placement) NodeAffinity() *corev1.NodeAffinity {
 
 // Fit returns how much the node is preferred, or why the daemon may not be given it.
 func (p Placement) Fit(node *corev1.Node) (int64, error) {
+	return p.fit(node, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
+}
+
+// MayStay reports whether a daemon that is on the node may stay there. As in Kubernetes, a NoSchedule taint bars only new ones.
+func (p Placement) MayStay(node *corev1.Node) bool {
+	_, err := p.fit(node, corev1.TaintEffectNoExecute)
+	return err == nil
+}
+
+func (p Placement) fit(node *corev1.Node, barring ...corev1.TaintEffect) (int64, error) {
 	var score int64
 	for _, entry := range p.entries {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: entry.NodeSelector, Affinity: &corev1.Affinity{NodeAffinity: entry.NodeAffinity}}}
@@ -96,16 +106,14 @@ func (p Placement) Fit(node *corev1.Node) (int64, error) {
 			score += terms.Score(node)
 		}
 	}
-	taint, found := corehelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, p.Tolerations(), lastingTaint, false)
-	if found {
+	// Kubernetes' own taints last only as long as a fault or a drain.
+	counts := func(taint *corev1.Taint) bool {
+		return slices.Contains(barring, taint.Effect) && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	}
+	if taint, found := corehelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, p.Tolerations(), counts, false); found {
 		return 0, fmt.Errorf("it has the taint %s, which spec.placement does not tolerate", taint.ToString())
 	}
 	return score, nil
-}
-
-// lastingTaint leaves out the taints that Kubernetes puts on a node for the time of a fault or a drain.
-func lastingTaint(taint *corev1.Taint) bool {
-	return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
 }
 
 // Rack returns a node's rack, if it has one. Rook's label counts too, so that nodes need no new ones.

@@ -56,6 +56,14 @@ func (p *planner) surveyNodes() bool {
 			}
 		}
 	}
+	nodes := make([]*corev1.Node, len(p.sites))
+	for i, s := range p.sites {
+		nodes[i] = s.Node
+	}
+	never, _ := placement.UnusedEntries(p.spec.Storage, nodes)
+	for _, why := range never {
+		p.problem("%s.", why)
+	}
 	return true
 }
 

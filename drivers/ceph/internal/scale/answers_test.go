@@ -76,7 +76,7 @@ func (m *monitors) read(c link.Command) []byte {
 		states := list(len(m.pools), func(i int) string { return `{"state_name":"` + m.pools[i].state() + `"}` })
 		return fmt.Appendf(nil, `{"health":{"status":"HEALTH_OK"},"quorum":[0,1,2],"osdmap":{"num_osds":%d,"num_up_osds":%d},"pgmap":{"pgs_by_state":%s,"bytes_total":%d},"mgrmap":{"available":%t,"num_standbys":%d}}`,
 			len(m.osds), up, states, len(m.osds)<<40, managed, standbys)
-	case "health", "versions", "osd ok-to-stop":
+	case "health", "versions", "fs volume ls", "osd ok-to-stop":
 		return []byte("{}")
 	case "df":
 		return fmt.Appendf(nil, `{"pools":%s}`, list(len(m.pools), func(i int) string {

@@ -1,0 +1,98 @@
+package ceph
+
+import (
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/sizing"
+)
+
+// placeManagers gives each manager a node of its own. A manager keeps nothing, so it can move when its
+// node is no longer selected.
+func (st *state) placeManagers(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) {
+	for i := range sizing.Managers {
+		if i < len(st.Managers) {
+			if node := findNode(nodes, st.Managers[i]); node != nil && mayStay(*node, typeMgr) {
+				continue
+			}
+		}
+		free := candidates(nodes, typeMgr, st.Managers)
+		switch {
+		case len(free) == 0:
+		case i < len(st.Managers):
+			st.Managers[i] = free[0].Name
+		default:
+			st.Managers = append(st.Managers, free[0].Name)
+		}
+	}
+	if staying := slices.DeleteFunc(slices.Clone(st.Managers), spec.RetiresNode); len(staying) > 0 {
+		st.Managers = staying
+	}
+}
+
+// managerView is what is known of one manager.
+type managerView struct {
+	name string
+	// node is nil if it has been deleted.
+	node *driver.Node
+	// absent is true while Ceph lists it as neither active nor standby, and absentFor is how long that has been seen.
+	absent    bool
+	absentFor time.Duration
+}
+
+// stranded is true of an absent manager that cannot start where it is.
+func (m managerView) stranded() bool {
+	return m.absent && (m.node == nil || !m.node.Ready || !fits(*m.node, typeMgr))
+}
+
+// overdue gives a manager as long as a monitor gets, so that a reboot or a drain moves neither.
+func (m managerView) overdue(after time.Duration, now time.Time) bool {
+	switch {
+	case m.node == nil:
+		return true
+	case m.node.Cordoned:
+		return m.absentFor > max(after, drainLasts)
+	case returnedDuring(m.node, m.absentFor, now):
+		return now.Sub(m.node.Since) > max(after, timeToStart)
+	case !m.node.Up && !m.node.Since.IsZero():
+		// The node's own time outlasts a restart of the operator.
+		return max(m.absentFor, now.Sub(m.node.Since)) > after
+	}
+	return m.absentFor > after
+}
+
+// moveStrandedManagers waits for no node if that would leave the cluster without a manager.
+func (st *state) moveStrandedManagers(managers []managerView, nodes []driver.Node, after time.Duration, now time.Time) {
+	noneLeft := !slices.ContainsFunc(managers, func(m managerView) bool { return !m.stranded() })
+	for i, m := range managers {
+		if !m.stranded() || (!noneLeft && !m.overdue(after, now)) {
+			continue
+		}
+		if free := candidates(nodes, typeMgr, st.Managers); len(free) > 0 {
+			st.Managers[i] = free[0].Name
+		}
+	}
+}
+
+// planManagers replaces the managers that are hung, and moves those that cannot start.
+func (s *system) planManagers(spec *v1alpha1.StorageClusterSpec, st *state, nodes []driver.Node, plan *driver.Plan) error {
+	stat, err := s.mgrStat()
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	managers := make([]managerView, len(st.Managers))
+	for i, node := range st.Managers {
+		m := managerView{name: letters(i), node: findNode(nodes, node)}
+		if m.absent = stat.Active != m.name && stat.Standbys == 0; m.absent {
+			m.absentFor = s.absences.note("mgr."+m.name, now, 0, m.node != nil && m.node.Cordoned)
+		} else {
+			s.absences.end("mgr." + m.name)
+		}
+		managers[i] = m
+	}
+	st.moveStrandedManagers(managers, nodes, failoverAfter(spec), now)
+	return s.replaceHungManagers(stat, managers, now, plan)
+}

@@ -1,0 +1,164 @@
+package ceph
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+func TestManagersMove(t *testing.T) {
+	now := time.Now()
+	down := func(d time.Duration) func(*driver.Node) {
+		return func(n *driver.Node) { n.Up, n.Ready, n.Since = false, false, now.Add(-d) }
+	}
+	taint := func(n *driver.Node) { n.Fit, n.Tainted = nil, []string{typeMgr} }
+	cordon := func(n *driver.Node) { n.Ready, n.Cordoned = false, true }
+	for name, c := range map[string]struct {
+		// faults and absences are those of the managers on n0 and n1. One with no absence serves.
+		faults   [2]func(*driver.Node)
+		absences [2]time.Duration
+		want     string
+	}{
+		"a taint":                               {faults: [2]func(*driver.Node){taint, taint}, want: "n0 n1"},
+		"a boot of six minutes":                 {[2]func(*driver.Node){down(6 * time.Minute)}, [2]time.Duration{6 * time.Minute}, "n0 n1"},
+		"a dead node":                           {[2]func(*driver.Node){down(11 * time.Minute)}, [2]time.Duration{11 * time.Minute}, "n2 n1"},
+		"a dead node, and a restarted operator": {[2]func(*driver.Node){down(time.Hour)}, [2]time.Duration{time.Second}, "n2 n1"},
+		"a silent kubelet":                      {faults: [2]func(*driver.Node){down(time.Hour)}, want: "n0 n1"},
+		"both nodes are dead":                   {[2]func(*driver.Node){down(time.Minute), down(0)}, [2]time.Duration{time.Minute, time.Second}, "n2 n3"},
+		"a dead node, and the other restarts":   {[2]func(*driver.Node){down(time.Minute)}, [2]time.Duration{time.Minute, time.Second}, "n0 n1"},
+		"a drain":                               {[2]func(*driver.Node){cordon}, [2]time.Duration{20 * time.Minute}, "n0 n1"},
+		"a drain, and a dead node":              {[2]func(*driver.Node){cordon, down(0)}, [2]time.Duration{time.Minute, time.Second}, "n2 n3"},
+		"a taint that keeps it from starting":   {[2]func(*driver.Node){taint}, [2]time.Duration{11 * time.Minute}, "n2 n1"},
+		"a taint just after a long boot": {
+			[2]func(*driver.Node){func(n *driver.Node) { taint(n); n.Since = now.Add(-2 * time.Minute) }}, [2]time.Duration{11 * time.Minute}, "n0 n1",
+		},
+	} {
+		nodes, st := testNodes(4), &state{Managers: []string{"n0", "n1"}}
+		var managers []managerView
+		for i, fault := range c.faults {
+			if nodes[i].Up = true; fault != nil {
+				fault(&nodes[i])
+			}
+			managers = append(managers, managerView{name: letters(i), node: &nodes[i], absent: c.absences[i] > 0, absentFor: c.absences[i]})
+		}
+		st.moveStrandedManagers(managers, nodes, defaultFailoverAfter, now)
+		if st.placeManagers(&v1alpha1.StorageClusterSpec{}, nodes); strings.Join(st.Managers, " ") != c.want {
+			t.Errorf("%s: got %v, want %s", name, st.Managers, c.want)
+		}
+	}
+}
+
+// managerModel is Ceph's map of managers. Commands for a hung one time out.
+type managerModel struct {
+	link.Connection
+	mutex     sync.Mutex
+	active    string
+	standbys  int
+	hung      func() bool
+	failovers int
+}
+
+func (m *managerModel) change(edit func()) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	edit()
+}
+
+func (m *managerModel) Mon(c link.Command) (out []byte, _ error) {
+	m.change(func() {
+		if c.Prefix == "mgr fail" {
+			m.failovers++
+			if m.active = map[string]string{"a": "b", "b": "a"}[c.Who]; m.standbys == 0 {
+				m.active = ""
+			}
+		}
+		out = fmt.Appendf(nil, `{"available": %t, "active_name": %q, "num_standby": %d}`, m.active != "", m.active, m.standbys)
+	})
+	return out, nil
+}
+
+func (m *managerModel) Mgr(link.Command) ([]byte, error) {
+	var hung bool
+	if m.change(func() { hung = m.hung() }); !hung {
+		return nil, nil
+	}
+	time.Sleep(10 * time.Second)
+	return nil, kit.Waiting(reasonNoManager, "no answer")
+}
+
+func TestHungManagers(t *testing.T) {
+	for name, c := range map[string]struct {
+		managers int
+		// fault is given the time since it began.
+		fault     func(m *managerModel, since time.Duration) (hung bool)
+		watchFor  time.Duration
+		failovers int
+		restarted string
+	}{
+		"a hung module":     {2, func(m *managerModel, _ time.Duration) bool { return m.active == "a" }, 45 * time.Second, 1, ""},
+		"a busy spell":      {2, func(_ *managerModel, since time.Duration) bool { return since < 19*time.Second }, time.Hour, 0, ""},
+		"every one hangs":   {2, func(*managerModel, time.Duration) bool { return true }, 14 * time.Minute, mostFailovers, ""},
+		"the only one":      {1, func(*managerModel, time.Duration) bool { return true }, 45 * time.Second, 1, "a"},
+		"a stopped standby": {2, func(m *managerModel, _ time.Duration) bool { m.standbys = 0; return false }, 55 * time.Second, 0, "b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began := time.Now().Add(time.Minute)
+				model := &managerModel{active: "a", standbys: c.managers - 1}
+				model.hung = func() bool { return time.Now().After(began) && c.fault(model, time.Since(began)) }
+				s, st, nodes := &system{link: model}, &state{Managers: []string{"n0", "n1"}[:c.managers]}, testNodes(c.managers)
+				for i := range nodes {
+					nodes[i].Up = true
+				}
+				restarted := ""
+				for time.Since(began) < c.watchFor {
+					var plan driver.Plan
+					next := 10 * time.Second
+					if s.planManagers(&v1alpha1.StorageClusterSpec{}, st, nodes, &plan) != nil {
+						next = time.Second
+					}
+					for _, hung := range plan.Hung {
+						restarted = hung.ID
+					}
+					time.Sleep(next)
+				}
+				// The last probes have to end.
+				time.Sleep(time.Minute)
+				if model.failovers != c.failovers || restarted != c.restarted {
+					t.Errorf("there were %d failovers and a restart of %q; want %d and %q", model.failovers, restarted, c.failovers, c.restarted)
+				}
+			})
+		})
+	}
+}
+
+func TestPoolsServeWithoutAManager(t *testing.T) {
+	for _, c := range []struct {
+		down, out           string
+		rule, size, minSize int
+		want                string
+	}{
+		{size: 3, minSize: 2},
+		{down: "03", size: 3, minSize: 2},
+		{down: "01", size: 3, minSize: 2, want: "OSDs are down on 2 of 3 hosts"},
+		{down: "01", out: "0", size: 3, minSize: 2},
+		{down: "12", out: "1", size: 3, minSize: 2, want: "OSDs are down on 1 of 2 hosts"},
+		{down: "0", size: 1, minSize: 1, want: "it needs 1 of its 1 copies"},
+		{down: "03", rule: 1, size: 3, minSize: 2, want: "OSDs are down on 2 of 3 disks"},
+		{down: "02", rule: 1, size: 3, minSize: 2},
+	} {
+		osdmap := &osdMap{}
+		for id := range 4 {
+			osdmap.OSDs = append(osdmap.OSDs, osdInfo{ID: id, Up: 1 - strings.Count(c.down, fmt.Sprint(id)), In: 1 - strings.Count(c.out, fmt.Sprint(id))})
+		}
+		wantError(t, fmt.Sprintf("%+v", c), inactiveByMap(&poolInfo{Rule: c.rule, Size: c.size, MinSize: c.minSize}, osdmap, threeHosts(t)), c.want)
+	}
+}

@@ -1,0 +1,228 @@
+package ceph
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/drivers/ceph/launch"
+)
+
+// quorumModel runs planMonitors against monitors that start only when they are told to.
+type quorumModel struct {
+	link.Connection
+	fatalf func(string, ...any)
+	system *system
+	spec   v1alpha1.StorageClusterSpec
+	nodes  []driver.Node
+	state  *state
+	// members are the monitors in the map, and running those whose process is up.
+	members []monitor
+	running map[string]bool
+}
+
+func newQuorumModel(fatalf func(string, ...any), nodes int) *quorumModel {
+	q := &quorumModel{fatalf: fatalf, nodes: testNodes(nodes), running: map[string]bool{}}
+	for i := range q.nodes {
+		q.nodes[i].Up, q.nodes[i].Reported, q.nodes[i].Devices = true, true, make([]v1alpha1.Device, 1)
+	}
+	q.system, q.state = &system{link: q}, founded(&q.spec, q.nodes)
+	q.startAll()
+	q.pass()
+	return q
+}
+
+func (q *quorumModel) monMap() *monMap {
+	m := &monMap{}
+	for rank, member := range q.members {
+		if m.Mons = append(m.Mons, monMapEntry{Rank: rank, Name: member.Name}); q.running[member.Name] {
+			m.Quorum = append(m.Quorum, rank)
+		}
+	}
+	return m
+}
+
+func (q *quorumModel) requireQuorum(after string) {
+	if m := q.monMap(); len(m.Quorum) <= len(m.Mons)/2 {
+		q.fatalf("after %s there is no quorum: the map has %+v, of which %v run", after, q.members, q.running)
+	}
+}
+
+func (q *quorumModel) Mon(c link.Command) ([]byte, error) {
+	if c.Prefix == "mon rm" {
+		q.members = slices.DeleteFunc(q.members, func(m monitor) bool { return m.Name == c.Name })
+		q.requireQuorum("mon rm " + c.Name)
+	}
+	return []byte("{}"), nil
+}
+
+// start has a monitor join the map, as a new one does by itself, if it can run.
+func (q *quorumModel) start(m monitor) {
+	node := findNode(q.nodes, m.Node)
+	if m.Leaving || q.running[m.Name] || !node.Up || m.Address != node.Address+":3300" {
+		return
+	}
+	if q.running[m.Name] = true; !q.monMap().has(m.Name) {
+		q.members, node.State = append(q.members, m), append(node.State, launch.StoreOf(m.Name))
+	}
+}
+
+func (q *quorumModel) startAll() {
+	for _, m := range q.state.Monitors {
+		q.start(m)
+	}
+}
+
+// stopOn stops a node's monitor, unless that alone would cost the quorum.
+func (q *quorumModel) stopOn(node *driver.Node) bool {
+	var there []driver.Workload
+	for _, m := range q.members {
+		if m.Node == node.Name {
+			there = append(there, driver.Workload{Type: typeMon, ID: m.Name})
+		}
+	}
+	if _, enough := q.monMap().quorumWithout(there); !enough {
+		return false
+	}
+	for _, w := range there {
+		delete(q.running, w.ID)
+	}
+	return true
+}
+
+func (q *quorumModel) power(node *driver.Node, on bool) {
+	if node.Up != on && (on || q.stopOn(node)) {
+		node.Up, node.Ready, node.Since = on, on && !node.Cordoned, time.Now()
+	}
+}
+
+func (q *quorumModel) pass() {
+	// Its error only says what is awaited.
+	_ = q.system.planMonitors(&q.spec, q.state, q.monMap(), q.nodes)
+	stored, err := json.Marshal(q.state)
+	if err == nil {
+		q.state, err = decodeState(driver.Identity{State: stored})
+	}
+	if err != nil {
+		q.fatalf("%v", err)
+	}
+	for _, m := range q.members {
+		if q.state.monitor(m.Name) == nil {
+			q.fatalf("mon.%s is in the map, and has been forgotten", m.Name)
+		}
+	}
+}
+
+// wait lets passes run for a time, in which no monitor starts.
+func (q *quorumModel) wait(d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(10 * time.Second) {
+		q.pass()
+	}
+}
+
+func (q *quorumModel) settle() {
+	for range 40 {
+		q.startAll()
+		q.pass()
+	}
+}
+
+func (q *quorumModel) want(monitors string) {
+	var got []string
+	for _, m := range q.members {
+		got = append(got, m.Name+"@"+m.Node)
+	}
+	if fmt.Sprint(got) != "["+monitors+"]" {
+		q.fatalf("the monitors are %v, want %s", got, monitors)
+	}
+}
+
+// Edits, faults, passes and the starts of monitors come in any order, so a change can be caught half-way.
+func TestNoEditCostsTheQuorum(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		q := newQuorumModel(t.Fatalf, rapid.IntRange(1, 8).Draw(t, "nodes"))
+		// The model's time stands still, so this is what makes an absent monitor count as failed.
+		impatient := &metav1.Duration{Duration: -1}
+		for range 120 {
+			node := &q.nodes[rapid.IntRange(0, len(q.nodes)-1).Draw(t, "node")]
+			switch rapid.IntRange(0, 15).Draw(t, "event") {
+			case 0:
+				q.spec.Ceph.Monitors.Count = rapid.SampledFrom([]int32{0, 1, 3, 5, 7}).Draw(t, "count")
+			case 1:
+				node.Fit = nil
+			case 2:
+				node.Fit, q.spec.Retire = nil, append(q.spec.Retire, v1alpha1.Retirement{Node: v1alpha1.NodeName(node.Name)})
+			case 3:
+				if q.stopOn(node) {
+					node.Address = "10.0.1" + node.Address[6:]
+				}
+			case 4:
+				q.power(node, !node.Up)
+			case 5:
+				node.Cordoned = !node.Cordoned
+				node.Ready = node.Up && !node.Cordoned
+			case 6:
+				q.spec.Ceph.Monitors.FailoverAfter = rapid.SampledFrom([]*metav1.Duration{nil, impatient}).Draw(t, "failoverAfter")
+			case 7, 8, 9:
+				q.start(rapid.SampledFrom(q.state.Monitors).Draw(t, "starts"))
+				q.requireQuorum("a monitor joined")
+			default:
+				q.pass()
+			}
+		}
+	})
+}
+
+func TestMonitorsOutlastWhatPasses(t *testing.T) {
+	const unchanged = "a@n0 b@n1 c@n2"
+	reboot := func(takes time.Duration) func(*quorumModel) {
+		return func(q *quorumModel) {
+			q.power(&q.nodes[0], false)
+			q.wait(takes)
+			q.power(&q.nodes[0], true)
+			// The kubelet is ready before the monitor is.
+			q.wait(time.Minute)
+		}
+	}
+	taint := func(q *quorumModel) { q.nodes[0].Fit, q.nodes[0].Tainted = nil, []string{typeMon} }
+	for name, c := range map[string]struct {
+		nodes int
+		fault func(*quorumModel)
+		want  string
+	}{
+		"a boot of six minutes":               {3, reboot(6 * time.Minute), unchanged},
+		"a boot of six minutes, with a spare": {4, reboot(6 * time.Minute), unchanged},
+		"a day off, with no spare":            {3, reboot(24 * time.Hour), unchanged},
+		"eleven minutes off, with a spare":    {4, reboot(11 * time.Minute), "b@n1 c@n2 d@n3"},
+		"a taint":                             {4, taint, unchanged},
+		"a taint that keeps it out, no spare": {3, func(q *quorumModel) { taint(q); q.stopOn(&q.nodes[0]); q.wait(time.Hour) }, unchanged},
+		"a taint that keeps it out":           {4, func(q *quorumModel) { taint(q); q.stopOn(&q.nodes[0]); q.wait(11 * time.Minute) }, "b@n1 c@n2 d@n3"},
+		"it never starts on a sound node":     {3, func(q *quorumModel) { q.stopOn(&q.nodes[0]); q.wait(11 * time.Minute) }, "b@n1 c@n2 d@n0"},
+		"a cordon":                            {4, func(q *quorumModel) { q.nodes[0].Cordoned, q.nodes[0].Ready = true, false }, unchanged},
+		"a cordon on the only monitor's node": {2, func(q *quorumModel) { q.nodes[0].Cordoned, q.nodes[0].Ready = true, false }, "b@n1"},
+		"it is back when it is marked to go": {4, func(q *quorumModel) {
+			for q.stopOn(&q.nodes[0]); !q.state.Monitors[0].Leaving; {
+				q.wait(time.Second)
+			}
+			q.running["a"] = true
+		}, unchanged},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				q := newQuorumModel(t.Fatalf, c.nodes)
+				c.fault(q)
+				q.settle()
+				q.want(c.want)
+			})
+		})
+	}
+}
