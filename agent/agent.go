@@ -28,6 +28,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/openfiles"
+	"keelson.dev/keelson/internal/csi/blocked"
 	csinode "keelson.dev/keelson/internal/csi/node"
 	"keelson.dev/keelson/internal/disks"
 	"keelson.dev/keelson/internal/holdings"
@@ -76,6 +77,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 	}
 	volumes := &csinode.Server{
 		Node: node.Name, Drivers: map[string]driver.NodeDriver{}, Events: events, Dir: csinode.RunDir, Paths: csinode.NewPaths(kubeletDir, nodeRoot),
+		ReportFullPools: blocked.Agent{Client: mgr.GetClient(), Node: node.Name}.Report,
 	}
 	for _, d := range drivers {
 		volumes.Drivers[d.Name()] = d

@@ -80,3 +80,28 @@ type Diagnoser interface {
 	// wraps ErrFull where that applies. It must not touch the mount, which may hang.
 	Diagnose(ctx context.Context, m Mount) error
 }
+
+// WriteDeferrer is implemented by a BlockClient that can map a volume whose pool is full. Such a device keeps
+// what mounting writes in memory, so that a journal can be replayed. It passes that on once there is room.
+type WriteDeferrer interface {
+	// DefersWrites reports whether Map has found the pool full, and StopDeferring has not been called since.
+	DefersWrites(m Mount) bool
+	// StopDeferring makes all later writes wait until they are durable. It is called before any pod gets the volume.
+	StopDeferring(m Mount) error
+}
+
+// RoomMaker is implemented by BlockVolumes whose clients' writes wait while the pool is full.
+type RoomMaker interface {
+	// MakeRoom starts to let the writes that wait through, for as short a time as it can. It does not wait,
+	// and does nothing if it has just done so. A node asks for this when a pod cannot stop otherwise.
+	MakeRoom(ctx context.Context) error
+}
+
+// EvictableClient is implemented by a FileClient whose servers may end its session for good. The core then
+// tells the pods, and mounts the volume anew.
+type EvictableClient interface {
+	// Evicted reports whether the volume that is mounted on target has lost its session. It may block.
+	Evicted(m Mount, target string) bool
+	// AbortFiles makes all I/O fail on every mount of an evicted client, so that nothing is read from its cache.
+	AbortFiles(ctx context.Context, m Mount, target string) error
+}

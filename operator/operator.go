@@ -23,6 +23,7 @@ import (
 	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/controller"
 	"keelson.dev/keelson/internal/csi"
+	"keelson.dev/keelson/internal/csi/blocked"
 	csicontroller "keelson.dev/keelson/internal/csi/controller"
 	"keelson.dev/keelson/internal/csi/sidecars"
 	"keelson.dev/keelson/internal/heartbeat"
@@ -89,6 +90,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 		controller.Setup(ctx, mgr, env),
 		budget.SetupExpiry(mgr),
 		volumes.WatchPending(mgr),
+		blocked.Setup(mgr, env.Systems),
 		monitoring.Setup(mgr, env.Systems, env.Heartbeats, monitoring.Options{Serving: config.MetricsAddress != "", Labels: config.MonitorLabels, NoAlerts: config.NoAlerts}),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serveVolumes(ctx, kubernetes, config.CSISocket, volumes) })),
 		mgr.AddHealthzCheck("workers", env.Watchdog.Check),

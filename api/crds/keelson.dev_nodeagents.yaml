@@ -104,6 +104,18 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: set
+              stoppedPods:
+                description: StoppedPods are the UIDs of those in status.fullPools.blockedPods
+                  that are deleted, and whose grace period is over.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                maxItems: 4096
+                type: array
+                x-kubernetes-list-type: set
             type: object
           status:
             default:
@@ -333,6 +345,49 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              fullPools:
+                description: FullPools is absent unless writes on this node wait for
+                  a Pool that is full.
+                properties:
+                  askedAt:
+                    description: AskedAt is renewed for as long as the agent needs
+                      room.
+                    format: date-time
+                    type: string
+                  blockedPods:
+                    description: BlockedPods have a volume whose writes wait.
+                    items:
+                      description: BlockedPod is a pod whose writes wait.
+                      properties:
+                        name:
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          maxLength: 63
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      - uid
+                      type: object
+                    maxItems: 4096
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  needRoom:
+                    description: NeedRoom names the Pools that must take writes for
+                      a moment before a pod can stop or a volume be released.
+                    items:
+                      type: string
+                    maxItems: 4096
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
               kernel:
                 description: Kernel is the release of the node's kernel.
                 type: string

@@ -44,6 +44,11 @@ type NodeAgentSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=4096
 	SetAside []StateFolder `json:"setAside,omitempty"`
+	// StoppedPods are the UIDs of those in status.fullPools.blockedPods that are deleted, and whose grace period is over.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=4096
+	StoppedPods []types.UID `json:"stoppedPods,omitempty"`
 }
 
 // StateFolder is one of the folders that a cluster keeps under its dataDir.
@@ -84,6 +89,35 @@ type NodeAgentStatus struct {
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=4096
 	Released []string `json:"released,omitempty"`
+	// FullPools is absent unless writes on this node wait for a Pool that is full.
+	// +optional
+	FullPools FullPoolReport `json:"fullPools,omitzero"`
+}
+
+// FullPoolReport says what waits for full Pools on one node.
+type FullPoolReport struct {
+	// BlockedPods have a volume whose writes wait.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=4096
+	BlockedPods []BlockedPod `json:"blockedPods,omitempty"`
+	// NeedRoom names the Pools that must take writes for a moment before a pod can stop or a volume be released.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=4096
+	NeedRoom []string `json:"needRoom,omitempty"`
+	// AskedAt is renewed for as long as the agent needs room.
+	// +optional
+	AskedAt metav1.Time `json:"askedAt,omitzero"`
+}
+
+// BlockedPod is a pod whose writes wait.
+type BlockedPod struct {
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace"`
+	// +kubebuilder:validation:MaxLength=253
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid"`
 }
 
 // VolumeKind tells block volumes from file volumes.

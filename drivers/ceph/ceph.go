@@ -102,6 +102,8 @@ type system struct {
 	idleKeys sync.Map
 	// poolDeletions guards the setting that allows them.
 	poolDeletions sync.Mutex
+	// lifts lets writes into a full pool for a moment.
+	lifts lifts
 	// activePools holds the IDs of the pools that have been seen to serve.
 	activePools sync.Map
 	// newPools holds a *newPool for the name of each pool that has been made and that no manager has yet reported active.

@@ -20,6 +20,12 @@ func percentOf(ratio float64) int { return int(math.Round(ratio * 100)) }
 
 // configureFullness leaves a ratio that an administrator has set, and lowers none that would raise a warning.
 func (s *system) configureFullness(st *state, nodes []driver.Node) error {
+	if s.lifts.isRunning() {
+		return nil
+	}
+	if err := s.restoreFullRatio(); err != nil {
+		return err
+	}
 	var total, count int64
 	for _, node := range nodes {
 		for _, device := range node.Devices {

@@ -47,6 +47,9 @@ func (s *system) EnsurePool(_ context.Context, c *driver.Cluster, pool *v1alpha1
 	if err != nil {
 		return err
 	}
+	if s.lifts.isRunning() {
+		return kit.Waiting("MakingRoom", "The cluster lets waiting writes through for a few seconds, so that a pod can stop")
+	}
 	return cmp.Or(s.ensurePools(blockPlans(pool)...), s.awaitOldKey(st, blockUser(pool.Name)))
 }
 

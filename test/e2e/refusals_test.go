@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -119,4 +120,59 @@ func TestOperatorDiesInCalls(t *testing.T) {
 		return nil
 	})
 	w.Delete("Pool/churn")
+}
+
+func TestACallThatHangsGivesItsCause(t *testing.T) {
+	w := scenario.Quickstart(t)
+	w.Claim("data", "fast", "32Mi")
+	w.Pod("first", "node2", "data")
+	w.In("first", "echo unflushed >/data/file")
+	id := w.Field("pv/"+w.Bound("data"), ".spec.csi.volumeHandle")
+	w.Ceph("osd pause")
+	w.Delete("pod/first")
+	w.Launch("second", "node2", "data")
+	w.Await(func() error {
+		return w.Told("second", "NodeUnstageVolume", "writing out and unmounting", "Cause:", "pauserd,pausewr")
+	})
+
+	controller := spec.NewControllerClient(connect(w, controllerSocket(w)))
+	w.Await(func() error {
+		answers := make(chan error, 2)
+		for range 2 {
+			go func() {
+				_, err := controller.ControllerUnpublishVolume(w.Ctx(), &spec.ControllerUnpublishVolumeRequest{VolumeId: id, NodeId: "node3"})
+				answers <- err
+			}()
+		}
+		return scenario.Holds(fmt.Sprint(<-answers, <-answers), "an earlier call (ControllerUnpublishVolume)", "Cause:", "pause")
+	})
+	w.Ceph("osd unpause")
+	w.Running("second")
+	scenario.Equal(w, "what the first pod wrote", w.In("second", "cat /data/file"), "unflushed")
+	w.Healthy()
+}
+
+func TestClassesAndHandlesAreChecked(t *testing.T) {
+	w := scenario.Quickstart(t)
+	w.Apply(`apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: wishful}
+provisioner: csi.keelson.dev
+parameters: {pool: fast, encrypted: "true", replicas: "5"}`)
+	w.Claim("wishful", "wishful", "32Mi")
+	w.Apply(`apiVersion: v1
+kind: PersistentVolume
+metadata: {name: later, annotations: {pv.kubernetes.io/provisioned-by: csi.keelson.dev}}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteOnce]
+  persistentVolumeReclaimPolicy: Delete
+  claimRef: {namespace: default, name: gone, uid: 00000000-0000-0000-0000-000000000000}
+  csi: {driver: csi.keelson.dev, volumeHandle: "2:b:main:fast:pvc-1"}`)
+	w.Await(func() error { return w.Told("wishful", `"encrypted", "replicas"`) })
+	w.FieldIs("pvc/wishful", ".status.phase", "Pending")
+	w.Await(func() error { return w.Told("later", "VolumeFailedDelete", "a later version of Keelson") })
+	w.Patch("pv/later", "persistentVolumeReclaimPolicy: Retain")
+	w.Kubectl("patch", "pv/later", "--type", "merge", "-p", `{"metadata": {"finalizers": null}}`)
+	w.Delete("pv/later", "storageclass/wishful")
 }

@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/detached"
+	"keelson.dev/keelson/driver/mounts"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/drivers/ceph/internal/writer"
@@ -51,15 +52,22 @@ func targetOf(a access.Access) link.Target {
 func (d Driver) Map(ctx context.Context, m driver.Mount) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, mountTimeout)
 	defer cancel()
-	if isKernel(m) {
-		return devicePath(m), mapKernel(ctx, m)
+	if usesKernelRBD(m) {
+		if err := mapKernel(ctx, m); !errors.Is(err, driver.ErrFull) {
+			return devicePath(m), err
+		}
+		if err := setMark(m, userspaceFile); err != nil {
+			return "", err
+		}
+		// Attaching the loop device says what is missing.
+		_ = mounts.Modprobe(ctx, "fuse", "loop")
 	}
 	return devicePath(m), d.mapUserspace(ctx, m)
 }
 
 // Refresh implements driver.BlockClient.
 func (Driver) Refresh(_ context.Context, m driver.Mount) error {
-	if isKernel(m) {
+	if usesKernelRBD(m) {
 		return refreshKernel(m)
 	}
 	return refreshUserspace(m)
@@ -67,7 +75,7 @@ func (Driver) Refresh(_ context.Context, m driver.Mount) error {
 
 // CheckMap implements driver.BlockClient.
 func (Driver) CheckMap(m driver.Mount) error {
-	if isKernel(m) {
+	if usesKernelRBD(m) {
 		return checkKernel(m)
 	}
 	return detached.Check(m.Dir)
@@ -75,8 +83,11 @@ func (Driver) CheckMap(m driver.Mount) error {
 
 // Unmap implements driver.BlockClient.
 func (Driver) Unmap(ctx context.Context, m driver.Mount, force bool) error {
-	if isKernel(m) {
+	if usesKernelRBD(m) {
 		return unmapKernel(ctx, m, force)
 	}
-	return unmapUserspace(ctx, m, force)
+	if err := unmapUserspace(ctx, m, force); err != nil {
+		return err
+	}
+	return errors.Join(clearMark(m, deferringFile), clearMark(m, userspaceFile))
 }

@@ -14,7 +14,6 @@ import (
 
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
-	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/drivers/ceph/internal/writer"
 )
 
@@ -22,26 +21,23 @@ import (
 const rbdBus = "/sys/bus/rbd"
 
 // withLock connects for as long as it takes to work on the volume's writer lock.
-func withLock(ctx context.Context, m driver.Mount, a access.Access, work func(*rados.Conn, writer.Image) error) error {
-	conn, err := link.Dial(ctx, targetOf(a), link.Timeouts...)
-	if err != nil {
-		return err
-	}
-	defer conn.Shutdown()
-	io, err := conn.OpenIOContext(m.Context[access.ContextPool])
-	if err != nil {
-		return err
-	}
-	defer io.Destroy()
-	lock, err := writer.Of(io, m.Name)
-	if err != nil {
-		return err
-	}
-	return work(conn, lock)
+func withLock(ctx context.Context, m driver.Mount, work func(*rados.Conn, writer.Image) error) error {
+	return withCluster(ctx, m, func(conn *rados.Conn) error {
+		io, err := conn.OpenIOContext(m.Context[access.ContextPool])
+		if err != nil {
+			return err
+		}
+		defer io.Destroy()
+		lock, err := writer.Of(io, m.Name)
+		if err != nil {
+			return err
+		}
+		return work(conn, lock)
+	})
 }
 
 // mapKernel maps first and locks second, because the lock must name the kernel's client. Nobody knows of
-// the device until both are done.
+// the device until both are done. It wraps driver.ErrFull, and maps nothing, if the pool is full.
 func mapKernel(ctx context.Context, m driver.Mount) error {
 	a, err := access.Decode(m.Access)
 	if err != nil {
@@ -51,7 +47,10 @@ func mapKernel(ctx context.Context, m driver.Mount) error {
 	if err != nil {
 		return err
 	}
-	err = withLock(ctx, m, a, func(conn *rados.Conn, lock writer.Image) error {
+	err = withLock(ctx, m, func(conn *rados.Conn, lock writer.Image) error {
+		if err := checkRoom(conn, m); err != nil {
+			return err
+		}
 		// noshare gives the volume a client of its own, so that fencing it fences nothing else.
 		request := fmt.Sprintf("%s name=%s,secret=%s,ms_mode=prefer-crc,noshare,mount_timeout=15 %s %s -",
 			strings.Join(a.Monitors, ","), user, key, m.Context[access.ContextPool], m.Name)
@@ -149,9 +148,9 @@ func unmapKernel(ctx context.Context, m driver.Mount, force bool) error {
 	if err != nil {
 		return fmt.Errorf("the kernel does not unmap the volume: %w", err)
 	}
-	if a, err := access.Decode(m.Access); err == nil && !force {
+	if !force {
 		// If this fails, the lock stays and detaching fences a client that is already gone, which does no harm.
-		_ = withLock(ctx, m, a, func(_ *rados.Conn, lock writer.Image) error { return lock.Release(attachmentOf(m)) })
+		_ = withLock(ctx, m, func(_ *rados.Conn, lock writer.Image) error { return lock.Release(attachmentOf(m)) })
 	}
 	return removeIfThere(devicePath(m))
 }

@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
+	"keelson.dev/keelson/drivers/ceph/internal/deferred"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/drivers/ceph/internal/writer"
 )
@@ -60,12 +61,12 @@ func ServeImage(request io.Reader) error {
 		return err
 	}
 	pool := m.Context[access.ContextPool]
-	log.Printf("the OSDs of pool %s do not answer this node: they are down or cannot be reached, or the pool is inactive or full", pool)
+	log.Printf("the OSDs of pool %s do not answer this node: they are down or cannot be reached, or the pool is inactive", pool)
 	ioctx, err := conn.OpenIOContext(pool)
 	if err != nil {
 		return fmt.Errorf("opening pool %s: %w", pool, err)
 	}
-	// The lock's context gets past a full pool, and the data's must not.
+	// The lock's context gets past a full pool. That of the data's writes must not, or they could fill a disk to its last block.
 	lockContext, err := conn.OpenIOContext(pool)
 	if err != nil {
 		return err
@@ -77,14 +78,40 @@ func ServeImage(request io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("becoming the volume's writer: %w", err)
 	}
-	image, err := rbd.OpenImage(ioctx, m.Name, rbd.NoSnapshot)
+	var image openedImage
+	if err = checkRoom(conn, m); errors.Is(err, driver.ErrFull) {
+		image, err = openInFullPool(m, ioctx, lockContext)
+	} else if err == nil {
+		image, err = openImage(ioctx, m.Name)
+	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("opening the image: %w", err), lock.Release(attachmentOf(m)))
+		return errors.Join(err, lock.Release(attachmentOf(m)))
 	}
 	if err := serve(fuseDir(m), &imageFile{image: image}); err != nil {
 		return err
 	}
-	return errors.Join(image.Close(), lock.Release(attachmentOf(m)))
+	quiet, err := image.close()
+	if !quiet {
+		// The lock stays, so that this client is fenced before another writes.
+		return err
+	}
+	return errors.Join(err, lock.Release(attachmentOf(m)))
+}
+
+// closeImage takes nil too. It gives up on a full pool, where removing the image's watch waits for room. The
+// image has no cache, so that loses nothing.
+func closeImage(image *rbd.Image) error {
+	if image == nil {
+		return nil
+	}
+	closed := make(chan error, 1)
+	go func() { closed <- image.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(stopGrace / 3):
+		return errors.New("closing the image takes too long")
+	}
 }
 
 // serve returns once it has been asked to end and no request is running or can start.
@@ -115,7 +142,7 @@ func serve(dir string, file *imageFile) error {
 // imageFile is an RBD image as a FUSE file.
 type imageFile struct {
 	fs.Inode
-	image *rbd.Image
+	image deferred.Image
 	// running is read-locked by each request.
 	running sync.RWMutex
 }

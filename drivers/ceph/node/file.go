@@ -48,8 +48,10 @@ func mountKernel(m driver.Mount, a access.Access, target string, options []strin
 	flags, rest := mounts.SplitOptions(options)
 	data := append([]string{
 		"name=" + user, "secret=" + key, "mds_namespace=" + m.Parent, "ms_mode=prefer-crc", "mount_timeout=20",
-		// A client that was evicted while cut off comes back by itself, without the writes that it had cached.
-		"recover_session=clean",
+		// A new mount must not share the client of one that was evicted.
+		"noshare",
+		// The check of the key's rights writes to the pool, and so would fail the first read in a full one.
+		"nopoolperm",
 	}, rest...)
 	source := strings.Join(a.Monitors, ",") + ":" + m.Context[access.ContextPath]
 	if err := unix.Mount(source, target, "ceph", flags, strings.Join(data, ",")); err != nil {
@@ -58,12 +60,12 @@ func mountKernel(m driver.Mount, a access.Access, target string, options []strin
 	return nil
 }
 
-// fuseSettings keep ceph-fuse serving where it would give up: after an eviction, and when it cannot
-// run mount(8), whose image may be gone once the agent has been upgraded.
-const fuseSettings = `admin_socket = ""
-log_file = ""
+// fuseSettings keep ceph-fuse serving when it cannot run mount(8), whose image may be gone once the agent has
+// been upgraded. Its check of the key's rights writes to the pool, and so would hang the first read in a full one.
+const fuseSettings = `log_file = ""
 client_mount_timeout = 20
-client_reconnect_stale = true
+client_reconnect_stale = false
+client_check_pool_perm = false
 client_die_on_failed_dentry_invalidate = false
 client_die_on_failed_remount = false
 `
@@ -77,7 +79,7 @@ func mountFUSE(ctx context.Context, m driver.Mount, a access.Access, target stri
 		return err
 	}
 	flags, rest := mounts.SplitOptions(options)
-	args := []string{"-f", "--id", a.User, "--conf", conf, "--keyring", keyring, "--client_fs", m.Parent, "-r", m.Context[access.ContextPath], target}
+	args := []string{"-f", "--id", a.User, "--conf", conf, "--keyring", keyring, "--admin_socket", adminSocket(m), "--client_fs", m.Parent, "-r", m.Context[access.ContextPath], target}
 	if len(rest) > 0 {
 		args = append(args, "-o", strings.Join(rest, ","))
 	}
@@ -90,7 +92,7 @@ func mountFUSE(ctx context.Context, m driver.Mount, a access.Access, target stri
 	return mounts.AddFlags(target, flags)
 }
 
-// CheckFiles implements driver.FileClient. The kernel's client cannot die.
+// CheckFiles implements driver.FileClient. The kernel's client cannot die; Evicted covers the loss of its session.
 func (Driver) CheckFiles(m driver.Mount) error {
 	if isKernel(m) {
 		return nil

@@ -27,10 +27,12 @@ type Driver struct {
 }
 
 var (
-	_ driver.NodeDriver  = Driver{}
-	_ driver.BlockClient = Driver{}
-	_ driver.FileClient  = Driver{}
-	_ driver.Diagnoser   = Driver{}
+	_ driver.NodeDriver      = Driver{}
+	_ driver.BlockClient     = Driver{}
+	_ driver.FileClient      = Driver{}
+	_ driver.Diagnoser       = Driver{}
+	_ driver.WriteDeferrer   = Driver{}
+	_ driver.EvictableClient = Driver{}
 )
 
 // Name implements driver.NodeDriver.

@@ -16,6 +16,8 @@ const (
 	// answerWithin is longer than the drivers' own time limits, whose errors say more. The kubelet would
 	// wait for two minutes, and then report only that the time is up.
 	answerWithin = 40 * time.Second
+	// slowFailure is how long a mount must have taken to fail for the cause to be a wait, which its error may not name.
+	slowFailure = 15 * time.Second
 	// diagnoseWithin bounds the search for the cause of a wait.
 	diagnoseWithin = 15 * time.Second
 )

@@ -22,7 +22,8 @@ import (
 const xfsBaseline = "/usr/share/xfsprogs/mkfs/lts_5.15.conf"
 
 // mountFilesystem formats the device if it is new, checks it, mounts it, and grows it to the device's size.
-func (v *volume) mountFilesystem() error {
+// In a full pool, where nothing that it writes is durable yet, it neither formats nor grows.
+func (v *volume) mountFilesystem(poolFull bool) error {
 	fsType := cmp.Or(v.FSType, "ext4")
 	mounter := mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), utilexec.New())
 	v.note("reading the start of the device")
@@ -31,6 +32,9 @@ func (v *volume) mountFilesystem() error {
 		return err
 	}
 	if found == "" || v.Formatting {
+		if poolFull {
+			return fmt.Errorf("the volume has no filesystem yet, and cannot be formatted while Pool %s is full", v.Mount.Parent)
+		}
 		if err := v.format(fsType); err != nil {
 			return err
 		}
@@ -38,14 +42,19 @@ func (v *volume) mountFilesystem() error {
 		return fmt.Errorf("the volume holds %s, not %s; it is left as it is", found, fsType)
 	}
 	v.note("checking and mounting the filesystem")
-	growNow := !slices.Contains(v.Options, "ro")
+	options := mountOptions(fsType, v.Options)
+	if poolFull {
+		// Otherwise each read would journal its file's access time, and soon wait as writes do.
+		options = append(options, "lazytime")
+	}
+	growNow := !poolFull && !slices.Contains(v.Options, "ro")
 	if growNow && fsType == "ext4" && !canGrowMountedExt4() {
 		if err := growUnmountedExt4(v.Device); err != nil {
 			return err
 		}
 		growNow = false
 	}
-	if err := mounter.FormatAndMount(v.Device, v.Staging, fsType, mountOptions(fsType, v.Options)); err != nil || !growNow {
+	if err := mounter.FormatAndMount(v.Device, v.Staging, fsType, options); err != nil || !growNow {
 		return err
 	}
 	return v.growFilesystem()

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/types"
-	mount "k8s.io/mount-utils"
 
 	"keelson.dev/keelson/driver/mounts"
 	"keelson.dev/keelson/internal/csi"
@@ -45,11 +43,14 @@ func (s *Server) NodePublishVolume(ctx context.Context, req *spec.NodePublishVol
 			}
 			v.Mount.Attachment = attachment
 		}
+		if err := s.endIfEvicted(ctx, v); err != nil {
+			return err
+		}
 		if err := v.bringUp(ctx); err != nil {
 			return err
 		}
 		if v.Pods[req.TargetPath].Stale {
-			if err := mounts.Unmount(target, true); err != nil {
+			if err := unbind(target); err != nil {
 				return err
 			}
 		}
@@ -57,37 +58,15 @@ func (s *Server) NodePublishVolume(ctx context.Context, req *spec.NodePublishVol
 			v.Pods = map[string]pod{}
 		}
 		const info = "csi.storage.k8s.io/pod."
-		v.Pods[req.TargetPath] = pod{Namespace: req.VolumeContext[info+"namespace"], Name: req.VolumeContext[info+"name"], UID: types.UID(req.VolumeContext[info+"uid"])}
 		readOnly := req.Readonly || mode == spec.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY || mode == spec.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY
+		v.Pods[req.TargetPath] = pod{
+			Namespace: req.VolumeContext[info+"namespace"], Name: req.VolumeContext[info+"name"], UID: types.UID(req.VolumeContext[info+"uid"]), ReadOnly: readOnly,
+		}
 		if err := v.save(); err != nil {
 			return err
 		}
 		return v.bind(target, readOnly)
 	})
-}
-
-func (v *volume) bind(target string, readOnly bool) error {
-	if mounted, err := mounts.Mounted(target); mounted || err != nil {
-		return err
-	}
-	source, err := v.Staging, os.MkdirAll(filepath.Dir(target), 0o750)
-	if err == nil && v.Raw {
-		source, err = v.Device, os.WriteFile(target, nil, 0o600)
-	} else if err == nil {
-		err = os.MkdirAll(target, 0o750)
-	}
-	if err != nil {
-		return err
-	}
-	options := []string{"bind"}
-	if readOnly {
-		options = append(options, "ro")
-	}
-	if err := mount.NewWithoutSystemd("").Mount(source, target, "", options); err != nil {
-		// Making a bind mount read-only is a second step, and the first must not stand alone.
-		return errors.Join(err, mounts.Unmount(target, true))
-	}
-	return nil
 }
 
 // NodeUnpublishVolume implements the CSI call.

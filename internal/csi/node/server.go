@@ -9,6 +9,7 @@ import (
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -34,6 +35,8 @@ type Server struct {
 	// Dir is RunDir, outside tests.
 	Dir   string
 	Paths Paths
+	// ReportFullPools tells the operator what waits for full pools, and returns the pods that are meant to have stopped.
+	ReportFullPools func(context.Context, v1alpha1.FullPoolReport) (stopped []types.UID, err error)
 
 	locks csi.Locks
 }
@@ -72,6 +75,8 @@ func (s *Server) Run(ctx context.Context, kubeletDir string) error {
 		return err
 	}
 	go s.watchClients(ctx)
+	go s.watchEvictions(ctx)
+	go s.watchFullPools(ctx)
 	go s.mendClients(ctx)
 	select {
 	case err = <-serving:

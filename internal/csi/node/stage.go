@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -94,7 +95,13 @@ func (v *volume) bringUp(ctx context.Context) error {
 	if err := errors.Join(v.save(), v.takeDown(ctx, v.broken() != nil)); err != nil {
 		return err
 	}
+	start := time.Now()
 	if err := v.mount(ctx); err != nil {
+		if time.Since(start) > slowFailure {
+			if cause := v.diagnose(ctx); cause != nil {
+				err = fmt.Errorf("%w. Cause: %v", err, cause)
+			}
+		}
 		// The kubelet does not unstage what has failed to stage.
 		if cleanup := v.takeDown(context.WithoutCancel(ctx), false); cleanup != nil {
 			return errors.Join(err, cleanup)
@@ -119,10 +126,23 @@ func (v *volume) mount(ctx context.Context) (err error) {
 		return v.files.MountFiles(ctx, v.Mount, v.Staging, v.Options)
 	}
 	v.note("mapping the block device")
-	if v.Device, err = v.block.Map(ctx, v.Mount); err != nil || v.Raw {
+	v.Mapped++
+	if v.Device, err = v.block.Map(ctx, v.Mount); err != nil {
 		return err
 	}
-	return v.mountFilesystem()
+	// The record names the device, so that a mount that hangs on a full pool can be ended.
+	if err := v.save(); err != nil {
+		return err
+	}
+	deferrer, ok := v.block.(driver.WriteDeferrer)
+	poolFull := ok && deferrer.DefersWrites(v.Mount)
+	if !v.Raw {
+		err = v.mountFilesystem(poolFull)
+	}
+	if err == nil && poolFull {
+		err = deferrer.StopDeferring(v.Mount)
+	}
+	return err
 }
 
 // takeDown undoes bringUp. With force, pods that still use the volume keep a mount on which all I/O fails.

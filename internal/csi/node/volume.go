@@ -35,6 +35,8 @@ type volume struct {
 	Options []string `json:"options,omitempty"`
 
 	Device string `json:"device,omitempty"`
+	// Mapped counts the clients that the volume has had since it was staged.
+	Mapped int `json:"mapped,omitempty"`
 	// Login is the user of the client that runs, which Mount.Access may have moved on from.
 	Login string `json:"login,omitempty"`
 	// Formatting is true from just before mkfs until it has succeeded.
@@ -59,6 +61,9 @@ type pod struct {
 	UID       types.UID `json:"uid"`
 	// Stale is true if the pod's mount belongs to a client that has died.
 	Stale bool `json:"stale,omitempty"`
+	// Evicted is true if that client was evicted, until the pod's path has been given a new mount.
+	Evicted  bool `json:"evicted,omitempty"`
+	ReadOnly bool `json:"readOnly,omitempty"`
 }
 
 func (s *Server) volumesDir() string { return filepath.Join(s.Dir, v1alpha1.CSIDriver) }

@@ -19,6 +19,16 @@ const (
 	remindAfter = 10 * time.Minute
 )
 
+const reasonClientDied = "VolumeClientDied"
+
+// warn puts an Event on a pod, if the kubelet has named it.
+func (s *Server) warn(p pod, reason, message string) {
+	if p.Name != "" {
+		s.Events.Eventf(&corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID},
+			nil, corev1.EventTypeWarning, reason, "Mount", "%.1000s", message)
+	}
+}
+
 // watchClients tells each pod whose volume has stopped working.
 func (s *Server) watchClients(ctx context.Context) {
 	told := map[string]time.Time{}
@@ -34,19 +44,23 @@ func (s *Server) watchClients(ctx context.Context) {
 		}
 		still := map[string]time.Time{}
 		for _, v := range volumes {
+			if s.locks.Holder(v.ID) != nil && v.awaitsRemount() {
+				// The pods have just been told, and are getting a new mount.
+				continue
+			}
 			for path, p := range v.Pods {
 				why := v.broken()
-				if p.Stale {
+				if p.Evicted {
+					why = errors.New("the storage system has evicted its client, and the node has not been able to mount it anew yet")
+				} else if p.Stale {
 					why = errors.New("the volume was taken from this node, or its client had to be replaced")
 				}
-				if why == nil || p.Name == "" {
+				if why == nil {
 					continue
 				}
 				if still[path] = told[path]; time.Since(told[path]) > remindAfter {
 					still[path] = time.Now()
-					s.Events.Eventf(&corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID},
-						nil, corev1.EventTypeWarning, "VolumeClientDied", "Mount", "%.1000s",
-						fmt.Sprintf("Volume %s no longer works in this pod. Delete the pod; the next one mounts it anew. Cause: %v", v.Mount.Name, why))
+					s.warn(p, reasonClientDied, fmt.Sprintf("Volume %s no longer works in this pod. Delete the pod; the next one mounts it anew. Cause: %v", v.Mount.Name, why))
 				}
 			}
 		}
@@ -61,21 +75,26 @@ func (s *Server) Release(ctx context.Context, attachment string) error {
 		return err
 	}
 	for _, v := range volumes {
-		if v.Mount.Attachment != attachment {
-			continue
+		if v.Mount.Attachment == attachment {
+			return s.endClient(ctx, v)
 		}
-		// A call that hangs on the fenced client may hold the lock, and ending the client is what frees it.
-		if err := v.block.Unmap(ctx, v.Mount, true); err != nil {
-			return err
-		}
-		return s.with(ctx, v.ID, func(ctx context.Context, v *volume) error {
-			if v == nil || v.Mount.Attachment != attachment {
-				return nil
-			}
-			return v.takeDown(ctx, true)
-		})
 	}
 	return nil
+}
+
+// endClient ends the client of a block volume whatever is using it.
+func (s *Server) endClient(ctx context.Context, v *volume) error {
+	// A call that hangs on the client may hold the lock, and ending the client is what frees it.
+	if err := v.block.Unmap(ctx, v.Mount, true); err != nil {
+		return err
+	}
+	return s.with(ctx, v.ID, func(ctx context.Context, now *volume) error {
+		// That call may have put a new client in its place.
+		if now == nil || now.Mount.Attachment != v.Mount.Attachment || (now.Ready && now.Mapped != v.Mapped) {
+			return nil
+		}
+		return now.takeDown(ctx, true)
+	})
 }
 
 // Logins lists the users as which a cluster's volumes are mounted.
