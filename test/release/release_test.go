@@ -110,6 +110,17 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 		w.Must(w.OpenBucket("retained").Has("note", "kept"))
 	})
 
+	w.Step("a file volume that the release made goes to the trash, and comes back", func(w *scenario.World) {
+		w.FieldIs("Filesystem/shared", ".spec.keepDeleted", "24h")
+		w.Delete("pod/files", "pvc/files")
+		w.Await(func() error {
+			return scenario.Holds(w.Keelson("volume", "trash"), "default/files", "Can be restored until")
+		})
+		w.Keelson("volume", "restore", "default/files")
+		w.Pod("files", "node2", "files")
+		w.Reads("files", "file", sums["files"])
+	})
+
 	w.Step("what the release made can be deleted and erased", func(w *scenario.World) {
 		w.Patch("Pool/fast", "keepDeleted: 0s")
 		w.Empty()
