@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -28,6 +29,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/openfiles"
+	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/csi/blocked"
 	csinode "keelson.dev/keelson/internal/csi/node"
 	"keelson.dev/keelson/internal/disks"
@@ -96,6 +98,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 		mgr.Add(publisher),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return volumes.Run(ctx, kubeletDir) })),
 		reporter.Setup(mgr),
+		budget.SetupExpiry(mgr),
 		mgr.AddHealthzCheck("workers", reporter.Watchdog.Check),
 		mgr.AddHealthzCheck("disks", publisher.Check),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
@@ -115,7 +118,10 @@ func newManager(config Config) (manager.Manager, error) {
 		Scheme: scheme, Metrics: metrics.Options{BindAddress: "0"}, HealthProbeBindAddress: config.HealthAddress,
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
-			ByObject:         map[client.Object]cache.ByObject{&v1alpha1.Disk{}: here, &v1alpha1.StorageNode{}: here, &v1alpha1.NodeAgent{}: here},
+			ByObject: map[client.Object]cache.ByObject{
+				&v1alpha1.Disk{}: here, &v1alpha1.StorageNode{}: here, &v1alpha1.NodeAgent{}: here,
+				&policyv1.PodDisruptionBudget{}: {Label: here.Label, Namespaces: map[string]cache.Config{v1alpha1.Namespace: {}}},
+			},
 		},
 	})
 }
