@@ -50,7 +50,7 @@ func TestKernelClientsMeetFaults(t *testing.T) {
 	w.Claim("block", "scant", "1Gi")
 	w.Claim("files", "shared", "64Mi", scenario.Mode(corev1.ReadWriteMany))
 	w.Launch("other", "node2", "files")
-	g := bootGuest(w, "forky")
+	g := bootGuest(w, "trixie")
 	// Every real node has its cgroups mounted, and the userspace client needs them.
 	g.run("mount -t cgroup2 cgroup2 /sys/fs/cgroup")
 	w.Running("other")
@@ -114,4 +114,6 @@ until [ -e /held ]; do sleep 0.2; done`)
 	g.stop()
 	w.Empty()
 	w.Delete("Pool/scant")
+	// The older type of key goes with the guest.
+	w.Healthy()
 }
