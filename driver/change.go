@@ -80,3 +80,9 @@ type Drainer interface {
 	// Draining says whether a node is expected to be away for a while. Whatever it sets must expire.
 	Draining(ctx context.Context, c *Cluster, node Node, draining bool) error
 }
+
+// MountGuard is implemented by a Drainer that lets a drain make some data unavailable.
+type MountGuard interface {
+	// AwaitUnmounts returns kit.Waiting while the node has such data mounted. Its pods could not stop once its daemons have.
+	AwaitUnmounts(ctx context.Context, c *Cluster, node Node) error
+}

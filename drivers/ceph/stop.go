@@ -218,6 +218,38 @@ func (o *objection) toDrain(osdmap *osdMap, crush *crushMap, alone bool) error {
 	return refusal
 }
 
+var _ driver.MountGuard = (*system)(nil)
+
+// AwaitUnmounts implements driver.MountGuard.
+func (s *system) AwaitUnmounts(_ context.Context, c *driver.Cluster, node driver.Node) error {
+	if _, err := s.aim(c); err != nil || len(node.Devices) == 0 {
+		return err
+	}
+	osdmap, err := s.osdMap()
+	if err != nil {
+		return err
+	}
+	if names := osdmap.singleCopiesUsedBy(node.Logins); len(names) > 0 {
+		return kit.Waiting("VolumesMounted", "volumes of %s are mounted here, and have one copy. The pods that use them have to stop before the OSDs do", kit.Names(names))
+	}
+	return nil
+}
+
+// singleCopiesUsedBy names the Pools and Filesystems with one copy that a node has logged in to.
+func (m *osdMap) singleCopiesUsedBy(logins []string) (names []string) {
+	for _, pool := range m.Pools {
+		name, isFilesystem := strings.CutSuffix(pool.Name, ".fs.data")
+		user := blockUser(name)
+		if isFilesystem {
+			user = fileUser(name)
+		}
+		if pool.Size == 1 && (slices.Contains(logins, user) || slices.Contains(logins, user+oldKeySuffix)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // drainLasts is how long Ceph is kept from copying a drained node's data elsewhere.
 const drainLasts = 30 * time.Minute
 

@@ -1,6 +1,9 @@
 package ceph
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
 func TestADrainOverrulesOnlyForSingleCopies(t *testing.T) {
 	osdmap := &osdMap{Pools: []poolInfo{
@@ -24,5 +27,13 @@ func TestADrainOverrulesOnlyForSingleCopies(t *testing.T) {
 		{report: ``, want: "cannot yet tell"},
 	} {
 		wantError(t, c.report, decoded[objection](t, "{"+c.report+"}").toDrain(osdmap, threeHosts(t), !c.notAlone), c.want)
+	}
+}
+
+func TestOnlyMountsOfSingleCopiesHoldADrainUp(t *testing.T) {
+	osdmap := &osdMap{Pools: []poolInfo{{Name: "one", Size: 1}, {Name: "unused", Size: 1}, {Name: "three", Size: 3}, {Name: "files.fs.data", Size: 1}, {Name: "files.fs.meta", Size: 1}}}
+	got := osdmap.singleCopiesUsedBy([]string{"keelson.pool.one.aes", "keelson.pool.three", "keelson.filesystem.files", "keelson.filesystem.unused"})
+	if fmt.Sprint(got) != "[one files]" {
+		t.Errorf("got %v", got)
 	}
 }

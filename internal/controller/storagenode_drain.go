@@ -247,6 +247,9 @@ func (p *nodePass) mayDrain(ctx context.Context, drainer driver.Drainer, from so
 	if err = drainer.MayDrain(ctx, p.handle.Cluster, stopping); err != nil && len(draining) > 0 {
 		return fmt.Errorf("with %s cordoned for a drain, %w", kit.Names(draining), err)
 	}
+	if guard, ok := drainer.(driver.MountGuard); ok && err == nil && p.node.Cordoned && p.node.Up {
+		return guard.AwaitUnmounts(ctx, p.handle.Cluster, p.node)
+	}
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -171,5 +172,31 @@ func TestTwoDisksOnEachNode(t *testing.T) {
 		successor, _ := osdOn(w, "node2", "c")
 		scenario.Equal(w, "the new disk's OSD", successor, osd)
 	})
+	finish()
+}
+
+func TestReplaceOutlastsARestart(t *testing.T) {
+	w := scenario.Fresh(t, lab.Size{Nodes: 1, Disks: 3})
+	w.Put(cluster, small+"storage: [{disks: {all: true}}]")
+	w.Put("Pool/fast", "cluster: main, replicas: 2, failureDomain: disk")
+	finish := loaded(w, "fast", "node1")
+	w.Settled(cluster)
+	osd, device := osdOn(w, "node1", "a")
+	// These keep the data from arriving elsewhere, and the OSD from coming back.
+	w.Ceph("osd set nobackfill")
+	w.Ceph("osd set norecover")
+	w.Keelson("disk", "replace", "--yes", "--wait=false", device)
+	w.Is(cluster, v1alpha1.ConditionRetiring, true, "Moving data off")
+	w.Ceph(fmt.Sprint("osd set-group noup osd.", osd))
+	w.Delete("-n", v1alpha1.Namespace, "pods", "-l", fmt.Sprintf("%s=osd,%s=%d", v1alpha1.LabelDaemon, v1alpha1.LabelDaemonID, osd))
+	w.Is(cluster, v1alpha1.ConditionRetiring, true, "is down, and is kept until")
+	time.Sleep(15 * time.Second)
+	w.Must(scenario.Holds(w.Ceph("osd dump"), device))
+
+	w.Ceph(fmt.Sprint("osd unset-group noup osd.", osd))
+	w.CephSays("osd stat", "3 up")
+	w.Ceph("osd unset nobackfill")
+	w.Ceph("osd unset norecover")
+	w.CephSays("osd tree", "destroyed")
 	finish()
 }
