@@ -742,12 +742,18 @@ spec:
                           description: BucketName is a Bucket's name in S3.
                           maxLength: 63
                           type: string
+                        claim:
+                          description: Claim is the one that a PersistentVolume had,
+                            as namespace/name.
+                          maxLength: 317
+                          type: string
                         kind:
                           enum:
                           - Pool
                           - Filesystem
                           - ObjectStore
                           - Bucket
+                          - PersistentVolume
                           type: string
                         name:
                           maxLength: 253
@@ -761,7 +767,7 @@ spec:
                           - type: integer
                           - type: string
                           description: Size is how much it holds, if the storage system
-                            can tell.
+                            can tell. For a PersistentVolume it is the capacity.
                           pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                           x-kubernetes-int-or-string: true
                       required:

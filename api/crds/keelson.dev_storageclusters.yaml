@@ -1063,6 +1063,62 @@ spec:
                 x-kubernetes-list-map-keys:
                 - from
                 x-kubernetes-list-type: map
+              releasedVolumes:
+                description: ReleasedVolumes are the PersistentVolumes that reclaimPolicy
+                  Retain has kept after their claims were deleted.
+                properties:
+                  count:
+                    format: int32
+                    type: integer
+                  items:
+                    description: Items are the first hundred, by name.
+                    items:
+                      description: RetainedItem names the object that would bring
+                        back retained data.
+                      properties:
+                        bucketName:
+                          description: BucketName is a Bucket's name in S3.
+                          maxLength: 63
+                          type: string
+                        claim:
+                          description: Claim is the one that a PersistentVolume had,
+                            as namespace/name.
+                          maxLength: 317
+                          type: string
+                        kind:
+                          enum:
+                          - Pool
+                          - Filesystem
+                          - ObjectStore
+                          - Bucket
+                          - PersistentVolume
+                          type: string
+                        name:
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: Namespace is set for a Bucket.
+                          maxLength: 63
+                          type: string
+                        size:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: Size is how much it holds, if the storage system
+                            can tell. For a PersistentVolume it is the capacity.
+                          pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - count
+                - items
+                type: object
               retained:
                 description: Retained lists the Pools, Filesystems and ObjectStores
                   that have been deleted, and whose data the cluster still holds.
@@ -1080,12 +1136,18 @@ spec:
                           description: BucketName is a Bucket's name in S3.
                           maxLength: 63
                           type: string
+                        claim:
+                          description: Claim is the one that a PersistentVolume had,
+                            as namespace/name.
+                          maxLength: 317
+                          type: string
                         kind:
                           enum:
                           - Pool
                           - Filesystem
                           - ObjectStore
                           - Bucket
+                          - PersistentVolume
                           type: string
                         name:
                           maxLength: 253
@@ -1099,7 +1161,7 @@ spec:
                           - type: integer
                           - type: string
                           description: Size is how much it holds, if the storage system
-                            can tell.
+                            can tell. For a PersistentVolume it is the capacity.
                           pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                           x-kubernetes-int-or-string: true
                       required:

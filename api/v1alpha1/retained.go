@@ -17,7 +17,7 @@ type Retained struct {
 
 // RetainedItem names the object that would bring back retained data.
 type RetainedItem struct {
-	// +kubebuilder:validation:Enum=Pool;Filesystem;ObjectStore;Bucket
+	// +kubebuilder:validation:Enum=Pool;Filesystem;ObjectStore;Bucket;PersistentVolume
 	Kind string `json:"kind"`
 	// Namespace is set for a Bucket.
 	// +optional
@@ -29,7 +29,11 @@ type RetainedItem struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	BucketName string `json:"bucketName,omitempty"`
-	// Size is how much it holds, if the storage system can tell.
+	// Claim is the one that a PersistentVolume had, as namespace/name.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	Claim string `json:"claim,omitempty"`
+	// Size is how much it holds, if the storage system can tell. For a PersistentVolume it is the capacity.
 	// +optional
 	Size *resource.Quantity `json:"size,omitempty"`
 }

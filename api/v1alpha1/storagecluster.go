@@ -259,6 +259,10 @@ type StorageClusterStatus struct {
 	// +kubebuilder:validation:MaxItems=32
 	Problems []Problem `json:"problems,omitempty"`
 
+	// ReleasedVolumes are the PersistentVolumes that reclaimPolicy Retain has kept after their claims were deleted.
+	// +optional
+	ReleasedVolumes *Retained `json:"releasedVolumes,omitempty"`
+
 	// Recoveries are the ways to bring back a cluster that cannot come back by itself, the best first.
 	// +optional
 	// +listType=map

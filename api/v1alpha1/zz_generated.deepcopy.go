@@ -2009,6 +2009,11 @@ func (in *StorageClusterStatus) DeepCopyInto(out *StorageClusterStatus) {
 		*out = make([]Problem, len(*in))
 		copy(*out, *in)
 	}
+	if in.ReleasedVolumes != nil {
+		in, out := &in.ReleasedVolumes, &out.ReleasedVolumes
+		*out = new(Retained)
+		(*in).DeepCopyInto(*out)
+	}
 	if in.Recoveries != nil {
 		in, out := &in.Recoveries, &out.Recoveries
 		*out = make([]Recovery, len(*in))

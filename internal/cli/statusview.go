@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -66,6 +67,31 @@ func (d detail) showCluster(s *screen, c report.Cluster) {
 	} else if d.pools > 0 {
 		s.line()
 		showRows(s, "pool", d.pools, []string{"STORAGE", "READY", "PROTECTION", "USED", "FREE", "AFTER NODE LOSS"}, pools)
+	}
+	if c.Retained != nil {
+		s.line()
+		d.showRetained(s, c.Retained)
+	}
+}
+
+func (d detail) showRetained(s *screen, retained *report.Retained) {
+	if d.pools == 0 {
+		s.line(plainf("Retained data: %s; see --all", count(retained.Count, "item")))
+		return
+	}
+	var rows [][]span
+	for _, item := range retained.Items[:min(len(retained.Items), d.pools)] {
+		var held span
+		if item.Bytes != nil {
+			held = plain(size(*item.Bytes))
+		}
+		rows = append(rows, []span{plain(strings.ToLower(item.Kind) + "/" + path.Join(item.Namespace, item.Name)), held, plain(item.Advice)})
+	}
+	s.table([]string{"RETAINED DATA", "SIZE", "TO USE IT AGAIN"}, rows)
+	if len(rows) < len(retained.Items) {
+		s.line(span{fmt.Sprintf("and %d more: see --all", retained.Count-len(rows)), faint})
+	} else if len(rows) < retained.Count {
+		s.line(span{fmt.Sprintf("and %d more", retained.Count-len(rows)), faint})
 	}
 }
 

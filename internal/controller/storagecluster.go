@@ -61,6 +61,7 @@ func setupStorageCluster(mgr manager.Manager, env *Env) error {
 		},
 		Steps: []kit.Step[*clusterPass]{
 			{Name: "count what uses it", Run: (*clusterPass).recordUse, Advisory: true},
+			{Name: "list released volumes", Run: (*clusterPass).recordReleased, Advisory: true},
 			{Name: "survey the nodes", Run: (*clusterPass).surveyNodes},
 			{Name: "check the spec", Run: (*clusterPass).checkSpec, Advisory: true},
 			{Name: "settle the identity", Run: (*clusterPass).settleIdentity},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -139,6 +140,9 @@ func (s *site) operatorCheck() Check {
 	if s.operator.Status.AvailableReplicas == 0 {
 		c.Verdict, c.Summary = Problem, "not running"
 		c.Advice = fmt.Sprintf("Mounted volumes keep working, but none is made or attached. See: kubectl -n %s describe deployment %s", v1alpha1.Namespace, c.Name)
+	} else if len(s.unattended) > 0 {
+		c.Verdict, c.Summary = Problem, "not working"
+		c.Advice = fmt.Sprintf("It has stopped measuring %s: it hangs, or its node is down. See: kubectl -n %s get pods -o wide", strings.Join(s.unattended, ", "), v1alpha1.Namespace)
 	}
 	return c
 }

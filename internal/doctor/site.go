@@ -26,6 +26,8 @@ type site struct {
 	servers  []probe.Server
 	// unknownServers has a check for each cluster whose servers cannot be named.
 	unknownServers []Check
+	// unattended names the clusters whose status the operator has stopped confirming.
+	unattended []string
 }
 
 type node struct {
@@ -42,7 +44,11 @@ func (d *Doctor) survey(ctx context.Context) (*site, error) {
 		clusters v1alpha1.StorageClusterList
 		classes  storagev1.StorageClassList
 	)
-	if err := d.API.List(ctx, &clusters); err != nil {
+	err := d.API.List(ctx, &clusters)
+	if err == nil {
+		s.unattended, err = report.Unattended(ctx, d.API, clusters.Items)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(
@@ -74,7 +80,6 @@ func (d *Doctor) survey(ctx context.Context) (*site, error) {
 	if len(s.folders) == 0 {
 		s.folders = []string{v1alpha1.DefaultDataDir}
 	}
-	var err error
 	s.nodes, err = d.findNodes(ctx, &s.agents, drivers)
 	return &s, err
 }

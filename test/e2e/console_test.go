@@ -47,7 +47,7 @@ func TestConsoleOnTheLab(t *testing.T) {
 	w.Must(w.Lab.DiskPull(w.Ctx(), "node2", "b"))
 	p.shows("#clusters", "Needs attention", "OSD_DOWN", "Data at risk", `\d+% in place`)
 	p.holds("#map .tile.faulty", "1")
-	p.shows("#detail", "node2 .* missing")
+	p.shows("#detail", "node2 .* missing.*by-id/lab-node2-b")
 	w.Log(onTerminal(w, "status"))
 	w.Ready("ObjectStore/s3", "Bucket/photos")
 	p.shows("#buckets", "shop/photos Ready")

@@ -72,6 +72,7 @@ func largeCluster(t *testing.T, server *apitest.Server) *v1alpha1.StorageCluster
 		Problems:   []v1alpha1.Problem{{Code: "OSD_DOWN", Message: "osd.147 is down; run `keelson disks`. " + markup, DataAtRisk: true}},
 		Activity:   &v1alpha1.Activity{Time: metav1.Now(), WriteBytesPerSecond: 3 << 30, WritesPerSecond: 900, Copies: 1000, CopiesBehind: 250, RecoveryBytesPerSecond: 1 << 30},
 		MeasuredAt: new(metav1.Now()),
+		Retained:   &v1alpha1.Retained{Count: 3, Items: []v1alpha1.RetainedItem{{Kind: "Pool", Name: "old", Size: new(amount("2Ti"))}}},
 	}})
 	kit.SetCondition(cluster, v1alpha1.ConditionMeasured, true, "Measured", "")
 	server.Create(t, cluster)
@@ -92,6 +93,7 @@ func TestConsolePage(t *testing.T) {
 	p.holds("#map .tile.available", "25")
 	p.shows("#clusters", "big Needs attention", "Data at risk OSD_DOWN osd.147 is down", "3 GiB/s 900 writes/s", "75% in place", "1.1 PiB of 1.8 PiB")
 	p.shows("#holders", "fast Pool Ready 3 copies by host 390 TiB of 570 TiB 156 TiB free")
+	p.shows("#retained-part", "old Pool 2 TiB apply the Pool again", "And 2 others")
 	p.shows("#detail", "node07 /dev/sdh, 4 TiB, down", "osd.147")
 	p.holds("#volumes tbody tr", "20")
 	p.picture("large-light")

@@ -1,8 +1,11 @@
 package report
 
 import (
+	"context"
 	"slices"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/heartbeat"
@@ -54,6 +57,21 @@ func (o *objects) unattended(cluster *v1alpha1.StorageCluster, age heartbeat.Age
 		Message: "The operator has stopped measuring this cluster: it hangs, its node is down, or it cannot reach Kubernetes. See: kubectl -n " +
 			v1alpha1.Namespace + " get pods -o wide",
 	}}
+}
+
+// Unattended names the clusters whose Lease has run out.
+func Unattended(ctx context.Context, api client.Reader, clusters []v1alpha1.StorageCluster) (names []string, _ error) {
+	ctx, clock := withClock(ctx)
+	for i := range clusters {
+		confirmed, err := heartbeat.Read(ctx, api, clusters[i].Name)
+		if err != nil {
+			return nil, err
+		}
+		if !confirmed.IsZero() && !heartbeat.Judge(&clusters[i], confirmed, clock.now()).Attended {
+			names = append(names, clusters[i].Name)
+		}
+	}
+	return names, nil
 }
 
 func (c *Cluster) setAge(measuredAt, now time.Time) {

@@ -55,7 +55,7 @@ func (o *objects) cluster(from *v1alpha1.StorageCluster) Cluster {
 	fragile := kit.Condition(from, v1alpha1.ConditionRedundant).Status == metav1.ConditionFalse
 	c.Holders = o.holders(c.Name, survivors{devices: o.liveDevices(from, down), fragile: fragile})
 	slices.SortFunc(c.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
-	c.Findings = gravest(found)
+	c.Findings, c.Retained = gravest(found), o.retained(from)
 	c.setAge(age.MeasuredAt, o.now)
 	if !age.Attended || o.operatorDown {
 		c.markUnattended()

@@ -42,6 +42,8 @@ type Cluster struct {
 	Findings
 	Nodes []Node `json:"nodes"`
 	Holders
+	// Retained is absent if there is no such data.
+	Retained *Retained `json:"retained,omitempty"`
 }
 
 // Holders are the objects that hold data.

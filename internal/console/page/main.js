@@ -2,7 +2,7 @@ import { el, replace } from "./dom.js";
 import { record } from "./activity.js";
 import { showMap } from "./map.js";
 import { showClusters } from "./overview.js";
-import { showBuckets, showHolders, showVolumes } from "./tables.js";
+import { showBuckets, showHolders, showRetained, showVolumes } from "./tables.js";
 
 // Seconds between reads. Volumes cost most, since they need every pod.
 const intervals = { status: 2, nodes: 5, disks: 5, buckets: 15, volumes: 15 };
@@ -39,6 +39,7 @@ function show(route) {
     const status = currentStatus();
     showClusters(status);
     showHolders(status, text);
+    showRetained(status, text);
     document.getElementById("nodes").classList.toggle("outdated", "nodes" in failures || status.clusters.some((cluster) => cluster.stale));
     if (data.buckets) {
       show("buckets");

@@ -61,6 +61,17 @@ export function showHolders({ clusters }, filter) {
     ]);
 }
 
+export function showRetained({ clusters }, filter) {
+  const all = clusters.flatMap((cluster) => (cluster.retained?.items ?? []).map((item) => ({ ...item, cluster: cluster.name })));
+  const unlisted = clusters.reduce((sum, cluster) => sum + (cluster.retained?.count ?? 0), 0) - all.length;
+  const name = (item) => [item.namespace, item.name].filter(Boolean).join("/");
+  document.getElementById("retained-part").hidden = !all.length;
+  replace(document.getElementById("retained-rest"), unlisted > 0 && `And ${count(unlisted, "other")}.`);
+  showTable("retained", filter, "None.", ["Name", "Kind", "Size", "To use it again"],
+    all.filter((item) => matches(filter, name(item), item.kind, item.cluster, item.claim, item.bucketName)),
+    (item) => [name(item), [item.kind, clusters.length > 1 && faint(" in ", item.cluster)], item.bytes === undefined ? "–" : size(item.bytes), item.advice]);
+}
+
 const shortModes = { ReadWriteOnce: "RWO", ReadWriteOncePod: "RWOP", ReadWriteMany: "RWX", ReadOnlyMany: "ROX" };
 
 function users(pods = []) {
