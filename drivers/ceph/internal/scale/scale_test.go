@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -31,6 +32,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/internal/apitest"
+	"keelson.dev/keelson/internal/heartbeat"
 	"keelson.dev/keelson/kit"
 )
 
@@ -212,15 +214,34 @@ func (r *run) openStore() {
 	r.settled(&v1alpha1.ObjectStoreList{}, 1)
 }
 
-// writes leaves out the election: its lease, and its Event, the only one of the old API.
+// writes leaves out the Leases, of the election and of each cluster's status, and the election's Event, the only one of the old API.
 func (r *run) writes(a account) []string {
 	return slices.DeleteFunc(a.Writes, func(write string) bool {
 		return strings.Contains(write, "/leases") || write == "POST /api/v1/namespaces/"+v1alpha1.Namespace+"/events"
 	})
 }
 
+func (r *run) clusterStatus() v1alpha1.StorageClusterStatus {
+	var cluster v1alpha1.StorageCluster
+	must(r.T, r.api.Get(r.Context(), client.ObjectKey{Name: "main"}, &cluster))
+	return cluster.Status
+}
+
+// withoutHeartbeat leaves out one write to the cluster's status if status.measuredAt was due, and is all that has changed.
+func (r *run) withoutHeartbeat(writes []string, before v1alpha1.StorageClusterStatus) []string {
+	after := r.clusterStatus()
+	wasDue := after.MeasuredAt.Sub(before.MeasuredAt.Time) >= heartbeat.StatusInterval
+	after.MeasuredAt = before.MeasuredAt
+	i := slices.IndexFunc(writes, func(write string) bool { return strings.HasSuffix(write, "/storageclusters/main/status") })
+	if i >= 0 && wasDue && equality.Semantic.DeepEqual(before, after) {
+		return slices.Delete(writes, i, i+1)
+	}
+	return writes
+}
+
 func (r *run) restart(size int) {
 	r.operator.stop()
+	statusBefore := r.clusterStatus()
 	cephBefore, _ := r.nodes.ceph.tally()
 	gatewayBefore := r.gateways.writes.Load()
 	r.operator = r.start()
@@ -244,7 +265,7 @@ func (r *run) restart(size int) {
 		r.Logf("at rest it has %.0f MiB, of which %.0f are its own and %.1f live heap", r.operator.memory("VmRSS"), r.operator.memory("RssAnon"), float64(a.Live)/(1<<20))
 	}
 	cephAfter, _ := r.nodes.ceph.tally()
-	if writes = append(writes, r.writes(r.operator.account())...); len(writes) > 0 || cephAfter != cephBefore || r.gateways.writes.Load() != gatewayBefore {
+	if writes = r.withoutHeartbeat(append(writes, r.writes(r.operator.account())...), statusBefore); len(writes) > 0 || cephAfter != cephBefore || r.gateways.writes.Load() != gatewayBefore {
 		r.Errorf("it wrote %d times to Ceph, %d times to the gateways, and to Kubernetes: %s", cephAfter-cephBefore, r.gateways.writes.Load()-gatewayBefore, kit.Names(writes))
 	}
 }

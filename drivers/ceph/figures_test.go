@@ -1,0 +1,73 @@
+package ceph
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/driver"
+)
+
+// hostsOfOSDs builds maps from one word for each host, with a letter for each OSD: u is up, d is down, o is down
+// and out, and n is new and has never been up.
+func hostsOfOSDs(layout, domain string) (*osdMap, *crushMap) {
+	osdmap, crush := &osdMap{}, &crushMap{Rules: make([]crushRule, 1)}
+	crush.Rules[0].Steps = slices.Grow(crush.Rules[0].Steps, 1)[:1]
+	crush.Rules[0].Steps[0].Type = domain
+	for h, states := range strings.Fields(layout) {
+		host := crushBucket{ID: -2 - h, Name: fmt.Sprint("host", h), Type: "host"}
+		for _, state := range states {
+			id := len(osdmap.OSDs)
+			osd := map[rune]osdInfo{'u': {Up: 1, In: 1, UpFrom: 5}, 'd': {In: 1, UpFrom: 5}, 'o': {UpFrom: 5}, 'n': {In: 1}}[state]
+			osd.ID, osd.UUID = id, fmt.Sprint("uuid", id)
+			osdmap.OSDs, host.Items = append(osdmap.OSDs, osd), append(host.Items, crushItem{ID: id, Weight: 100})
+		}
+		crush.Buckets = append(crush.Buckets, host)
+	}
+	return osdmap, crush
+}
+
+func TestShortfall(t *testing.T) {
+	for _, c := range []struct {
+		layout, domain string
+		recovering     bool
+		want           driver.Shortfall
+	}{
+		{"u u u", "host", false, driver.Shortfall{}},
+		{"u u un", "host", false, driver.Shortfall{}},
+		{"u u d", "host", false, driver.Shortfall{Missing: 1}},
+		{"u u o", "host", false, driver.Shortfall{Missing: 1}},
+		{"u o d", "host", true, driver.Shortfall{Missing: 2}},
+		{"uu uu dd uu", "host", true, driver.Shortfall{Missing: 1}},
+		{"ud ud uu uu", "host", true, driver.Shortfall{Missing: 2, Estimated: true}},
+		{"u u u o", "host", true, driver.Shortfall{Missing: 1, Estimated: true}},
+		{"u u u o", "host", false, driver.Shortfall{}},
+		{"udd", "osd", true, driver.Shortfall{Missing: 2}},
+	} {
+		osdmap, crush := hostsOfOSDs(c.layout, c.domain)
+		if got := shortfallOf(&poolInfo{Size: 3}, osdmap, crush, c.recovering); got != c.want {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
+func TestWhyNoRedundancy(t *testing.T) {
+	selected := driver.Node{Fit: map[string]int64{typeOSD: 0}}
+	st := &state{Monitors: make([]monitor, 3)}
+	for _, c := range []struct {
+		hosts, selected, quorum int
+		want                    string
+	}{
+		{3, 3, 3, ""},
+		{1, 1, 3, "Add nodes"},
+		{1, 3, 3, "so far"},
+		{3, 3, 2, "losing another stops"},
+	} {
+		nodes := []driver.Node{selected, selected, selected}[:c.selected]
+		got := whyNoRedundancy(st, &monMap{Mons: make([]monMapEntry, 3), Quorum: make([]int, c.quorum)}, c.hosts, nodes)
+		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) || strings.Contains(got, "Add") != (c.selected == 1) {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
