@@ -38,7 +38,7 @@ var sentences = [causes]string{
 	deviceMissing: "Put back %s, or run `keelson disk replace` for a disk that is dead",
 	unexplained:   "Kubernetes knows of no fault in the node or disk of %s; `kubectl get storagenodes` says what it is waiting for",
 	drained:       "Uncordon %s when the maintenance is over",
-	restarting:    "Keelson is restarting %s, which needs no action",
+	restarting:    "Keelson is restarting %s; if that lasts, `kubectl get storagenodes` says why",
 }
 
 // explain returns why a daemon is down, and the name of the node, device or daemon that the advice is about.

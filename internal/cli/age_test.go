@@ -32,7 +32,9 @@ func soundCluster(t *testing.T, confirmed time.Time) (*apitest.Server, *v1alpha1
 	server, cluster := connect(t), newCluster("main")
 	cluster.Status.Daemons[1].Up, cluster.Status.MeasuredAt = 3, &metav1.Time{Time: time.Now().Add(-4 * time.Minute)}
 	server.Create(t, cluster)
-	server.Create(t, newMember("node1"))
+	member := newMember("node1")
+	member.Status.Daemons[1].Running = true
+	server.Create(t, member)
 	server.Create(t, newPool("fast", "main"))
 	must(t, client.IgnoreAlreadyExists(server.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: named(v1alpha1.Namespace)})))
 	must(t, (&heartbeat.Keeper{Reader: server.Client, Writer: server.Client}).Confirm(t.Context(), cluster, confirmed))

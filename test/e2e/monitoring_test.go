@@ -71,6 +71,14 @@ func TestMonitoring(t *testing.T) {
 		w.Logf("the operator has %d MiB of its own, and %d MiB of program and libraries mapped", own>>10, mapped>>10)
 		scenario.Equal(w, "its own memory is under 80 MiB", own < 80<<10, true)
 	})
+	w.Step("a cluster that has no manager is not measured", func(w *scenario.World) {
+		p.shows(w, `keelson_cluster_measured{storage_cluster="old"} == 1`)
+		w.Kubectl("annotate", "StorageCluster/old", v1alpha1.AnnotationPaused+"=true")
+		w.Is("StorageCluster/old", v1alpha1.ConditionReconciling, false, "Paused")
+		system.Kubectl("scale", "deploy", "-l", v1alpha1.LabelCluster+"=old,"+v1alpha1.LabelDaemon+"=mgr", "--replicas", "0")
+		p.shows(w, `keelson_cluster_measured{storage_cluster="old"} == 0`)
+		p.shows(w, `ALERTS{alertname="KeelsonClusterNotMeasured", storage_cluster="old"}`, `absent(ALERTS{alertname="KeelsonClusterNotMeasured", storage_cluster="main"})`)
+	})
 	w.Step("the standby manager takes over, and a lost node is noticed", func(w *scenario.World) {
 		standby := standbyManager(w)
 		w.Ceph("mgr fail")

@@ -120,6 +120,10 @@ func TestConsolePage(t *testing.T) {
 	t.Log("a change arrives by itself, and the focus stays")
 	cluster.Status.Problems, cluster.Status.Activity, cluster.Status.Daemons[0].Up = nil, nil, 450
 	p.must(server.Client.Status().Update(t.Context(), cluster))
+	member := &v1alpha1.StorageNode{ObjectMeta: metav1.ObjectMeta{Name: "big.node07"}}
+	server.Refresh(t, member)
+	member.Status.Daemons[6].Running = true
+	p.must(server.Client.Status().Update(t.Context(), member))
 	disk := &v1alpha1.Disk{ObjectMeta: metav1.ObjectMeta{Name: "node00.d0"}}
 	server.Refresh(t, disk)
 	disk.Status.State = v1alpha1.DiskAvailable

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
@@ -96,6 +99,15 @@ func TestStatusNamesTheCause(t *testing.T) {
 	})
 }
 
+func TestStatusOfGlusterFSWithAPulledDisk(t *testing.T) {
+	w := scenario.Fresh(t, lab.DefaultSize)
+	w.Put("StorageCluster/gluster", "driver: glusterfs, image: keelson.local/glusterfs:11, profile: Small, storage: [{disks: {pathRegex: 'lab-.*-a$'}}]")
+	w.Put("Filesystem/gluster", "cluster: gluster, replicas: 3")
+	statusSays(w, `Health Healthy \(measured \d+s ago\)`, "filesystem/gluster yes 3 copies")
+	w.Must(w.Lab.DiskPull(w.Ctx(), "node2", "a"))
+	statusSays(w, "BRICK_DOWN .*Put back node2:"+lab.DiskPath("node2", "a"), "2 of 3 nodes ready", "degraded: 2 copies of 3 .* I/O stops", "!Start node", "!node remove")
+}
+
 func TestStatusHasAnAge(t *testing.T) {
 	w := scenario.Quickstart(t)
 	w.Spoil()
@@ -142,7 +154,14 @@ func TestStatusHasAnAge(t *testing.T) {
 	node := w.OperatorPod().Spec.NodeName
 	w.Must(w.Lab.NodeOff(w.Ctx(), node))
 	p.shows("#map", node+" Down")
-	p.has(`/Healthy|3 of 3/.test(document.querySelector("#clusters").innerText)`, "false")
+	// The overview is read apart from the map, and must not wait for the next operator.
+	w.Within(8*time.Second, func() error {
+		text, err := chromedp.Run(p.ctx, chromedp.Evaluate[string](`document.querySelector("#clusters").innerText`))
+		if strings.Contains(text, "Healthy") || strings.Contains(text, "3 of 3") {
+			return errors.New("beside a node that is down, the console says: " + text)
+		}
+		return err
+	})
 	statusSays(w, node+" no", "!HEALTH_OK", "!3 of 3 nodes")
 	p.picture("node-off")
 	statusSays(w, `measured \d+s ago`, "Start "+node+", or run `keelson node remove`", "degraded: 2 copies of 3 .* I/O stops", "!disk replace")

@@ -28,7 +28,9 @@ const (
 func (c *Cluster) verdict() Verdict {
 	fault := slices.ContainsFunc(c.Items, func(f Finding) bool { return f.Severity == Problem || f.Severity == Warning })
 	daemonDown := slices.ContainsFunc(c.Daemons, isShort)
-	nodeDown := slices.ContainsFunc(c.Nodes, func(n Node) bool { return !n.Ready || n.MissingDevices > 0 })
+	nodeDown := slices.ContainsFunc(c.Nodes, func(n Node) bool {
+		return !n.Ready || n.MissingDevices > 0 || slices.ContainsFunc(n.Daemons, isShort)
+	})
 	holderDown := slices.ContainsFunc(slices.Concat(c.Pools, c.Filesystems, c.Stores), func(p Pool) bool {
 		return !p.Ready || (p.Servers != nil && isShort(*p.Servers))
 	})
