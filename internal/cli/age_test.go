@@ -46,7 +46,10 @@ func soundCluster(t *testing.T, confirmed time.Time) (*apitest.Server, *v1alpha1
 }
 
 func TestStatusOfAClusterThatNobodyMeasures(t *testing.T) {
-	server, _ := soundCluster(t, time.Now().Add(-3*time.Minute-30*time.Second))
+	server, cluster := soundCluster(t, time.Now().Add(-3*time.Minute-30*time.Second))
+	if names, err := report.Unattended(t.Context(), server.Client, []v1alpha1.StorageCluster{*cluster}); err != nil || len(names) != 1 {
+		t.Errorf("the doctor is told of %q: %v", names, err)
+	}
 	run(t, nil, "status").prints("main: Unknown", "Health Unknown (the figures are the last ones known, from 3m", "Problem: NotMeasured", "node1 unknown", "pool/fast unknown").
 		omits("HEALTH_OK", "nodes ready", "3 replicas")
 	run(t, nil, "status", "-o", "json").prints(`"verdict": "Unknown"`, `"stale": true`, `"ageSeconds": 2`)

@@ -42,7 +42,8 @@ func (p *clusterPass) lookWhilePaused(ctx context.Context) {
 func (p *clusterPass) dateStatus() {
 	status := &p.cluster.Status
 	switch {
-	case status.Health == "":
+	case !p.answered && status.Health == "" && status.MeasuredAt == nil:
+		// The cluster has yet to start. A driver need not give a word for its health, so that alone does not tell.
 		return
 	case !p.answered:
 		status.Health, status.Daemons, status.Problems, status.Activity = v1alpha1.HealthUnknown, nil, nil, nil
