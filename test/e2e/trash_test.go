@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -180,8 +179,10 @@ func TestTrash(t *testing.T) {
 }
 
 func TestTrashOfFolders(t *testing.T) {
-	w := scenario.Fresh(t, lab.Size{Nodes: 3})
-	w.ApplyFile("glusterfs.yaml")
+	w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
+	w.Cluster = "gluster"
+	w.Put("StorageCluster/gluster", gluster+"storage: [{disks: {all: true}}]")
+	w.Put("Filesystem/gluster", "cluster: gluster, replicas: 3")
 	w.ApplyFile("nfs.yaml")
 	w.Settled("Filesystem/gluster", "Filesystem/nfs")
 	many, nfs := scenario.Mode(corev1.ReadWriteMany), nfsFiles{w}
@@ -190,6 +191,14 @@ func TestTrashOfFolders(t *testing.T) {
 	w.Pod("writer", "node1", "gluster")
 	sum := w.Write("writer", "file", 4)
 	w.Must(nfs.Write(volumeOf(w, "nfs"), "precious"))
+
+	onBricks := func(w *scenario.World, script string) (outputs []string) {
+		for _, pod := range w.Daemons("glusterd") {
+			outputs = append(outputs, w.Kubectl("-n", v1alpha1.Namespace, "exec", pod.Name, "--", "sh", "-ec", "cd /keelson/devices/*; "+script))
+		}
+		scenario.Equal(w, "bricks", len(outputs), 3)
+		return outputs
+	}
 
 	w.Step("one command brings a claim back, with its limit", func(w *scenario.World) {
 		w.Delete("pod/writer")
@@ -205,14 +214,30 @@ func TestTrashOfFolders(t *testing.T) {
 	w.Step("purging and expiry erase every copy", func(w *scenario.World) {
 		w.Delete("pod/reader")
 		volumes := []string{deleteIntoTrash(w, "gluster-back"), deleteIntoTrash(w, "nfs-back")}
-		onDisk := func(node string) string { return w.On(node, "find /var/lib/data -name 'pvc-*'") }
-		w.Must(errors.Join(scenario.Holds(onDisk("node1"), volumes...), scenario.Holds(onDisk("node3"), volumes[0])))
+		copies := func() string {
+			const find = "find . -type d -name 'pvc-*'"
+			return strings.Join(append(onBricks(w, find), w.On("node1", "cd /var/lib/data; "+find)), "")
+		}
+		before := copies()
+		scenario.Equal(w, "the copies in "+before, [2]int{strings.Count(before, volumes[0]), strings.Count(before, volumes[1])}, [2]int{3, 1})
 		w.Keelson("volume", "purge", volumes[0], "--yes")
 		w.Patch("Filesystem/nfs", `keepDeleted: "0"`)
 		awaitErased(w, volumes[1])
-		for _, node := range []string{"node1", "node2", "node3"} {
-			scenario.Equal(w, "what is left on "+node, onDisk(node), "")
-		}
+		scenario.Equal(w, "what is left", copies(), "")
 		w.Settled("Filesystem/gluster", "Filesystem/nfs")
+	})
+	w.Step("on full disks, a claim can be deleted and gives way", func(w *scenario.World) {
+		w.Claim("last", "gluster", "1Gi", many)
+		w.Pod("last", "node1", "last")
+		w.Write("last", "file", 4)
+		// Gluster stops writes when 1% is left.
+		onBricks(w, "fallocate -l $(($(stat -f -c '(%a - %b / 200) * %S' .))) filler")
+		w.Await(func() error {
+			return scenario.Holds(fmt.Sprint(scenario.Failure(w.TryIn("last", "dd if=/dev/zero of=/data/more bs=4k count=1 conv=fsync"))), "No space left")
+		})
+		volume := w.Bound("last")
+		w.Delete("pod/last", "pvc/last")
+		w.Await(func() error { return w.Told("gluster", "PurgedEarly", "writes have stopped", volume) })
+		awaitErased(w, volume)
 	})
 }
