@@ -316,6 +316,22 @@ func TestTrashControllers(t *testing.T) {
 		r.locked(func() { r.trash["block"] = nil })
 		r.holds("c2")
 	})
+	step("a hundred volumes expire at once", func() {
+		r.change(func() {
+			for i := range 100 {
+				r.trash["files"] = append(r.trash["files"], driver.Deleted{ID: fmt.Sprint(i), Name: fmt.Sprint("pvc-", i), At: time.Now().Add(-25 * time.Hour)})
+			}
+		})
+		apitest.Eventually(r.T, func() (err error) {
+			r.locked(func() {
+				if left := len(r.trash["files"]); left != 1 {
+					err = fmt.Errorf("%d volumes are in the trash", left)
+				}
+			})
+			return err
+		})
+		r.holds("c2")
+	})
 	step("nearly full disks take the cluster's oldest volume that is not paused", func() {
 		r.delete("block", "pvc-paused", "paused", 9*time.Hour)
 		r.delete("block", "pvc-newer", "newer", 2*time.Hour)

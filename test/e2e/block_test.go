@@ -173,7 +173,7 @@ func TestErasureCodedPool(t *testing.T) {
 func TestSeveralFilesystems(t *testing.T) {
 	w := scenario.Quickstart(t)
 	w.Put("Filesystem/plain", "cluster: main, deletionPolicy: Delete")
-	w.Put("Filesystem/coded", "cluster: main, erasureCoded: {dataChunks: 2, codingChunks: 1}, deletionPolicy: Delete")
+	w.Put("Filesystem/coded", "cluster: main, erasureCoded: {dataChunks: 2, codingChunks: 1}, keepDeleted: 0s, deletionPolicy: Delete")
 	w.Settled("Filesystem/plain", "Filesystem/coded")
 	w.Healthy()
 	w.Claim("plain", "plain", "64Mi", scenario.Mode(corev1.ReadOnlyMany))
