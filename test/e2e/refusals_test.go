@@ -144,7 +144,7 @@ func TestACallThatHangsGivesItsCause(t *testing.T) {
 				answers <- err
 			}()
 		}
-		return scenario.Holds(fmt.Sprint(<-answers, <-answers), "an earlier call (ControllerUnpublishVolume)", "Cause:", "pause")
+		return scenario.Holds(fmt.Sprint(<-answers, <-answers), "an earlier call (ControllerUnpublishVolume)", "Cause: Pool fast is not ready", "did not answer")
 	})
 	w.Ceph("osd unpause")
 	w.Running("second")
