@@ -12,6 +12,9 @@ import (
 	"keelson.dev/keelson/driver"
 )
 
+// remountPause follows a remount that has failed. It leaves the volume's lock to the kubelet, which may want to stop a pod.
+const remountPause = 30 * time.Second
+
 // watchEvictions replaces the client of each file volume that its storage system has evicted.
 //
 // A running container keeps the old mount, on which all I/O fails. The pods' paths get the new one, so an
@@ -42,6 +45,7 @@ func (s *Server) watchEvictions(ctx context.Context) {
 				}
 				if err := s.with(ctx, v.ID, s.remountIfEvicted); err != nil {
 					log.FromContext(ctx).Error(err, "Replacing the evicted client of a volume", "volume", v.Mount.Name)
+					time.Sleep(remountPause)
 				}
 			}()
 		}
