@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"keelson.dev/keelson/internal/lab"
 )
@@ -30,8 +31,9 @@ func newRoot() *cobra.Command {
 			onNode("cut", "Separate the node from the network", (*lab.Lab).NodeCut),
 			onNode("heal", "Connect the node again", (*lab.Lab).NodeHeal),
 		),
-		group("disk", "Add, pull and push disks",
+		group("disk", "Add, enlarge, pull and push disks",
 			onDisk("add", "Add a blank disk", (*lab.Lab).DiskAdd),
+			command("grow NODE LETTER SIZE", "Enlarge a disk to a size such as 250Gi", growDisk),
 			onDisk("pull", "Take a disk out, keeping its bytes", (*lab.Lab).DiskPull),
 			onDisk("push", "Put a disk back, under a new kernel name", (*lab.Lab).DiskPush),
 			command("move NODE LETTER TO-NODE TO-LETTER", "Put a pulled disk into another node", func(l *lab.Lab, ctx context.Context, args []string) error {
@@ -56,6 +58,15 @@ func upCommand() *cobra.Command {
 	cmd.Flags().IntVar(&size.Disks, "disks", size.Disks, "number of 10 GiB disks on each node")
 	cmd.Flags().BoolVar(&size.IPv6, "ipv6", false, "give nodes and pods IPv6 addresses too")
 	return cmd
+}
+
+func growDisk(l *lab.Lab, ctx context.Context, args []string) error {
+	// Sizes are Kubernetes' quantities, and may end in B, as in 250GiB.
+	size, err := resource.ParseQuantity(strings.TrimSuffix(args[2], "B"))
+	if err != nil {
+		return fmt.Errorf("%q is not a size such as 250Gi", args[2])
+	}
+	return l.DiskGrow(ctx, args[0], args[1], size.Value())
 }
 
 func printKubeconfig(l *lab.Lab, _ context.Context, _ []string) error {

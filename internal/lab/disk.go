@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/internal/lab/process"
 )
 
-// DiskSize is the size of every disk. The file behind it is sparse.
+// DiskSize is the size of every new disk. The file behind it is sparse.
 const DiskSize = 10 << 30
 
 // DiskPath returns the lasting path of a disk in its node.
@@ -88,6 +88,31 @@ func (l *Lab) DiskPush(ctx context.Context, name, letter string) error {
 			return nil
 		}
 		return errors.Join(l.plugDisks(s, n), syncDevices(ctx, n))
+	})
+}
+
+// DiskGrow enlarges a disk to a size in bytes, as a hypervisor or a SAN does: whoever holds it open is not disturbed.
+func (l *Lab) DiskGrow(ctx context.Context, name, letter string, size int64) error {
+	return l.changeDisk(ctx, name, letter, func(_ *state, n *node, d *disk) error {
+		file := l.nodeDir(n, "disks", letter)
+		info, err := os.Stat(file)
+		switch {
+		case err != nil:
+			return err
+		case size < info.Size():
+			return fmt.Errorf("disk %s of %s has %d MiB, and cannot shrink to %d bytes", letter, name, info.Size()>>20, size)
+		case size%512 != 0:
+			return fmt.Errorf("%d bytes are no whole number of 512-byte sectors", size)
+		}
+		if err := os.Truncate(file, size); err != nil || !d.Device.Attached() {
+			return err
+		}
+		for _, lower := range l.lowerDevices(n, letter) {
+			if lower.Path() == d.Device.BackingFile() {
+				err = lower.Resize()
+			}
+		}
+		return errors.Join(err, d.Device.Resize())
 	})
 }
 

@@ -92,6 +92,11 @@ func (d Device) Break() error {
 	})
 }
 
+// Resize makes the device as large as its file is now.
+func (d Device) Resize() error {
+	return d.withOpen(func(fd int) error { return unix.IoctlSetInt(fd, unix.LOOP_SET_CAPACITY, 0) })
+}
+
 // DropCache discards the pages through which a holder could go on reading a broken device.
 func (d Device) DropCache() error {
 	return d.withOpen(func(fd int) error { return unix.IoctlSetInt(fd, unix.BLKFLSBUF, 0) })
