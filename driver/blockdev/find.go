@@ -5,19 +5,34 @@ package blockdev
 import (
 	"errors"
 	"fmt"
+	"log"
+	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
+// searchTime is how long a device may take to show its label.
+const searchTime = 10 * time.Second
+
 // Link makes an entry, in a daemon's container, for the disk with a label, whatever the kernel calls it today.
+// It reads every device of the node. One that hangs holds it up for ten seconds, and does not hold up an exec.
 func Link(uuid, path string, identify Identifier) (found bool, err error) {
+	return LinkKnown(uuid, "", path, identify)
+}
+
+// LinkKnown is Link for a disk that was last seen under a link such as /dev/disk/by-id/NAME. If it is still
+// there, no other device is touched. That is better still, since a container cannot end while one of its
+// processes waits for a hung device.
+func LinkKnown(uuid, link, path string, identify Identifier) (found bool, err error) {
 	devices, err := List(NodeDev, "/sys")
 	if err != nil {
 		return false, err
 	}
-	device, err := chooseDevice(labelled(devices, uuid, identify))
+	device, err := search(devices, uuid, link, identify)
 	if device == nil {
 		return false, err
 	}
@@ -25,31 +40,70 @@ func Link(uuid, path string, identify Identifier) (found bool, err error) {
 	return err == nil, err
 }
 
-// labelled reads the devices side by side, and gives up on any that hangs.
-func labelled(devices []Device, uuid string, identify Identifier) []Device {
-	results := make(chan *Device, len(devices))
-	for _, device := range devices {
-		go func() {
-			if label, err := ReadLabel(device.Path, identify); err == nil && label != nil && label.DeviceID == uuid {
-				results <- &device
-			} else {
-				results <- nil
-			}
-		}()
-	}
-	var found []Device
-	timeout := time.After(10 * time.Second)
-	for range devices {
-		select {
-		case device := <-results:
-			if device != nil {
-				found = append(found, *device)
-			}
-		case <-timeout:
-			return found
+func search(devices []Device, uuid, link string, identify Identifier) (*Device, error) {
+	// Only a name that comes from the hardware tells a disk from a copy of it.
+	name, fromHardware := strings.CutPrefix(link, "/dev/disk/by-id/")
+	known := slices.DeleteFunc(slices.Clone(devices), func(d Device) bool {
+		return !fromHardware || !slices.Contains(d.Links, filepath.Join(NodeDev, "disk/by-id", name))
+	})
+	for _, candidates := range [][]Device{known, devices} {
+		found, err := labelled(candidates, uuid, identify, searchTime)
+		if err != nil {
+			return nil, err
+		}
+		if device, err := chooseDevice(found); device != nil || err != nil {
+			return device, err
 		}
 	}
-	return found
+	return nil, nil
+}
+
+// hung holds the path of each device whose last read has not come back. It is not read again until then, so that
+// waiting for a missing disk leaves no more processes behind than there are hung devices.
+var hung sync.Map
+
+// labelled reads the devices side by side, and gives up on any that hangs.
+func labelled(devices []Device, uuid string, identify Identifier, patience time.Duration) ([]Device, error) {
+	var asked []Device
+	var paths []string
+	for _, device := range devices {
+		if _, skip := hung.Load(device.Path); !skip {
+			asked, paths = append(asked, device), append(paths, device.Path)
+		}
+	}
+	if len(asked) == 0 {
+		return nil, nil
+	}
+	remotes, err := startReader(paths)
+	if err != nil {
+		return nil, err
+	}
+	deadline, matches := time.Now().Add(patience), make([]bool, len(asked))
+	var reading sync.WaitGroup
+	for i, r := range remotes {
+		reading.Go(func() {
+			label, err := r.label(deadline, identify)
+			matches[i] = err == nil && label != nil && label.DeviceID == uuid
+			if time.Now().Before(deadline) {
+				_ = r.socket.Close()
+				return
+			}
+			log.Printf("%s does not answer, and is left out of the search", asked[i].Name)
+			hung.Store(paths[i], true)
+			go func() {
+				_ = r.awaitEnd()
+				hung.Delete(paths[i])
+			}()
+		})
+	}
+	reading.Wait()
+	var found []Device
+	for i, device := range asked {
+		if matches[i] {
+			found = append(found, device)
+		}
+	}
+	return found, nil
 }
 
 // chooseDevice picks among devices with one label: the top of a stack, and any path to one disk. Two
