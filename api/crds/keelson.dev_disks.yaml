@@ -194,6 +194,28 @@ spec:
                     description: Formatted is false until the storage system has finished
                       formatting the disk.
                     type: boolean
+                  growth:
+                    description: Growth is there if the disk has been enlarged since,
+                      and the storage system can follow.
+                    properties:
+                      fromBytes:
+                        description: FromBytes is the size at which it was formatted.
+                        format: int64
+                        type: integer
+                      toBytes:
+                        description: ToBytes is its size now.
+                        format: int64
+                        type: integer
+                      usableBytes:
+                        description: UsableBytes is how much of it the storage system
+                          has taken into use.
+                        format: int64
+                        type: integer
+                    required:
+                    - fromBytes
+                    - toBytes
+                    - usableBytes
+                    type: object
                 required:
                 - deviceID
                 type: object

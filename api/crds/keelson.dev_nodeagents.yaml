@@ -178,6 +178,29 @@ spec:
                             description: Formatted is false while the device holds
                               only Keelson's claim.
                             type: boolean
+                          growth:
+                            description: Growth is there if the disk has been enlarged
+                              since it was formatted.
+                            properties:
+                              fromBytes:
+                                description: FromBytes is the size at which it was
+                                  formatted.
+                                format: int64
+                                type: integer
+                              toBytes:
+                                description: ToBytes is its size now.
+                                format: int64
+                                type: integer
+                              usableBytes:
+                                description: UsableBytes is how much of it the storage
+                                  system has taken into use.
+                                format: int64
+                                type: integer
+                            required:
+                            - fromBytes
+                            - toBytes
+                            - usableBytes
+                            type: object
                           id:
                             description: ID is the UUID in the label; for Ceph, the
                               OSD's UUID.

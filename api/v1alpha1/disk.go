@@ -134,6 +134,9 @@ type DiskOwner struct {
 	// Formatted is false until the storage system has finished formatting the disk.
 	// +optional
 	Formatted bool `json:"formatted,omitempty"`
+	// Growth is there if the disk has been enlarged since, and the storage system can follow.
+	// +optional
+	Growth *Growth `json:"growth,omitempty"`
 }
 
 // CommonStatus returns the part of the status that every kind has.

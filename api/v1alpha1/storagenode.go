@@ -128,6 +128,9 @@ type Device struct {
 	// Formatted is false while the device holds only Keelson's claim.
 	// +optional
 	Formatted bool `json:"formatted,omitempty"`
+	// Growth is there if the disk has been enlarged since it was formatted.
+	// +optional
+	Growth *Growth `json:"growth,omitempty"`
 	// +optional
 	Missing bool `json:"missing,omitempty"`
 

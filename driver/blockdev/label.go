@@ -28,7 +28,12 @@ type Label struct {
 	Formatted bool `json:"-"`
 	// Description names the contents for a person, such as "Ceph OSD 3".
 	Description string `json:"-"`
+	// Growth is zero unless the device has been enlarged since it was formatted, and the storage system can follow.
+	Growth Growth `json:"-"`
 }
+
+// Growth holds sizes of a device: when it was formatted, now, and as far as the storage system has taken it into use.
+type Growth struct{ From, To, Usable int64 }
 
 // Identifier returns the label of a device that one storage system has formatted, or nil for any other device.
 type Identifier func(device io.ReaderAt, size int64) (*Label, error)

@@ -114,7 +114,7 @@ func (s site) devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 		if label.ClusterID == clusterID || (label.ClusterID == "" && isKnown) {
 			devices = append(devices, v1alpha1.Device{
 				ID: label.DeviceID, Disk: disk.Name, Path: disk.Status.Path, Size: disk.Status.Size,
-				Rotational: disk.Status.Rotational, Formatted: label.Formatted,
+				Rotational: disk.Status.Rotational, Formatted: label.Formatted, Growth: label.Growth,
 			})
 		}
 	}

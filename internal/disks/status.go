@@ -44,6 +44,9 @@ func record(disk *v1alpha1.Disk, v verdict, progress error) {
 			Cluster: clip(l.Cluster, maxField), ClusterID: clip(l.ClusterID, maxField),
 			DeviceID: clip(l.DeviceID, maxField), Formatted: l.Formatted,
 		}
+		if g := l.Growth; g.To > 0 {
+			status.Owner.Growth = &v1alpha1.Growth{FromBytes: g.From, ToBytes: g.To, UsableBytes: g.Usable}
+		}
 	}
 	kit.SetCondition(disk, v1alpha1.ConditionReady, v.state != v1alpha1.DiskUnavailable, status.Reason, status.Message)
 

@@ -56,6 +56,12 @@ func (l *Label) setMeta(key, value string) {
 		l.Affinity = value
 	case "ready":
 		l.Ready = true
+	case expandedKey:
+		l.expanded, _ = strconv.ParseInt(value, 10, 64)
+	case "bfm_bytes_per_block":
+		l.bytesPerBlock, _ = strconv.ParseInt(value, 10, 64)
+	case "bfm_blocks_per_key":
+		l.blocksPerKey, _ = strconv.ParseInt(value, 10, 64)
 	case "multi":
 		l.multi = value == "yes"
 	case "epoch":

@@ -18,7 +18,8 @@ var LabelOffsets = [...]int64{0, 1 << 30, 10 << 30, 100 << 30, 1000 << 30}
 // Label is what Keelson needs of a BlueStore label. The OSD's key, which is there too, is left out.
 type Label struct {
 	OSDUUID string
-	// Size is the device's size when it was formatted or last expanded.
+	// Size is the device's size when it was formatted, or last expanded by Ceph's own tool. It says which copies
+	// of the label exist, so Keelson leaves it as it is.
 	Size int64
 	// Description is the device's role: "main", "bluefs db" or "bluefs wal".
 	Description string
@@ -32,6 +33,8 @@ type Label struct {
 	// multi says that the label has copies, of which the one with the highest epoch is the newest.
 	multi bool
 	epoch uint64
+	// These are what an expansion reads.
+	expanded, bytesPerBlock, blocksPerKey int64
 }
 
 const affinityPrefix = "keelson."
@@ -48,6 +51,11 @@ func Identify(device io.ReaderAt, size int64) (*blockdev.Label, error) {
 	found := &blockdev.Label{ClusterID: label.CephFSID, DeviceID: label.OSDUUID, Formatted: label.Ready}
 	if cluster, ok := strings.CutPrefix(label.Affinity, affinityPrefix); ok {
 		found.Cluster = cluster
+	}
+	if usable := label.UsableSize(); label.CanGrowTo(size) {
+		found.Growth = blockdev.Growth{From: label.Size, To: size, Usable: usable}
+	} else if usable > label.Size {
+		found.Growth = blockdev.Growth{From: label.Size, To: usable, Usable: usable}
 	}
 	switch {
 	case label.Description != "main":
