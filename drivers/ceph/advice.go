@@ -78,8 +78,8 @@ var advices = map[string]advice{
 	"PG_DEGRADED":                    {true, "Some data has fewer copies than it should", "Ceph makes them anew where it has room. " + forOSDs},
 	"PG_BACKFILL_FULL":               {true, "Copies cannot be moved for lack of space", makeRoom},
 	"PG_RECOVERY_FULL":               {true, "Lost copies cannot be made anew for lack of space", makeRoom},
-	"PG_DAMAGED":                     {true, "Copies of some data differ or are missing", "Find the group with `keelson ceph CLUSTER -- health detail`, check its disks, and run `pg repair` on it"},
-	"OSD_SCRUB_ERRORS":               {true, "A check has found a bad copy", "Find the group with `keelson ceph CLUSTER -- health detail`, check its disks, and run `pg repair` on it"},
+	"PG_DAMAGED":                     {true, "Copies of some data differ or are missing", "Bring back the OSDs that are down, and wipe no disk"},
+	"OSD_SCRUB_ERRORS":               {true, "A check has found a bad copy", "It is repaired if Ceph can tell a good one"},
 	"OBJECT_UNFOUND":                 {true, "The newest copy of some data is on an OSD that is down", "Bring that OSD back, and wipe no disk"},
 	"PG_NOT_SCRUBBED":                {false, "No data is known to be at risk, but some has gone unchecked", "This passes when the cluster is less busy"},
 	"PG_NOT_DEEP_SCRUBBED":           {false, "No data is known to be at risk, but some has gone unchecked", "This passes when the cluster is less busy"},
@@ -91,7 +91,6 @@ var advices = map[string]advice{
 	"MDS_DAMAGE":                     {true, "A filesystem's metadata is damaged", "Stop its pods, and follow Ceph's guide to repairing CephFS"},
 	"MDS_SLOW_METADATA_IO":           {false, safe + ", but file I/O is slow", "Look for an OSD that is down or slow"},
 	"MDS_SLOW_REQUEST":               {false, safe + ", but file I/O is slow", "Look for an OSD that is down, or a node that has a file volume and has stopped answering"},
-	"RECENT_CRASH":                   {false, safe, "Read the report with `keelson ceph CLUSTER -- crash ls`; `crash archive-all` ends the warning"},
 }
 
 // whereabouts says where each daemon is, and which are down.

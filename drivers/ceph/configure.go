@@ -1,6 +1,7 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -18,7 +19,9 @@ func (s *system) Configure(_ context.Context, c *driver.Cluster, nodes []driver.
 	// Side by side, so that a new cluster waits for no further round of the monitors.
 	err = each([]func() error{
 		func() error { return s.configureMetrics(st) },
+		s.configureCrashes,
 		func() error { return s.configureFullness(st, nodes) },
+		func() error { return errors.Join(s.raiseTries(), s.forgetRemovedOSDs()) },
 		func() error {
 			return errors.Join(s.ensureManagerPool(&c.Spec, nodes), s.configureOldKeys(st, nodes), s.expireDrains())
 		},
@@ -53,17 +56,23 @@ func (s spread) widerThan(other spread) bool {
 }
 
 // ensureManagerPool makes the manager's own pool before the manager does, which would ask for three
-// hosts whatever the cluster has. It touches the pool again only when the cluster has outgrown it.
+// hosts whatever the cluster has. It touches the pool again only when the OSDs with weight have outgrown it.
 func (s *system) ensureManagerPool(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node) error {
-	osdmap, err := s.osdMap()
-	if err != nil {
+	osdmap, osdErr := s.osdMap()
+	crush, crushErr := s.crushMap()
+	if err := cmp.Or(osdErr, crushErr); err != nil {
 		return err
 	}
-	hosts, devices := 0, 0
+	hosts, devices, exists := 0, 0, osdmap.pool(managerPool) != nil
 	for _, node := range nodes {
 		before := devices
 		for _, device := range node.Devices {
-			if spec.RetireActionFor(node.Name, device.ID) == "" && (!device.Formatted || osdmap.osd(device.ID) != nil) {
+			osd := osdmap.osd(device.ID)
+			counts := !device.Formatted || osd != nil
+			if exists {
+				counts = osd != nil && crush.weight(osd.ID) > 0
+			}
+			if counts && spec.RetireActionFor(node.Name, device.ID) == "" {
 				devices++
 			}
 		}

@@ -13,9 +13,12 @@ import (
 const crushRoot = "default"
 
 type crushMap struct {
-	Devices []crushDevice `json:"devices"`
-	Buckets []crushBucket `json:"buckets"`
-	Rules   []crushRule   `json:"rules"`
+	Devices  []crushDevice `json:"devices"`
+	Buckets  []crushBucket `json:"buckets"`
+	Rules    []crushRule   `json:"rules"`
+	Tunables struct {
+		Tries int `json:"choose_total_tries"`
+	} `json:"tunables"`
 
 	indexed sync.Once
 	lookup  crushIndex
@@ -65,12 +68,16 @@ type crushItem struct {
 }
 
 type crushRule struct {
-	ID    int    `json:"rule_id"`
-	Name  string `json:"rule_name"`
-	Steps []struct {
-		Type string `json:"type"`
-		Item string `json:"item_name"`
-	} `json:"steps"`
+	ID    int         `json:"rule_id"`
+	Name  string      `json:"rule_name"`
+	Steps []crushStep `json:"steps"`
+}
+
+type crushStep struct {
+	Op   string `json:"op"`
+	Num  int    `json:"num"`
+	Type string `json:"type"`
+	Item string `json:"item_name"`
 }
 
 func (s *system) crushMap() (*crushMap, error) {
@@ -160,25 +167,43 @@ func (m *crushMap) classes() []string {
 	return slices.Compact(classes)
 }
 
+func (m *crushMap) stepsOf(rule int) []crushStep {
+	if found := find(m.Rules, func(r *crushRule) bool { return r.ID == rule }); found != nil {
+		return found.Steps
+	}
+	return nil
+}
+
 // shapeOf returns the type of bucket by which a rule spreads copies, and its device class, if it has one.
 func (m *crushMap) shapeOf(rule int) (domain, class string) {
-	if found := find(m.Rules, func(r *crushRule) bool { return r.ID == rule }); found != nil {
-		for _, step := range found.Steps {
-			_, shadow, _ := strings.Cut(step.Item, "~")
-			domain, class = cmp.Or(domain, step.Type), cmp.Or(class, shadow)
-		}
+	for _, step := range m.stepsOf(rule) {
+		_, shadow, _ := strings.Cut(step.Item, "~")
+		domain, class = cmp.Or(domain, step.Type), cmp.Or(class, shadow)
 	}
 	return domain, class
 }
 
-// ancestor names the bucket of one type above an item. Where there is none, the item's own parent stands in.
-func (m *crushMap) ancestor(id int, bucketType string) string {
+// startsAtRoot is false for an administrator's rule that draws from some other part of the map.
+func (m *crushMap) startsAtRoot(rule int) bool {
+	return slices.ContainsFunc(m.stepsOf(rule), func(step crushStep) bool {
+		bucket, _, _ := strings.Cut(step.Item, "~")
+		return bucket == crushRoot
+	})
+}
+
+// enclosing names the bucket of one type above an item, or nothing.
+func (m *crushMap) enclosing(id int, bucketType string) string {
 	for b := m.bucket(m.parent(id)); b != nil; b = m.bucket(m.parent(b.ID)) {
 		if b.Type == bucketType {
 			return b.Name
 		}
 	}
-	return m.parent(id)
+	return ""
+}
+
+// ancestor is enclosing, but where there is no such bucket, the item's own parent stands in.
+func (m *crushMap) ancestor(id int, bucketType string) string {
+	return cmp.Or(m.enclosing(id, bucketType), m.parent(id))
 }
 
 // weight is an OSD's, in TiB. The map counts in 65536ths.
@@ -197,12 +222,21 @@ func (m *crushMap) weighs(name string) bool {
 
 // without returns the map as it would be if these OSDs had no weight.
 func (m *crushMap) without(osds []int) *crushMap {
-	after := &crushMap{Devices: m.Devices, Buckets: slices.Clone(m.Buckets), Rules: m.Rules}
+	weights := map[int]link.Float{}
+	for _, osd := range osds {
+		weights[osd] = 0
+	}
+	return m.reweighed(weights)
+}
+
+// reweighed returns the map as it would be if some OSDs had other weights.
+func (m *crushMap) reweighed(weights map[int]link.Float) *crushMap {
+	after := &crushMap{Devices: m.Devices, Buckets: slices.Clone(m.Buckets), Rules: m.Rules, Tunables: m.Tunables}
 	for i, b := range after.Buckets {
 		after.Buckets[i].Items = slices.Clone(b.Items)
 		for j, item := range b.Items {
-			if slices.Contains(osds, item.ID) {
-				after.Buckets[i].Items[j].Weight = 0
+			if weight, ok := weights[item.ID]; ok {
+				after.Buckets[i].Items[j].Weight = int64(weight * 0x10000)
 			}
 		}
 	}

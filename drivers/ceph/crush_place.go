@@ -1,6 +1,7 @@
 package ceph
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -26,58 +27,67 @@ func (all records) isHost(bucket string) bool {
 	})
 }
 
-// placeOSDs puts a node's new OSDs in the CRUSH map.
+// nodePlacement is what a node needs in the CRUSH map. It is applied in the order of its fields.
+type nodePlacement struct {
+	// intents note the weight that each new OSD is owed.
+	intents []link.Command
+	edits   []link.Command
+	host    hostRecord
+}
+
+// placeOSDs puts a node's new OSDs in the CRUSH map, with no weight.
 func (s *system) placeOSDs(node driver.Node, osdmap *osdMap) error {
 	if len(node.Devices) == 0 {
 		return nil
 	}
-	plan := func() (edits []link.Command, record link.Command, err error) {
-		crush, err := s.crushMap()
-		if err != nil {
-			return nil, record, err
-		}
+	var last *hostRecord
+	plan := func() (nodePlacement, error) {
+		crush, crushErr := s.crushMap()
 		all, err := s.records()
-		if err != nil {
-			return nil, record, err
+		if err = cmp.Or(crushErr, err); err != nil {
+			return nodePlacement{}, err
 		}
-		last, err := recordOf[hostRecord](all, "host/"+node.Name)
-		edits, now := placement(node, osdmap, crush, all, last)
-		if last == nil || *last != now {
-			record = setRecord("host/"+node.Name, now)
+		if last, err = recordOf[hostRecord](all, "host/"+node.Name); err != nil {
+			return nodePlacement{}, err
 		}
-		return edits, record, err
+		return placement(node, osdmap, crush, all, last)
 	}
-	edits, record, err := plan()
-	if err == nil && len(edits) > 0 && (node.Zone != "" || node.Rack != "") {
+	p, err := plan()
+	if err == nil {
+		err = s.doAll(p.intents...)
+	}
+	if err == nil && len(p.edits) > 0 && (node.Zone != "" || node.Rack != "") {
 		// Two nodes could otherwise give one name to different buckets.
 		s.crushEdits.Lock()
 		defer s.crushEdits.Unlock()
-		edits, record, err = plan()
+		p, err = plan()
 	}
-	if err == nil && !slices.ContainsFunc(edits, func(c link.Command) bool { return c.Prefix != "osd crush add" }) {
-		err = s.doAll(edits...)
+	if err == nil && !slices.ContainsFunc(p.edits, func(c link.Command) bool { return c.Prefix != "osd crush add" }) {
+		err = s.doAll(p.edits...)
 	} else if err == nil {
-		err = s.do(edits...)
+		err = s.do(p.edits...)
 	}
-	if err != nil || record.Prefix == "" {
+	if err != nil || (last != nil && *last == p.host) {
 		return err
 	}
-	return s.do(record)
+	return s.do(setRecord("host/"+node.Name, p.host))
 }
 
-// placement returns the edits that a node needs, and its new record. Whatever an administrator has moved
-// stays moved: an OSD is placed only before it has first been up, and a host follows its labels only from
-// the place where the driver put it. Removing a label moves nothing.
-func placement(node driver.Node, osdmap *osdMap, crush *crushMap, all records, last *hostRecord) ([]link.Command, hostRecord) {
+// placement decides where a node's host and OSDs go. Whatever an administrator has moved stays moved: an OSD
+// is placed only before it has had weight, and a host follows its labels only from the place where the driver
+// put it. A label that is removed keeps its last value.
+func placement(node driver.Node, osdmap *osdMap, crush *crushMap, all records, last *hostRecord) (p nodePlacement, err error) {
+	if last != nil {
+		node.Zone, node.Rack = cmp.Or(node.Zone, last.Zone), cmp.Or(node.Rack, last.Rack)
+	}
 	above, parent := locate(node, crush)
 	now := hostRecord{Bucket: freeName(crush, above, "host", node.Name, ""), Parent: parent, Zone: node.Zone, Rack: node.Rack, Class: string(node.DeviceClass)}
-	var edits []link.Command
 	if last != nil {
 		now.Bucket = last.Bucket
 		host := crush.bucket(last.Bucket)
-		relabelled := (node.Zone != last.Zone || node.Rack != last.Rack) && (node.Zone != "" || last.Zone == "") && (node.Rack != "" || last.Rack == "")
+		relabelled := node.Zone != last.Zone || node.Rack != last.Rack
 		if host != nil && relabelled && crush.parent(host.ID) == last.Parent {
-			edits = append(edits, link.Command{Prefix: "osd crush move", Name: last.Bucket, Args: above})
+			p.edits = append(p.edits, link.Command{Prefix: "osd crush move", Name: last.Bucket, Args: above})
 		} else if host != nil && crush.parent(host.ID) != parent {
 			now.Parent, now.Zone, now.Rack = last.Parent, last.Zone, last.Rack
 		}
@@ -89,24 +99,42 @@ func placement(node driver.Node, osdmap *osdMap, crush *crushMap, all records, l
 	var reclassed []string
 	for _, device := range node.Devices {
 		osd := osdmap.osd(device.ID)
+		if osd == nil || device.Missing {
+			continue
+		}
+		record, err := all.ofOSD(device.ID)
+		if err != nil {
+			return p, err
+		}
+		id, class, home := strconv.Itoa(osd.ID), crush.class(osd.ID), crush.parent(osd.ID)
+		isNew := all.neverUp(osd) || last == nil || !device.Formatted || record.Owed > 0
 		switch {
-		case osd == nil || device.Missing:
-		case crush.parent(osd.ID) == "" && (all.neverUp(osd) || last == nil || !device.Formatted):
-			const tebibyte = 1 << 40
-			edits = append(edits, link.Command{Prefix: "osd crush add", ID: &osd.ID, Weight: new(link.Float(device.Size.Value()) / tebibyte), Args: location})
-		case crush.parent(osd.ID) != now.Bucket && all.isHost(crush.parent(osd.ID)):
+		case home == "" && !isNew:
+			continue
+		case home == "":
+			if record.Owed == 0 {
+				p.intents = append(p.intents, osdRecord{Owed: firstWeight(device), RestartBytes: record.RestartBytes}.store(device.ID))
+			}
+			p.edits = append(p.edits, link.Command{Prefix: "osd crush add", ID: &osd.ID, Weight: new(link.Float(0)), Args: location})
+		case home != now.Bucket && all.isHost(home):
 			// Its disk has come from another node.
-			edits = append(edits, link.Command{Prefix: "osd crush create-or-move", ID: &osd.ID, Weight: new(crush.weight(osd.ID)), Args: location})
-		case last != nil && now.Class != "" && now.Class != last.Class && crush.class(osd.ID) != now.Class:
-			reclassed = append(reclassed, strconv.Itoa(osd.ID))
+			p.edits = append(p.edits, link.Command{Prefix: "osd crush create-or-move", ID: &osd.ID, Weight: new(crush.weight(osd.ID)), Args: location})
+		case last != nil && now.Class != "" && now.Class != last.Class && class != now.Class:
+			reclassed = append(reclassed, id)
+			continue
+		}
+		// Ceph ignores the class of a new OSD that takes over the ID of a replaced one.
+		if class == "" {
+			p.edits = append(p.edits, link.Command{Prefix: "osd crush set-device-class", Class: classOf(node, device), IDs: []string{id}})
 		}
 	}
 	if len(reclassed) > 0 {
-		edits = append(edits,
+		p.edits = append(p.edits,
 			link.Command{Prefix: "osd crush rm-device-class", IDs: reclassed},
 			link.Command{Prefix: "osd crush set-device-class", Class: now.Class, IDs: reclassed})
 	}
-	return edits, now
+	p.host = now
+	return p, nil
 }
 
 // locate returns the buckets above a node's host as "type=name", and the name of the nearest.

@@ -2,6 +2,7 @@ package ceph
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -47,7 +48,8 @@ func (s *system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node)
 		return daemons, kit.Waiting(reasonRecovering, "Waiting for the recovered monitor to be prepared")
 	}
 
-	var jobs []func() (*driver.Daemon, error)
+	// In a new cluster, the monitors make the key for crash reports in the same round as the others.
+	jobs := []func() (*driver.Daemon, error){func() (*driver.Daemon, error) { return nil, s.giveCrashKey() }}
 	if i := slices.Index(st.Managers, node.Name); i >= 0 {
 		jobs = append(jobs, func() (*driver.Daemon, error) { return s.managerDaemon(c, st, letters(i)) })
 	}
@@ -63,8 +65,12 @@ func (s *system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node)
 		return err
 	})
 	close(described)
+	monitors := len(daemons)
 	for daemon := range described {
 		daemons = append(daemons, daemon)
+	}
+	if keyErr := s.giveCrashKey(daemons[monitors:]...); err == nil {
+		err = keyErr
 	}
 	slices.SortFunc(daemons, func(a, b driver.Daemon) int { return slices.Compare([]string{a.Type, a.ID}, []string{b.Type, b.ID}) })
 	return daemons, err
@@ -133,6 +139,7 @@ func (s *system) Join(_ context.Context, c *driver.Cluster, node driver.Node) er
 	if err := s.placeOSDs(node, osdmap); err != nil {
 		return err
 	}
+	weighing := s.weighOSDs(&c.Spec, node, osdmap)
 	var absent []string
 	for _, m := range st.Monitors {
 		if m.Node == node.Name && !monmap.inQuorum(m.Name) {
@@ -153,7 +160,7 @@ func (s *system) Join(_ context.Context, c *driver.Cluster, node driver.Node) er
 		}
 	}
 	if len(absent) > 0 {
-		return kit.Waiting("DaemonsStarting", "Waiting for %s to come up", kit.Names(absent))
+		return errors.Join(weighing, kit.Waiting("DaemonsStarting", "Waiting for %s to come up", kit.Names(absent)))
 	}
-	return nil
+	return weighing
 }

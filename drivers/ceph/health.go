@@ -102,6 +102,9 @@ func (s *system) Observe(_ context.Context, c *driver.Cluster, nodes []driver.No
 	health := judge(st, status)
 	health.NoRedundancy = whyNoRedundancy(st, monmap, crush.domains("")["host"], nodes)
 	health.Problems, health.Activity = checks.problems(c.Name, st, whereaboutsOf(st, monmap, osdmap, nodes)), status.activity()
+	if health.Problems, err = s.explainDiskProblems(c.Name, health.Problems, checks, nodes); err != nil {
+		return driver.Health{}, err
+	}
 	if running := all.running(); len(running) > 0 {
 		health.Version = running[0].String()
 	}

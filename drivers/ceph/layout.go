@@ -22,7 +22,7 @@ type poolPlan struct {
 	class       string
 	quota       int64
 	compression string
-	// pgs is the first number of placement groups, and the least that the autoscaler may leave.
+	// pgs is the first number of placement groups, and the least that the autoscaler may leave. Zero follows the number of OSDs.
 	pgs, maxPGs int
 }
 
@@ -70,7 +70,7 @@ const fewestPGs, mostFirstPGs = 8, 1024
 
 // firstPGs gives each OSD about twelve placement groups, which spreads a new pool over all of them. It takes
 // less as the copies that other pools have on those OSDs near a hundred each, so that hundreds of pools stay
-// under Ceph's limit of 250. The autoscaler adds more with the data.
+// under Ceph's limit of 250.
 func firstPGs(osds, width, taken int) int {
 	copies := min(osds*12, (osds*100-taken)/8)
 	return 1 << (bits.Len(uint(min(max(copies/width, fewestPGs), mostFirstPGs))) - 1)
@@ -80,10 +80,26 @@ func firstPGs(osds, width, taken int) int {
 func (m *osdMap) groupCopies(crush *crushMap, class string) (copies int) {
 	for _, pool := range m.Pools {
 		if _, own := crush.shapeOf(pool.Rule); class == "" || own == "" || own == class {
-			copies += pool.PGs * pool.Size
+			copies += pool.groupCopies()
 		}
 	}
 	return copies
+}
+
+func (p *poolInfo) groupCopies() int { return max(p.PGs, p.TargetPGs) * p.Size }
+
+// checkPlacement says whether a layout can be applied now. expected is the map once all new OSDs are up. A new
+// pool is made while they start, so that it serves as soon as they do; one with data waits until they have weight.
+func (p poolPlan) checkPlacement(pool *poolInfo, crush, expected *crushMap) error {
+	if err := cmp.Or(p.checkTopology(expected), p.checkLabels(crush)); err != nil || pool == nil {
+		return err
+	}
+	domain, class := crush.shapeOf(pool.Rule)
+	unchanged := pool.Size == p.width() && domain == crushType(p.domain) && class == p.class
+	if !unchanged && p.checkTopology(crush) != nil {
+		return kit.Waiting("WaitingForDisks", "The new layout is applied once the OSDs that it needs are up; `kubectl get storagenodes` shows them")
+	}
+	return nil
 }
 
 // checkTopology refuses a pool that could never be whole, with the numbers and what would work.
@@ -114,11 +130,8 @@ func (p poolPlan) alternatives(crush *crushMap, counts map[string]int) []string 
 	domain := crushType(p.domain)
 	need, have := p.width(), counts[domain]
 	ways := []string{"Add " + plural(need-have, domainOf(domain))}
-	switch p.domain {
-	case v1alpha1.DomainZone:
-		ways[0] += " (the node label topology.kubernetes.io/zone)"
-	case v1alpha1.DomainRack:
-		ways[0] += " (the node label " + v1alpha1.LabelRack + ")"
+	if label := domainLabels[domain]; label != "" {
+		ways[0] += " (the node label " + label + ")"
 	}
 	if classes := crush.classes(); p.class != "" && counts["osd"] == 0 && len(classes) > 0 {
 		return append(ways, "use a deviceClass that exists: "+strings.Join(classes, ", "))

@@ -101,6 +101,9 @@ func (s *system) FilesystemDaemons(_ context.Context, c *driver.Cluster, fs *v1a
 			return daemons, err
 		}
 		daemon := newDaemon(c, st, launch.Plan{Type: typeMDS, ID: name, Args: []string{"--mds-join-fs=" + fs.Name}}, cephx.Keyring(key), key.Key)
+		if err := s.giveCrashKey(daemon); err != nil {
+			return daemons, err
+		}
 		daemon.Standing = standing(fsmap.serves(name))
 		daemons = append(daemons, daemon)
 	}

@@ -48,8 +48,16 @@ func (s *system) osdDaemon(c *driver.Cluster, st *state, node driver.Node, devic
 		return nil, err
 	}
 	key = key.Next()
-	plan := launch.Plan{Type: typeOSD, ID: id, Args: smallDeviceArgs(device), OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", New: all.neverUp(osd)}}
-	daemon := newDaemon(c, st, plan, cephx.Keyring(key), key.Key, device.ID)
+	plan := launch.Plan{Type: typeOSD, ID: id, Args: smallDeviceArgs(device), OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", Link: device.Link, New: all.neverUp(osd)}}
+	record, err := all.ofOSD(device.ID)
+	if err != nil {
+		return nil, err
+	}
+	restartFor := []string{key.Key, device.ID}
+	if record.RestartBytes > 0 {
+		restartFor = append(restartFor, strconv.FormatInt(record.RestartBytes, 10))
+	}
+	daemon := newDaemon(c, st, plan, cephx.Keyring(key), restartFor...)
 	daemon.Files[launch.KeyFile] = []byte(key.Key)
 	daemon.Standing = standing(osd.Up != 0)
 	if plan.OSD.Directory {

@@ -37,7 +37,7 @@ func (s *system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey
 		}
 		vacated.Retire, err = s.vacatedNodes(c.Spec.Retire)
 		errs = append(errs, err, s.planUpgrade(c, st, survey, &plan), s.planSettings(c, st), s.planMutes(c, st),
-			s.planMonitors(&vacated, st, monmap, nodes), s.planManagers(&c.Spec, st, nodes, &plan), s.backUp(st))
+			s.planMonitors(&vacated, st, monmap, nodes), s.planManagers(&c.Spec, st, nodes, &plan), s.planRepairs(c, st, survey, &plan), s.backUp(st))
 		plan.SetAside = st.staleStores(monmap, survey.Nodes)
 	case !st.Formed:
 		st.Image = c.Spec.Image

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -36,7 +37,12 @@ func (s *system) ensurePools(plans ...poolPlan) error {
 	if err != nil {
 		return err
 	}
+	expected, err := crush.withOwed(osdmap, all)
+	if err != nil {
+		return err
+	}
 	var intents []link.Command
+	sized := slices.Clone(plans)
 	for i, plan := range plans {
 		record, err := recordOf[poolRecord](all, "pool/"+plan.name)
 		if err != nil {
@@ -46,20 +52,26 @@ func (s *system) ensurePools(plans ...poolPlan) error {
 		if exists {
 			err = plan.checkAdoption(record)
 		}
-		if err = cmp.Or(err, plan.checkTopology(crush)); err != nil {
+		if err = cmp.Or(err, plan.checkPlacement(osdmap.pool(plan.name), crush, expected)); err != nil {
 			return err
 		}
 		if !exists {
 			intents = append(intents, setRecord("pool/"+plan.name, poolRecord{Erasure: plan.erasure}))
 		}
 		if plan.pgs == 0 {
-			plans[i].pgs = firstPGs(crush.domains(plan.class)["osd"], plan.width(), osdmap.groupCopies(crush, plan.class))
+			sized[i].pgs = firstPGs(expected.domains(plan.class)["osd"], plan.width(), osdmap.groupCopies(crush, plan.class))
 		}
 	}
 	if err := s.doAll(intents...); err != nil {
 		return err
 	}
-	return each(plans, s.applyPool)
+	if err := each(sized, s.applyPool); err != nil {
+		return err
+	}
+	if len(intents) > 0 {
+		return s.raiseTries()
+	}
+	return s.growPools(plans)
 }
 
 func (p poolPlan) checkAdoption(record *poolRecord) error {

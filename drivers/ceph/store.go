@@ -141,7 +141,7 @@ func (s *system) Gateway(_ context.Context, c *driver.Cluster, store *v1alpha1.O
 	main.StartupProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 900}
 	main.ReadinessProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 10, TimeoutSeconds: 5}
 	main.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: drainSeconds}}}
-	return daemon, nil
+	return daemon, s.giveCrashKey(daemon)
 }
 
 // ReleaseStore implements driver.Object.

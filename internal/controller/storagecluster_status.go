@@ -23,6 +23,9 @@ func (p *clusterPass) observe(ctx context.Context) error {
 	nodes := p.nodesToObserve()
 	health, err := p.handle.System.Observe(ctx, p.handle.Cluster, nodes)
 	if err == nil {
+		err = p.addCrashes(ctx, &health)
+	}
+	if err == nil {
 		p.health, p.answered = withKnownFaults(health, nodes, p.members), true
 		p.recordHealth()
 		err = health.Unusable

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"keelson.dev/keelson/driver/steward"
@@ -20,6 +21,13 @@ func Alive() error {
 		return nil
 	}
 	refreshFiles()
+	// A daemon that an earlier helper has started gets its folder for crash reports here.
+	if err := keepCrashes(); err != nil {
+		log.Print(err)
+	}
+	var reporting sync.WaitGroup
+	reporting.Go(reportCrashes)
+	defer reporting.Wait()
 	// A daemon opens its socket only after it has had its settings from the monitors.
 	if err := tell(`{"prefix":"version"}`); !errors.Is(err, fs.ErrNotExist) {
 		return err

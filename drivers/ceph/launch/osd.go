@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/drivers/ceph/bluestore"
 )
@@ -27,6 +29,9 @@ func (l *launcher) prepareOSD() error {
 	if err := errors.Join(os.Chown(path, l.uid, l.gid), l.prepareDataDir()); err != nil {
 		return err
 	}
+	if err := noteAttachment(crashDir, attachmentOf(path)); err != nil {
+		log.Print(err)
+	}
 	label, err := blockdev.ReadLabel(path, bluestore.Identify)
 	if err != nil {
 		return err
@@ -44,7 +49,10 @@ func (l *launcher) prepareOSD() error {
 		return err
 	}
 	// Priming wrote files as root, and a keyring with the key that the OSD was made with.
-	return errors.Join(l.linkBlock(path), l.prepareDataDir(), os.Chown(l.dataDir(), 0, 0), l.own(l.dataDir()))
+	if err := errors.Join(l.linkBlock(path), l.prepareDataDir(), os.Chown(l.dataDir(), 0, 0), l.own(l.dataDir())); err != nil {
+		return err
+	}
+	return l.expand(path)
 }
 
 // mayFormat needs both the device and the monitors to say that this OSD has never held anything.
@@ -113,6 +121,18 @@ func (l *launcher) resetToClaim(path string) (err error) {
 	return nil
 }
 
+// attachmentOf changes when a disk is detached and attached again, even under the same name from Linux 5.15 on.
+func attachmentOf(path string) string {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return ""
+	}
+	number := fmt.Sprintf("%d:%d", unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
+	// A file, a partition and an older kernel have no sequence number.
+	sequence, _ := os.ReadFile(filepath.Join("/sys/dev/block", number, "diskseq"))
+	return number + " " + string(sequence)
+}
+
 func (l *launcher) findFile() (string, error) {
 	return filepath.Join(DirectoryDir, BlockFile), os.Chown(DirectoryDir, l.uid, l.gid)
 }
@@ -121,7 +141,7 @@ func (l *launcher) findFile() (string, error) {
 // disk that is missing, because a container that keeps exiting is restarted ever more slowly.
 func (l *launcher) findDisk() (string, error) {
 	for attempt := 0; ; attempt++ {
-		if found, err := blockdev.Link(l.OSD.UUID, blockNode, bluestore.Identify); found || err != nil {
+		if found, err := blockdev.LinkKnown(l.OSD.UUID, l.OSD.Link, blockNode, bluestore.Identify); found || err != nil {
 			return blockNode, err
 		}
 		if attempt%30 == 0 {

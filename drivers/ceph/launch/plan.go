@@ -54,6 +54,7 @@ type Plan struct {
 	Gateway *Gateway `json:"gateway,omitempty"`
 	Export  *Export  `json:"export,omitempty"`
 	Collect *Collect `json:"collect,omitempty"`
+	Examine *Examine `json:"examine,omitempty"`
 }
 
 // name is the daemon's ID in Ceph, where a gateway counts as a client.
@@ -112,6 +113,8 @@ type Founder struct {
 type OSD struct {
 	UUID      string `json:"uuid"`
 	Directory bool   `json:"directory,omitempty"`
+	// Link is the disk's lasting name on the node, if it has one.
+	Link string `json:"link,omitempty"`
 	// New is true until the OSD has been up once. Only then may its device be formatted.
 	New bool `json:"new,omitempty"`
 }

@@ -52,6 +52,7 @@ func Start() error {
 	if err := l.prepareContainer(); err != nil {
 		return err
 	}
+	prepareCrashReports()
 	network, err := l.networkArgs(os.Getenv(EnvAddresses))
 	if err != nil {
 		return err
@@ -77,7 +78,7 @@ func Start() error {
 	return syscall.Exec(program, args, os.Environ())
 }
 
-func (l *launcher) prepareContainer() error {
+func (l *launcher) findUser() error {
 	account, err := user.Lookup("ceph")
 	if err != nil {
 		return fmt.Errorf("the image has no user ceph: %w", err)
@@ -85,7 +86,12 @@ func (l *launcher) prepareContainer() error {
 	if l.uid, err = strconv.Atoi(account.Uid); err != nil {
 		return err
 	}
-	if l.gid, err = strconv.Atoi(account.Gid); err != nil {
+	l.gid, err = strconv.Atoi(account.Gid)
+	return err
+}
+
+func (l *launcher) prepareContainer() error {
+	if err := l.findUser(); err != nil {
 		return err
 	}
 	// Debian's build looks for its object classes relative to the working directory.

@@ -40,7 +40,8 @@ type Command struct {
 	Class  string   `json:"class,omitempty"`
 	Weight *Float   `json:"weight,omitempty"`
 
-	PG string `json:"pgid,omitempty"`
+	PG     string   `json:"pgid,omitempty"`
+	States []string `json:"states,omitempty"`
 	// PriorVersion is the version of the CRUSH map that a new one was made from.
 	PriorVersion *int `json:"prior_version,omitempty"`
 

@@ -121,7 +121,13 @@ func (m *monitors) crushMap() []byte {
 	for id, o := range m.osds {
 		held[o.host] = append(held[o.host], id)
 	}
-	item := func(id int) string { return fmt.Sprintf(`{"id":%d,"weight":65536,"pos":0}`, id) }
+	item := func(id int) string {
+		weight := 1.0
+		if id >= 0 {
+			weight = m.osds[id].weight
+		}
+		return fmt.Sprintf(`{"id":%d,"weight":%d,"pos":0}`, id, int(weight*65536))
+	}
 	// Each host has a shadow, for the class of its disks.
 	buckets := list(2*len(m.hosts)+1, func(i int) string {
 		if i == 0 {
@@ -130,7 +136,7 @@ func (m *monitors) crushMap() []byte {
 		host := m.hosts[(i-1)/2]
 		return fmt.Sprintf(`{"id":%d,"name":%q,"type_name":"host","items":%s}`, -1-i, host+[]string{"~ssd", ""}[i%2], list(len(held[host]), func(i int) string { return item(held[host][i]) }))
 	})
-	return fmt.Appendf(nil, `{"devices":%s,"buckets":%s,"rules":%s}`,
+	return fmt.Appendf(nil, `{"tunables":{"choose_total_tries":50},"devices":%s,"buckets":%s,"rules":%s}`,
 		list(len(m.osds), func(i int) string { return fmt.Sprintf(`{"id":%[1]d,"name":"osd.%[1]d","class":"ssd"}`, i) }), buckets,
 		list(len(m.rules), func(i int) string {
 			return fmt.Sprintf(`{"rule_id":%d,"rule_name":%q,"steps":[{"item_name":"default"},{"type":%q}]}`, i, m.rules[i], strings.TrimPrefix(m.rules[i], "keelson_"))

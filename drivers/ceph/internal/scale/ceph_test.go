@@ -51,6 +51,7 @@ type monitors struct {
 type osd struct {
 	uuid, host string
 	upFrom     int
+	weight     float64
 }
 
 type pool struct {
@@ -133,6 +134,11 @@ func (m *monitors) write(c request) (known bool) {
 	switch c.Prefix {
 	case "config-key set":
 		m.records[c.Key] = c.Val
+	case "config-key rm":
+		delete(m.records, c.Key)
+	case "osd crush reweight":
+		id, _ := strconv.Atoi(strings.TrimPrefix(c.Name, "osd."))
+		m.osds[id].weight = float64(*c.Weight)
 	case "config set":
 		m.settings = append(m.settings, setting{c.Who, c.Name, *c.Value})
 	case "mgr module enable":

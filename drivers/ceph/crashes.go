@@ -1,0 +1,79 @@
+package ceph
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/kit"
+)
+
+// Each daemon's helper posts its crashes to the manager, which warns of them as RECENT_CRASH.
+
+const codeCrash = "RECENT_CRASH"
+
+var crashCaps = cephx.Caps{Mon: "profile crash", Mgr: "profile crash"}
+
+// crashWarning is how long the warning lasts. Ceph's two weeks would hide whatever else goes wrong meanwhile.
+var crashWarning = setting{Section: typeMgr, Name: "mgr/crash/warn_recent_interval", Value: "86400"}
+
+// ReportsCrashesOf implements driver.CrashReporter. The NFS server is not one of Ceph's own programs.
+func (Driver) ReportsCrashesOf(daemonType string) bool { return daemonType != typeNFS }
+
+// giveCrashKey lets daemons report their crashes. It is no reason for a restart.
+func (s *system) giveCrashKey(daemons ...driver.Daemon) error {
+	key, err := s.ensureKey(launch.CrashEntity, crashCaps, "")
+	if err != nil {
+		return err
+	}
+	for _, daemon := range daemons {
+		daemon.Files[launch.CrashKeyringFile] = cephx.Keyring(key)
+	}
+	return nil
+}
+
+// configureCrashes sets how long the warning lasts, unless somebody has, and keeps the key of the type that the
+// cluster prefers. The key holds no session, so it can simply be made anew.
+func (s *system) configureCrashes() error {
+	monmap, monErr := s.monMap()
+	key, keyErr := s.ensureKey(launch.CrashEntity, crashCaps, "")
+	_, set, err := s.storedSetting(crashWarning)
+	if err = cmp.Or(monErr, keyErr, err); err != nil {
+		return err
+	}
+	if cephx.TypeOf(key.Key) == cephx.AES && monmap.newKeyType() == cephx.AES256K {
+		return s.revokeKey(launch.CrashEntity)
+	}
+	if set {
+		return nil
+	}
+	// Unforced, it is refused until a manager has listed its modules.
+	return s.do(link.Command{Prefix: "config set", Who: crashWarning.Section, Name: crashWarning.Name, Value: &crashWarning.Value, Force: true})
+}
+
+// describeCrashes reads lines such as "osd.3 crashed on host node1 at 2026-01-02T03:04:05.678901Z". Ceph's own
+// summary counts each crash as a daemon.
+func describeCrashes(cluster string, check healthCheck, disks map[string]string) string {
+	counts := map[string]int{}
+	for _, line := range check.Detail {
+		if daemon, _, ok := strings.Cut(line.Message, " crashed on host "); ok {
+			counts[daemon]++
+		}
+	}
+	var crashed []string
+	for _, daemon := range slices.Sorted(maps.Keys(counts)) {
+		name := cmp.Or(disks[daemon], strings.TrimPrefix(daemon, "client."))
+		if counts[daemon] > 1 {
+			name += fmt.Sprintf(" %d times", counts[daemon])
+		}
+		crashed = append(crashed, name)
+	}
+	return fmt.Sprintf("Recently crashed: %s. `keelson ceph %s -- crash ls` lists the reports, and `crash info ID` shows one. The warning ends by itself, by default after a day, or with `crash archive-all`",
+		cmp.Or(kit.Names(crashed), check.Summary.Message), cluster)
+}

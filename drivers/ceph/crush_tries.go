@@ -1,0 +1,91 @@
+package ceph
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"syscall"
+
+	"keelson.dev/keelson/drivers/ceph/internal/crushfile"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/drivers/ceph/sizing"
+)
+
+// raiseTries lets CRUSH draw often enough to find every copy a failure domain, however unequal they are. It
+// never lowers the number. Only placement groups that were short of an OSD get other ones.
+func (s *system) raiseTries() error {
+	osdmap, osdErr := s.osdMap()
+	crush, crushErr := s.crushMap()
+	if err := cmp.Or(osdErr, crushErr); err != nil {
+		return err
+	}
+	tries := crush.triesToSet(osdmap)
+	if tries == 0 {
+		return nil
+	}
+	// Ceph has no command for this tunable. The map is replaced whole, unless it has changed since osdmap was read.
+	encoded, err := s.link.Mon(link.Command{Prefix: "osd getcrushmap"})
+	if err != nil {
+		return err
+	}
+	if encoded, err = crushfile.RaiseTries(encoded, uint32(tries)); err != nil {
+		return err
+	}
+	err = s.do(link.Command{Prefix: "osd setcrushmap", Input: encoded, PriorVersion: &osdmap.CrushVersion})
+	if link.Errno(err) == syscall.EPERM {
+		// Another edit came first. The next reconcile decides anew.
+		return nil
+	}
+	return err
+}
+
+// triesToSet returns zero if every pool has enough.
+func (m *crushMap) triesToSet(osdmap *osdMap) (tries int) {
+	seen := map[[2]int]bool{}
+	for _, pool := range osdmap.Pools {
+		shape := [2]int{pool.Rule, pool.Size}
+		if seen[shape] || !m.startsAtRoot(pool.Rule) {
+			continue
+		}
+		seen[shape] = true
+		domain, class := m.shapeOf(pool.Rule)
+		usable, total := m.usableWeights(osdmap, domain, class)
+		if need := sizing.Tries(usable, total, pool.Size); need > m.triesOf(pool.Rule) {
+			tries = max(tries, need)
+		}
+	}
+	if tries == 0 {
+		return 0
+	}
+	// With some to spare, the next small change of weights needs no new map.
+	return min(2*tries, sizing.MostTries)
+}
+
+// usableWeights returns the weight in each failure domain of the OSDs that are in, and the total weight. CRUSH
+// still draws an OSD that is out, and then draws again.
+func (m *crushMap) usableWeights(osdmap *osdMap, domain, class string) (usable []float64, total float64) {
+	byDomain := map[int]float64{}
+	for _, osd := range osdmap.OSDs {
+		if (class != "" && m.class(osd.ID) != class) || m.enclosing(osd.ID, "root") != crushRoot {
+			continue
+		}
+		weight, id := float64(m.weight(osd.ID)), osd.ID
+		if bucket := m.bucket(m.enclosing(osd.ID, domain)); bucket != nil {
+			id = bucket.ID
+		}
+		if total += weight; osd.In != 0 && weight > 0 {
+			byDomain[id] += weight
+		}
+	}
+	return slices.Collect(maps.Values(byDomain)), total
+}
+
+// triesOf returns a rule's own number of tries, which Ceph gives to erasure-coded pools, or else the map's.
+func (m *crushMap) triesOf(rule int) int {
+	for _, step := range m.stepsOf(rule) {
+		if step.Op == "set_choose_tries" && step.Num > 0 {
+			return step.Num
+		}
+	}
+	return m.Tunables.Tries
+}

@@ -1,0 +1,56 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"keelson.dev/keelson/driver/steward"
+	"keelson.dev/keelson/drivers/ceph/scrub"
+)
+
+// Examine is the Plan for reading what scrubs have found. Only Ceph's C++ interface can ask that.
+type Examine struct {
+	Entity string `json:"entity"`
+	// Groups holds, for each placement group, the data chunks of its pool, or zero.
+	Groups map[string]int `json:"groups"`
+}
+
+// ExamineGroups leaves a scrub.Finding for each placement group as its last message.
+func ExamineGroups() error {
+	plan, err := readPlan()
+	if err != nil {
+		return err
+	}
+	findings := map[string]scrub.Finding{}
+	for group, dataChunks := range plan.Examine.Groups {
+		// An OSD forgets a scrub's findings when the group peers again, and then answers with an error.
+		if report, err := plan.Examine.read(group); err != nil {
+			log.Printf("Placement group %s has no report: %v", group, err)
+		} else {
+			findings[group] = report.Judge(dataChunks)
+		}
+	}
+	text, err := json.Marshal(findings)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(steward.TerminationLog, text, 0o644)
+}
+
+func (e *Examine) read(group string) (report scrub.Report, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "rados", "--name", e.Entity, "--conf", filepath.Join(FilesDir, ConfFile), "--keyring", filepath.Join(FilesDir, KeyringFile),
+		"list-inconsistent-obj", group, "--format", "json")
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	if err == nil {
+		err = json.Unmarshal(out, &report)
+	}
+	return report, err
+}

@@ -1,0 +1,182 @@
+package ceph
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/link"
+	"keelson.dev/keelson/kit"
+)
+
+// osdRecord exists only for an OSD that is waiting for its CRUSH weight, or whose disk has been enlarged.
+type osdRecord struct {
+	// Owed is the weight that the OSD gets once it is up and may hold data.
+	Owed link.Float `json:"owed,omitempty"`
+	// WeighedBytes is the size that its weight stands for, if that is not the size at which it was formatted.
+	WeighedBytes int64 `json:"weighedBytes,omitempty"`
+	// RestartBytes is the last size of its disk that it has been told to restart for.
+	RestartBytes int64 `json:"restartBytes,omitempty"`
+}
+
+const osdRecords = "osd/"
+
+func (all records) ofOSD(uuid string) (osdRecord, error) {
+	record, err := recordOf[osdRecord](all, osdRecords+uuid)
+	return *cmp.Or(record, &osdRecord{}), err
+}
+
+func (r osdRecord) store(uuid string) link.Command {
+	if r == (osdRecord{}) {
+		return removeRecord(osdRecords + uuid)
+	}
+	return setRecord(osdRecords+uuid, r)
+}
+
+// firstWeight is a device's size in TiB, before any growth.
+func firstWeight(device v1alpha1.Device) link.Float {
+	size := device.Size.Value()
+	if device.Growth != nil {
+		size = device.Growth.FromBytes
+	}
+	// It is rounded as a record stores it, so that the two compare equal.
+	return link.Float(int64(float64(size)/(1<<40)*1e6)) / 1e6
+}
+
+// weighedOSD is what decides an OSD's weight.
+type weighedOSD struct {
+	device      v1alpha1.Device
+	record      osdRecord
+	weight      link.Float
+	up, neverUp bool
+	// barred is true if weight on its host would break a pool, and evict if the weight that it has can be taken away.
+	barred, evict bool
+}
+
+// weightChange is applied in the order of its fields, so that no interruption loses a weight or scales it twice.
+type weightChange struct {
+	before osdRecord
+	weight link.Float
+	after  osdRecord
+}
+
+// decide gives weight only to an OSD that is up: a placement group whose OSDs are all new and down has no
+// primary, although its data is intact elsewhere. A weight grows in proportion to the disk, which keeps an
+// administrator's adjustment.
+func (o weighedOSD) decide() weightChange {
+	record, weight := o.record, o.weight
+	switch {
+	case o.neverUp && !o.up:
+		record.Owed, weight = firstWeight(o.device), 0
+	case o.evict && weight > 0:
+		record.Owed, weight = cmp.Or(record.Owed, weight), 0
+	}
+	if growth := o.device.Growth; growth != nil && o.up {
+		if weighed := cmp.Or(record.WeighedBytes, growth.FromBytes); growth.UsableBytes > weighed && weighed > 0 {
+			record.Owed = cmp.Or(record.Owed, weight) * link.Float(growth.UsableBytes) / link.Float(weighed)
+			record.WeighedBytes = growth.UsableBytes
+		}
+		// One that is down needs no restart: it takes the space when it starts.
+		if growth.Pending() {
+			record.RestartBytes = growth.ToBytes
+		}
+	}
+	change := weightChange{before: record, weight: weight, after: record}
+	if record.Owed > 0 && o.up && !o.barred {
+		change.weight, change.after.Owed = record.Owed, 0
+	}
+	return change
+}
+
+// weighOSDs keeps the weights of a node's OSDs right, and says why any of them gets no data or has space to take.
+func (s *system) weighOSDs(spec *v1alpha1.StorageClusterSpec, node driver.Node, osdmap *osdMap) error {
+	crush, crushErr := s.crushMap()
+	all, recordErr := s.records()
+	if err := cmp.Or(crushErr, recordErr); err != nil {
+		return err
+	}
+	var before, edits, after []link.Command
+	var gaps []labelGap
+	var growing []string
+	needs := crush.labelNeeds(osdmap)
+	for _, device := range node.Devices {
+		osd := osdmap.osd(device.ID)
+		if osd == nil || crush.parent(osd.ID) == "" {
+			continue
+		}
+		// Retire has the weight of an OSD that is leaving, and gives it back if the request is withdrawn.
+		if _, leaving := all[recordPrefix+leavingKey(osd.ID)]; leaving || spec.RetireActionFor(node.Name, device.ID) != "" {
+			continue
+		}
+		record, err := all.ofOSD(device.ID)
+		if err != nil {
+			return err
+		}
+		own := crush.gapsOf(osd.ID, needs)
+		o := weighedOSD{
+			device: device, record: record, weight: crush.weight(osd.ID), up: osd.Up != 0, neverUp: all.neverUp(osd),
+			barred: len(own) > 0, evict: slices.ContainsFunc(own, func(g labelGap) bool { return g.fitsWithout }),
+		}
+		change := o.decide()
+		if change.before != record {
+			before = append(before, change.before.store(device.ID))
+		}
+		if change.weight != o.weight {
+			edits = append(edits, reweight(osd.ID, change.weight))
+		}
+		if change.after != change.before {
+			after = append(after, change.after.store(device.ID))
+		}
+		if gaps = append(gaps, own...); device.Growth.Pending() && !device.Missing {
+			growing = append(growing, fmt.Sprintf("osd.%d on %s", osd.ID, device.Path))
+		}
+	}
+	for _, step := range [][]link.Command{before, edits, after} {
+		if err := s.doAll(step...); err != nil {
+			return err
+		}
+	}
+	var expanding error
+	if len(growing) > 0 {
+		expanding = kit.Waiting("Expanding", "Waiting for %s to restart and take the enlarged disk's new space", kit.Names(growing))
+	}
+	return errors.Join(explainGaps(node, gaps), expanding)
+}
+
+// withOwed returns the map as it will be once the OSDs that are waiting for their weight are up.
+func (m *crushMap) withOwed(osdmap *osdMap, all records) (*crushMap, error) {
+	owed, needs := map[int]link.Float{}, m.labelNeeds(osdmap)
+	for _, uuid := range all.under(osdRecords) {
+		record, err := all.ofOSD(uuid)
+		if err != nil {
+			return nil, err
+		}
+		if osd := osdmap.osd(uuid); osd != nil && record.Owed > 0 && len(m.gapsOf(osd.ID, needs)) == 0 {
+			owed[osd.ID] = record.Owed
+		}
+	}
+	if len(owed) == 0 {
+		return m, nil
+	}
+	return m.reweighed(owed), nil
+}
+
+// forgetRemovedOSDs drops the records of OSDs that have left the cluster.
+func (s *system) forgetRemovedOSDs() error {
+	// In this order, since an OSD exists before its record does.
+	all, recordErr := s.records()
+	osdmap, osdErr := s.osdMap()
+	if err := cmp.Or(recordErr, osdErr); err != nil {
+		return err
+	}
+	var commands []link.Command
+	for _, uuid := range all.under(osdRecords) {
+		if osdmap.osd(uuid) == nil {
+			commands = append(commands, removeRecord(osdRecords+uuid))
+		}
+	}
+	return s.doAll(commands...)
+}
