@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 )
 
@@ -33,12 +34,11 @@ func Quote(text string) string {
 // Clients must reclaim their locks within a lease after a restart, and nobody can open a file meanwhile.
 const config = `NFS_CORE_PARAM {
   Protocols = 4; NFS_Port = %d; Enable_UDP = false; Enable_NLM = false; Enable_RQUOTA = false;
-  # Where CAP_SYS_RESOURCE is withheld, it would otherwise not start.
-  allow_set_io_flusher_fail = true;
+  %s
 }
 NFSv4 {
   Lease_Lifetime = 20; Grace_Period = 30; Only_Numeric_Owners = true; Delegations = false;
-  Server_Scope = %[2]s; Server_Owner = %[2]s;
+  Server_Scope = %[3]s; Server_Owner = %[3]s;
   %s
 }
 NFS_KRB5 { Active_krb5 = false; }
@@ -50,7 +50,27 @@ EXPORT {
 %s
 `
 
-func (e Export) config() (string, error) {
+var versionLine = regexp.MustCompile(`V(\d+(\.\d+)*)`)
+
+// Version returns that of the image's NFS-Ganesha, or nothing if it has none.
+func Version() string {
+	out, _ := exec.Command("ganesha.nfsd", "-v").CombinedOutput()
+	if found := versionLine.FindSubmatch(out); found != nil {
+		return string(found[1])
+	}
+	return ""
+}
+
+// flusherOption lets the daemon start without CAP_SYS_RESOURCE. Before 6.1 it is unknown, which is fatal.
+func flusherOption(version string) string {
+	var major, minor int
+	if _, _ = fmt.Sscanf(version, "%d.%d", &major, &minor); major < 6 || (major == 6 && minor < 1) {
+		return ""
+	}
+	return "allow_set_io_flusher_fail = true;"
+}
+
+func (e Export) config(version string) (string, error) {
 	access := "Access_Type = RW;"
 	if e.ReadOnly {
 		access = "Access_Type = RO;"
@@ -73,13 +93,13 @@ func (e Export) config() (string, error) {
 	if len(clients) > 0 {
 		access = fmt.Sprintf("Access_Type = None; CLIENT { Clients = %s; %s }", strings.Join(clients, ", "), access)
 	}
-	return fmt.Sprintf(config, e.Port, Quote(e.Server), e.Recovery, Quote(e.Path), access, e.Backend, e.More), nil
+	return fmt.Sprintf(config, e.Port, flusherOption(version), Quote(e.Server), e.Recovery, Quote(e.Path), access, e.Backend, e.More), nil
 }
 
 // Command writes the configuration, and returns the daemon. It exits if the export cannot be served.
 func (e Export) Command() (*exec.Cmd, error) {
 	const dir = "/run/ganesha"
-	text, err := e.config()
+	text, err := e.config(Version())
 	if err != nil {
 		return nil, err
 	}
