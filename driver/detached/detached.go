@@ -145,6 +145,9 @@ func Stop(ctx context.Context, dir string, grace time.Duration) error {
 	return nil
 }
 
+// Disown leaves the folder's process to end by itself. The folder can then have another.
+func Disown(dir string) error { return os.RemoveAll(filepath.Join(dir, lockFile)) }
+
 // Check says how the folder's process has died, if it has.
 func Check(dir string) error {
 	if !Running(dir) {

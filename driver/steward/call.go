@@ -16,6 +16,8 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"keelson.dev/keelson/driver/mtls"
 )
 
 // protocol carries the version of the exchange: one JSON request and one JSON reply on each connection.
@@ -144,13 +146,10 @@ func (m Method[In, Out]) Handle(s Server, do func(In) (Out, error)) {
 // Serve answers until the listener is closed.
 func (s Server) Serve(listener net.Listener, key Key) error {
 	config, err := key.tls()
-	for err == nil {
-		var conn net.Conn
-		if conn, err = listener.Accept(); err == nil {
-			go s.answer(tls.Server(conn, config))
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return mtls.Serve(listener, func(conn net.Conn) { s.answer(tls.Server(conn, config)) })
 }
 
 func (s Server) answer(conn net.Conn) {

@@ -2,6 +2,7 @@ package steward
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"log"
@@ -34,13 +35,34 @@ func Main(commands map[string]func() error) {
 	if err := command(); err != nil {
 		// The kubelet puts this in the pod's status, from where the operator reports it.
 		_ = os.WriteFile(TerminationLog, []byte(err.Error()), 0o644)
-		log.Fatal(err)
+		log.Print(err)
+		os.Exit(exitCode(err))
 	}
+}
+
+// exitCode passes on the signal that ended a daemon as a shell does, so that a crash can be told from a refusal to start.
+func exitCode(err error) int {
+	if ended := (*exec.ExitError)(nil); errors.As(err, &ended) {
+		if status, ok := ended.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return 128 + int(status.Signal())
+		}
+	}
+	return 1
 }
 
 // Run serves on a port, keeps the node's copy of the identity current, and runs the daemon, if there is one.
 // It returns when the daemon ends or the container is told to stop.
 func (s Server) Run(port int, key Key, daemon *exec.Cmd) error {
+	return s.RunWith(port, key, daemon, func(daemon *exec.Cmd) error {
+		if err := daemon.Start(); err != nil {
+			return fmt.Errorf("spec.image is not one for this driver: %w", err)
+		}
+		return nil
+	})
+}
+
+// RunWith is Run for a daemon that has to be started in some other way.
+func (s Server) RunWith(port int, key Key, daemon *exec.Cmd, start func(*exec.Cmd) error) error {
 	if err := KeepIdentity(FilesDir, StateDir); err != nil {
 		return err
 	}
@@ -52,10 +74,12 @@ func (s Server) Run(port int, key Key, daemon *exec.Cmd) error {
 	signal.Notify(stop, syscall.SIGTERM)
 	if daemon != nil {
 		daemon.Stdout, daemon.Stderr = os.Stdout, os.Stderr
-		if err := daemon.Start(); err != nil {
-			return fmt.Errorf("spec.image is not one for this driver: %w", err)
+		if err := start(daemon); err != nil {
+			return err
 		}
-		go func() { ended <- fmt.Errorf("%s has ended: %v", daemon.Args[0], daemon.Wait()) }()
+		go func() {
+			ended <- fmt.Errorf("%s has ended: %w", daemon.Args[0], cmp.Or(daemon.Wait(), errors.New("exit status 0")))
+		}()
 	}
 	go func() { ended <- s.Serve(listener, key) }()
 	for {

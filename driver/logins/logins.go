@@ -1,0 +1,70 @@
+// Package logins is for drivers whose older clusters admit clients without a certificate. It finds the mounts
+// that would stop working if they no longer did.
+package logins
+
+import (
+	"fmt"
+	"strings"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/kit"
+)
+
+// Holdouts are what keeps a cluster from requiring certificates.
+type Holdouts struct {
+	// Mounts are as in "pod shop/web on node1".
+	Mounts []string
+	// Nodes have an agent that has not said what they have mounted: it is an older one, or cannot tell.
+	Nodes []string
+}
+
+// Find leaves out nodes that have never had an agent, since they have mounted nothing.
+func Find(nodes []driver.Node) (h Holdouts) {
+	for _, node := range nodes {
+		if node.Mounts != nil {
+			for _, user := range node.Mounts.Unauthenticated {
+				h.Mounts = append(h.Mounts, user+" on "+node.Name)
+			}
+		} else if len(node.Clients) > 0 {
+			h.Nodes = append(h.Nodes, node.Name)
+		}
+	}
+	return h
+}
+
+// None reports whether every mount is known to have a certificate.
+func (h Holdouts) None() bool { return len(h.Mounts)+len(h.Nodes) == 0 }
+
+// mostNamed keeps the advice within a status message.
+const mostNamed = 25
+
+// Advice says what has to happen before the cluster can require certificates.
+func (h Holdouts) Advice() string {
+	var sentences []string
+	if len(h.Mounts) > 0 {
+		named := strings.Join(h.Mounts[:min(len(h.Mounts), mostNamed)], ", ")
+		if more := len(h.Mounts) - mostNamed; more > 0 {
+			named += fmt.Sprintf(", and %d more that `kubectl get nodeagents -o yaml` lists", more)
+		}
+		sentences = append(sentences, "These were mounted without a certificate, and keep working. Restart them: "+named+
+			". Pods that share a claim on one node share its mount, so stop those together or drain the node")
+	}
+	if len(h.Nodes) > 0 {
+		sentences = append(sentences, fmt.Sprintf("Waiting for the upgraded agent on %s to report its mounts. If a node is gone for good, delete its Node", kit.Names(h.Nodes)))
+	}
+	return strings.Join(sentences, ". ")
+}
+
+// Problem says that the cluster is open to strangers, and what closes it.
+func Problem(next string) driver.Problem {
+	return driver.Problem{Code: "UNAUTHENTICATED", Message: "Any pod can still reach every claim, because clients need no certificate yet. " + next}
+}
+
+// LockedOut names the mounts without a certificate in a cluster that requires one. A node that was deleted
+// from Kubernetes and has come back can have such.
+func (h Holdouts) LockedOut() []driver.Problem {
+	if len(h.Mounts) == 0 {
+		return nil
+	}
+	return []driver.Problem{{Code: "MOUNTS_LOCKED_OUT", Message: "These were mounted without a certificate, and no longer reach their data. Restart them: " + kit.Names(h.Mounts)}}
+}
