@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/folders"
+	"keelson.dev/keelson/driver/mtls"
 	"keelson.dev/keelson/driver/steward"
 	"keelson.dev/keelson/drivers/glusterfs/glusterd"
 	"keelson.dev/keelson/kit"
@@ -27,17 +28,21 @@ const (
 )
 
 // corrections returns the commands that finish a volume, or bring it in line with a layout.
-func (vol volume) corrections(l layout) []string {
+func (vol volume) corrections(l layout, transport glusterd.Transport) []string {
 	var commands []string
 	options := ""
-	for _, o := range []glusterd.Option{
+	wanted := []glusterd.Option{
 		// I/O waits this long for a node that has died. The default is 42 s.
 		{Name: "network.ping-timeout", Value: "10"},
 		// A write needs most of the copies, so that two can never each miss what the other has.
 		{Name: "cluster.quorum-type", Value: "auto"},
 		{Name: "cluster.heal-timeout", Value: "30"},
 		{Name: optionReplicas, Value: strconv.Itoa(l.replicas)}, {Name: optionDomain, Value: string(l.domain)}, {Name: optionClass, Value: l.class},
-	} {
+	}
+	if transport.UsesTLS() {
+		wanted = append(wanted, tlsOptions...)
+	}
+	for _, o := range wanted {
 		if vol.Option(o.Name) != o.Value && (len(vol.bricks) > 1 || !strings.HasPrefix(o.Name, "cluster.")) {
 			options += " " + o.Name + " " + o.Value
 		}
@@ -91,7 +96,7 @@ func (s *system) EnsureFilesystem(ctx context.Context, c *driver.Cluster, fs *v1
 			return err
 		}
 	}
-	if err := s.run(ctx, v, vol.corrections(l)...); err != nil {
+	if err := s.run(ctx, v, vol.corrections(l, v.Transport)...); err != nil {
 		return err
 	}
 	if staying, going, _ := l.sort(vol.bricks, nil); len(staying) < l.replicas || len(going) > 0 {
@@ -183,7 +188,10 @@ func (s *system) ObserveFilesystem(ctx context.Context, c *driver.Cluster, fs *v
 	if state.NoRedundancy {
 		state.Protection = "1 copy"
 	}
-	return state, nil
+	if v.admitsCertificates() {
+		err = mtls.Grant(state.Access, v.Key)
+	}
+	return state, err
 }
 
 // ReleaseFilesystem implements driver.File. A volume that is kept goes on running, and so stays healed.

@@ -52,13 +52,17 @@ func (Driver) CheckSpec(spec *v1alpha1.StorageClusterSpec) error {
 	return nil
 }
 
-const stateFormat = 1
+// stateFormat 1 has no Transport.
+const stateFormat = 2
 
 // state says only where to find the daemons, and what Kubernetes says of their nodes.
 type state struct {
 	Format  int         `json:"format"`
 	Key     steward.Key `json:"key"`
 	Members []member    `json:"members"`
+	// Transport is the one that the nodes are told to run. Bridged is true once all have had the bridge.
+	Transport glusterd.Transport `json:"transport,omitempty"`
+	Bridged   bool               `json:"bridged,omitempty"`
 }
 
 type member struct {
@@ -80,7 +84,7 @@ type device struct {
 
 func decodeState(identity driver.Identity) (*state, error) {
 	st := &state{}
-	if json.Unmarshal(identity.State, st) != nil || st.Format != stateFormat {
+	if json.Unmarshal(identity.State, st) != nil || st.Format < 1 || st.Format > stateFormat {
 		return nil, errors.New("the cluster's state is damaged, or was written by a later version of Keelson")
 	}
 	return st, nil
@@ -99,7 +103,7 @@ func (st *state) steward(m *member) steward.Client {
 
 // Found implements driver.Driver.
 func (Driver) Found(*driver.Cluster, []driver.Node, []driver.Identity) (string, json.RawMessage, error) {
-	encoded, err := json.Marshal(state{Format: stateFormat, Key: steward.NewKey()})
+	encoded, err := json.Marshal(state{Format: stateFormat, Key: steward.NewKey(), Transport: glusterd.TLS})
 	return uuid.NewString(), encoded, err
 }
 
@@ -131,13 +135,17 @@ func daemonID(node string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(node)))
 }
 
-// Daemons implements driver.System. A change of devices restarts the daemon, which mounts them.
+// Daemons implements driver.System. A change of devices or of the transport restarts the daemon.
 func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Node) ([]driver.Daemon, error) {
 	v, err := s.view(ctx, c)
 	if err != nil || v.member(node.Name) == nil {
 		return nil, err
 	}
-	pod, plan := driver.NewPod(daemonType, c.Spec.Image, []string{name, "start"}), glusterd.Plan{Format: glusterd.Format, ClusterID: c.Identity.ID, Key: v.Key}
+	pod, plan := driver.NewPod(daemonType, c.Spec.Image, []string{name, "start"}), glusterd.Plan{Format: glusterd.Format, ClusterID: c.Identity.ID, Key: v.Key, Links: map[string]string{}}
+	if plan.Transport = v.transportOf(v.member(node.Name)); plan.Transport == glusterd.Plain {
+		// The helper that such a node may still have reads only the first format.
+		plan.Format = 1
+	}
 	pod.HostNetwork = true
 	memory := map[bool]string{true: "128Mi", false: "1Gi"}[c.Spec.Profile == v1alpha1.ProfileSmall]
 	pod.Containers[0].Resources = c.Resources(daemonType, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse(memory)})
@@ -148,7 +156,7 @@ func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Nod
 		switch {
 		case d.Missing:
 		case d.Disk != "":
-			plan.Disks = append(plan.Disks, d.ID)
+			plan.Disks, plan.Links[d.ID] = append(plan.Disks, d.ID), d.Link
 		default:
 			plan.Directories = append(plan.Directories, d.ID)
 			driver.MountFolder(&pod, "directory-"+d.ID, folders.In(d.Path, c.Name), path.Join(glusterd.DevicesDir, d.ID), false)
@@ -158,7 +166,7 @@ func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Nod
 	identity, err := c.Identity.Encode()
 	daemon := driver.Daemon{
 		Type: daemonType, ID: daemonID(node.Name), Pod: pod, State: true, Files: map[string][]byte{steward.PlanFile: encoded, driver.IdentityFile: identity},
-		Revision: fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, plan.Disks, plan.Directories))),
+		Revision: fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, plan.Disks, plan.Directories))) + string(plan.Transport),
 	}
 	if v.states[node.Name] != nil {
 		daemon.Standing = driver.Serving

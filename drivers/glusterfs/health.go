@@ -63,6 +63,9 @@ func (s *system) Observe(ctx context.Context, c *driver.Cluster, nodes []driver.
 	problem("BRICK_DOWN", true, down, "These copies are down, so the data has fewer: %s. "+strings.ReplaceAll(outage.Advice(v.downBricks(nodes)), "%", "%%"))
 	problem("HEALING", true, healing, "Some files of %s have fewer copies until they are healed, which needs no help")
 	problem("NEARLY_FULL", false, full, "A device on %s is over 85%% full. No stored data is at risk, but writes fail once it is full. Delete data, or replace it with a larger one")
+	for _, open := range v.exposure(nodes) {
+		health.Word, health.Problems = "Degraded", append(health.Problems, open)
+	}
 	if len(v.Members) < 3 {
 		health.NoRedundancy = "With fewer than three nodes, losing one can stop the cluster or lose data. Add nodes to spec.storage"
 	}

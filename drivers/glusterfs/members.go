@@ -19,7 +19,7 @@ func (s *system) Plan(ctx context.Context, c *driver.Cluster, survey driver.Surv
 	if err != nil {
 		return plan, err
 	}
-	var errs []error
+	errs := []error{s.migrate(ctx, v, survey.Nodes)}
 	if v.lead != nil {
 		errs = append(errs, s.changePool(ctx, v))
 	} else if !slices.ContainsFunc(v.Members, func(m member) bool { return m.Joined }) {

@@ -98,7 +98,7 @@ func (NodeDriver) MountFiles(ctx context.Context, m driver.Mount, target string,
 	if len(rest) > 0 {
 		args = append(args, "--fuse-mountopts="+strings.Join(rest, ","))
 	}
-	if err := detached.Start(m.Dir, exec.Command("glusterfs", append(args, target)...)); err != nil {
+	if err := startClient(m, append(args, target)); err != nil {
 		return err
 	}
 	// The mount is there before the client has reached a brick, and a look at it waits until then.

@@ -64,6 +64,7 @@ func (s *system) view(ctx context.Context, c *driver.Cluster) (*view, error) {
 			}
 		}
 	}
+	v.catchUp()
 	return v, nil
 }
 

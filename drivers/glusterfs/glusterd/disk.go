@@ -74,10 +74,22 @@ func writeLabel(path string, size int64, label diskLabel) error {
 	return errors.Join(err, disk.Close())
 }
 
+// xfsBaseline keeps mkfs.xfs to the features of Linux 5.15, as for block volumes. An mkfs.xfs that lacks the file is no newer than that.
+const xfsBaseline = "/usr/share/xfsprogs/mkfs/lts_5.15.conf"
+
+func mkfsArguments(path, id string, size int64) []string {
+	// Without -K it would discard the label too. Gluster's attributes fit in inodes of this size.
+	args := []string{"-f", "-K", "-i", "size=512", "-b", fmt.Sprint("size=", xfsBlock), "-d", fmt.Sprint("size=", labelOffset(size)), "-m", "uuid=" + id}
+	if _, err := os.Stat(xfsBaseline); err == nil {
+		args = append(args, "-c", "options="+xfsBaseline)
+	}
+	return append(args, path)
+}
+
 // mountDisk formats the disk first if it has never been mounted.
-func mountDisk(clusterID, id, target string) error {
+func mountDisk(clusterID, id, link, target string) error {
 	path := "/dev/keelson-" + id
-	if found, err := blockdev.Link(id, path, Identify); !found {
+	if found, err := blockdev.LinkKnown(id, link, path, Identify); !found {
 		return cmp.Or(err, errors.New("the disk is missing"))
 	}
 	disk, err := blockdev.Open(path)
@@ -93,8 +105,7 @@ func mountDisk(clusterID, id, target string) error {
 		if err := writeLabel(path, size, diskLabel{Label: *label}); err != nil {
 			return err
 		}
-		// Without -K it would discard the label too. Gluster's attributes fit in inodes of this size.
-		if _, err := run("mkfs.xfs", "-f", "-K", "-i", "size=512", "-b", fmt.Sprint("size=", xfsBlock), "-d", fmt.Sprint("size=", labelOffset(size)), "-m", "uuid="+id, path); err != nil {
+		if _, err := run("mkfs.xfs", mkfsArguments(path, id, size)...); err != nil {
 			return err
 		}
 		if err := writeLabel(path, size, diskLabel{Label: *label, Finished: true}); err != nil {

@@ -22,7 +22,7 @@ import (
 
 const (
 	// Format is the version of Plan.
-	Format = 1
+	Format = 2
 	// Port is glusterd's own, which its peers assume.
 	Port = 24007
 	// StewardPort lies just below Gluster's own.
@@ -43,6 +43,9 @@ type Plan struct {
 	// Disks and Directories are IDs.
 	Disks       []string `json:"disks,omitempty"`
 	Directories []string `json:"directories,omitempty"`
+	// Links say, by ID, where each disk was last seen.
+	Links     map[string]string `json:"links,omitempty"`
+	Transport Transport         `json:"transport,omitempty"`
 }
 
 // Start goes on without a device that cannot be used. Gluster then leaves its bricks down.
@@ -78,12 +81,16 @@ func Start() error {
 			_ = os.Remove(path)
 		}
 	}
-	n := &node{version: strings.Fields(string(version))[1], devices: map[string]error{}}
+	n := &node{version: strings.Fields(string(version))[1], transport: plan.Transport, devices: map[string]error{}}
 	for _, id := range plan.Disks {
-		n.devices[id] = mountDisk(plan.ClusterID, id, filepath.Join(DevicesDir, id))
+		n.devices[id] = mountDisk(plan.ClusterID, id, plan.Links[id], filepath.Join(DevicesDir, id))
 	}
 	for _, id := range plan.Directories {
 		n.devices[id] = steward.Hold(filepath.Join(DevicesDir, id), id)
+	}
+	args, err := prepareTransport(plan)
+	if err != nil {
+		return err
 	}
 	n.started = time.Now()
 	s := steward.Server{}
@@ -91,13 +98,14 @@ func Start() error {
 	Describe.Handle(s, n.describe)
 	Run.Handle(s, n.run)
 	EraseBrick.Handle(s, n.eraseBrick)
-	return s.Run(StewardPort, plan.Key, exec.Command("glusterd", "--no-daemon", "--log-file=/dev/stdout", "--log-level=WARNING"))
+	return s.Run(StewardPort, plan.Key, exec.Command("glusterd", append(args, "--no-daemon", "--log-file=/dev/stdout", "--log-level=WARNING")...))
 }
 
 // node is the steward.
 type node struct {
-	version string
-	started time.Time
+	version   string
+	transport Transport
+	started   time.Time
 	// devices says, by ID, why each cannot be used.
 	devices map[string]error
 	// commands lets one run at a time, since Gluster refuses a second.

@@ -30,11 +30,12 @@ var (
 
 // State is what one node's Gluster says.
 type State struct {
-	Version string            `json:"version"`
-	Uptime  time.Duration     `json:"uptime"`
-	Peers   []Peer            `json:"peers"`
-	Volumes []Volume          `json:"volumes"`
-	Devices map[string]Device `json:"devices"`
+	Version   string            `json:"version"`
+	Uptime    time.Duration     `json:"uptime"`
+	Peers     []Peer            `json:"peers"`
+	Volumes   []Volume          `json:"volumes"`
+	Devices   map[string]Device `json:"devices"`
+	Transport Transport         `json:"transport,omitempty"`
 }
 
 // Peer is another node of the trusted pool.
@@ -110,7 +111,7 @@ func (n *node) run(args []string) (steward.None, error) {
 func (n *node) describe(steward.None) (State, error) {
 	peers, peerErr := gluster("peer", "status")
 	volumes, volumeErr := gluster("volume", "info")
-	state := State{Version: n.version, Uptime: time.Since(n.started), Peers: peers.Peers, Volumes: volumes.Volumes, Devices: map[string]Device{}}
+	state := State{Version: n.version, Uptime: time.Since(n.started), Peers: peers.Peers, Volumes: volumes.Volumes, Devices: map[string]Device{}, Transport: n.transport}
 	for id, err := range n.devices {
 		var device Device
 		if err == nil {
