@@ -1,4 +1,5 @@
-// Command keelson-helper starts a storage daemon inside its own image. The agent puts it on each node.
+// Command keelson-helper starts a storage daemon inside its own image. The agent puts it on each node,
+// and also runs it as the tunnel of each NFS mount.
 package main
 
 import (
@@ -6,6 +7,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/drivers/glusterfs/glusterd"
 	"keelson.dev/keelson/drivers/nfs/server"
+	"keelson.dev/keelson/drivers/nfs/tunnel"
 )
 
 func main() {
@@ -14,8 +16,10 @@ func main() {
 		"ceph alive":      launch.Alive,
 		"ceph hurry":      launch.Hurry,
 		"ceph collect":    launch.CollectMaps,
+		"ceph examine":    launch.ExamineGroups,
 		"ceph version":    launch.Version,
 		"glusterfs start": glusterd.Start,
 		"nfs start":       server.Start,
+		"nfs tunnel":      tunnel.Run,
 	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,9 @@ var drivers = []driver.Driver{ceph.Driver{}, glusterfs.Driver{}, nfs.Driver{}}
 
 // nodeDrivers are given this program's path.
 func nodeDrivers(self string) []driver.NodeDriver {
-	return []driver.NodeDriver{cephnode.Driver{BlockClient: []string{self, blockClient}}, glusterfs.NodeDriver{}, nfs.NodeDriver{}}
+	// The helper takes far less memory than this program, and there is a tunnel for each mount.
+	tunnel := []string{filepath.Join(filepath.Dir(self), "keelson-helper"), "nfs", "tunnel"}
+	return []driver.NodeDriver{cephnode.Driver{BlockClient: []string{self, blockClient}}, glusterfs.NodeDriver{}, nfs.NodeDriver{Tunnel: tunnel}}
 }
 
 const blockClient = "rbd-client"

@@ -7,6 +7,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/folders"
+	"keelson.dev/keelson/driver/mtls"
 	"keelson.dev/keelson/driver/steward"
 	"keelson.dev/keelson/drivers/nfs/server"
 )
@@ -37,10 +38,14 @@ func (system) ObserveFilesystem(ctx context.Context, c *driver.Cluster, fs *v1al
 	if err == nil && !slices.Contains(found.Filesystems, fs.Name) {
 		err = driver.ErrNotFound
 	}
+	access := map[string][]byte{accessServer: []byte(st.Address)}
+	if err == nil && found.Transport != server.Plain {
+		err = mtls.Grant(access, st.Key)
+	}
 	return driver.DataState{
 		Replicas: 1, Protection: "1 copy", NoRedundancy: true, SizesIgnored: true, Space: st.space(found), Serving: true,
 		Fullness: folders.FullnessOf(found.Space, 0),
-		Access:   map[string][]byte{accessServer: []byte(st.Address)},
+		Access:   access,
 	}, err
 }
 

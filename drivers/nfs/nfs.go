@@ -54,7 +54,8 @@ func (Driver) CheckSpec(spec *v1alpha1.StorageClusterSpec) error {
 	return nil
 }
 
-const stateFormat = 1
+// stateFormat 1 has no Transport.
+const stateFormat = 2
 
 type state struct {
 	Format int         `json:"format"`
@@ -65,10 +66,12 @@ type state struct {
 	Node    string `json:"node,omitempty"`
 	Device  string `json:"device,omitempty"`
 	Size    int64  `json:"size,omitempty"`
+	// Transport is the one that the server is told to run.
+	Transport server.Transport `json:"transport,omitempty"`
 }
 
 func decodeState(identity driver.Identity) (st state, err error) {
-	if json.Unmarshal(identity.State, &st) != nil || st.Format != stateFormat {
+	if json.Unmarshal(identity.State, &st) != nil || st.Format < 1 || st.Format > stateFormat {
 		err = errors.New("the cluster's state is damaged, or was written by a later version of Keelson")
 	}
 	return st, err
@@ -85,7 +88,7 @@ func (Driver) Found(c *driver.Cluster, nodes []driver.Node, others []driver.Iden
 	if len(selected) != 1 {
 		return "", nil, kit.Stalled("NotOffered", "The driver nfs serves one node's directory, and spec.storage selects %d nodes. Name one", len(selected))
 	}
-	st := state{Format: stateFormat, Key: steward.NewKey(), Port: firstPort}
+	st := state{Format: stateFormat, Key: steward.NewKey(), Port: firstPort, Transport: server.TLS}
 	for _, other := range others {
 		if theirs, err := decodeState(other); err == nil {
 			st.Port = max(st.Port, theirs.Port+2)
@@ -123,6 +126,9 @@ func (system) Plan(_ context.Context, c *driver.Cluster, survey driver.Survey) (
 	}
 	for _, address := range survey.Addresses {
 		st.Address = address.IP
+	}
+	if transport := nextTransport(st, survey.Nodes); transport != st.Transport {
+		st.Format, st.Transport = stateFormat, transport
 	}
 	plan.Addresses = []driver.Address{{Type: name, ID: daemonID, IP: st.Address, Port: port, DaemonPort: int32(st.Port), StewardPort: int32(st.Port + 1)}}
 	if plan.State, err = json.Marshal(st); len(unused) > 0 {
@@ -166,10 +172,21 @@ func (system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node) ([
 	pod.Containers[0].Resources = c.Resources(name, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse(memory)})
 	driver.MountFolder(&pod, "directory", folders.In(node.Devices[i].Path, c.Name), server.Dir, false)
 	driver.ProbePort(&pod, st.Port)
-	plan, planErr := json.Marshal(server.Plan{Format: server.Format, ClusterID: c.Identity.ID, DeviceID: st.Device, Key: st.Key, Port: st.Port, StewardPort: st.Port + 1})
+	// The helper that a Plain cluster's node may still have reads only the first format.
+	format := 1
+	if st.Transport != server.Plain {
+		format = server.Format
+		// The steward puts NFS-Ganesha in a network namespace of its own. Kubernetes counts SYS_ADMIN as an escalation.
+		security := pod.Containers[0].SecurityContext
+		security.Capabilities.Add, security.AllowPrivilegeEscalation = append(security.Capabilities.Add, "SYS_ADMIN", "NET_ADMIN"), nil
+	}
+	plan, planErr := json.Marshal(server.Plan{
+		Format: format, ClusterID: c.Identity.ID, DeviceID: st.Device, Key: st.Key, Port: st.Port, StewardPort: st.Port + 1, Transport: st.Transport,
+	})
 	identity, err := c.Identity.Encode()
 	return []driver.Daemon{{
 		Type: name, ID: daemonID, Pod: pod, State: true, Standing: driver.Probed, Files: map[string][]byte{steward.PlanFile: plan, driver.IdentityFile: identity},
+		Revision: string(st.Transport),
 	}}, errors.Join(planErr, err)
 }
 
@@ -204,7 +221,7 @@ func (st state) space(found server.State) driver.Space {
 }
 
 // Observe implements driver.System.
-func (system) Observe(ctx context.Context, c *driver.Cluster, _ []driver.Node) (driver.Health, error) {
+func (system) Observe(ctx context.Context, c *driver.Cluster, nodes []driver.Node) (driver.Health, error) {
 	st, found, err := describe(ctx, c)
 	health := driver.Health{
 		Version: found.Version, Word: "Serving", Space: st.space(found), Daemons: []v1alpha1.DaemonCount{{Type: name, Up: 1, Total: 1}},
@@ -214,6 +231,7 @@ func (system) Observe(ctx context.Context, c *driver.Cluster, _ []driver.Node) (
 	if found.Space.Available < found.Space.Total/20 {
 		health.Problems = []driver.Problem{{Code: "NEARLY_FULL", Message: "The directory's filesystem on " + st.Node + " is over 95% full. No stored data is at risk, but writes fail once it is full. Free space there"}}
 	}
+	health.Problems = append(health.Problems, exposure(found.Transport, nodes)...)
 	return health, err
 }
 

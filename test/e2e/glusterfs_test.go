@@ -31,6 +31,7 @@ func TestGlusterFS(t *testing.T) {
 	w.Reads("b", "file", sum)
 	w.Delete("pod/b")
 
+	w.Step("a pod without the claim reaches nothing", func(w *scenario.World) { keptOut(w, "gluster") })
 	w.Step("sizes are enforced, and grow", func(w *scenario.World) {
 		w.Is("Filesystem/gluster", v1alpha1.ConditionSizesEnforced, true)
 		w.Refused(scenario.Failure(w.TryIn("a", "dd if=/dev/zero of=/data/big bs=1M count=40 conv=fsync")), "quota exceeded")
@@ -51,6 +52,10 @@ func TestGlusterFS(t *testing.T) {
 		scenario.Equal(w, "that is under 400 MiB", total > 0 && total < 400<<10, true)
 	})
 	load := w.StartLoad("a")
+	w.Step("the mount outlasts the agent's container", func(w *scenario.World) {
+		w.Delete("-n", v1alpha1.Namespace, "pods", "-l", "app.kubernetes.io/name="+v1alpha1.AgentName, "--field-selector", "spec.nodeName=node1")
+		load.GoesOn()
+	})
 	w.Step("with a node off, I/O goes on and a drain waits; the node heals on its return", func(w *scenario.World) {
 		w.Must(w.Lab.NodeOff(w.Ctx(), victim))
 		missed := w.Write("a", "missed", 4)
@@ -86,4 +91,13 @@ func TestGlusterFS(t *testing.T) {
 	})
 	load.Stop()
 	w.Reads("a", "file", sum)
+}
+
+func TestGlusterFSDiskSuitsOldKernels(t *testing.T) {
+	w := scenario.Fresh(t, lab.Size{Nodes: 1, Disks: 1})
+	w.Cluster = "gluster"
+	w.Put("StorageCluster/gluster", gluster+"storage: [{disks: {all: true}}]")
+	w.Settled("StorageCluster/gluster")
+	// Linux knows these two from 5.19 and 6.10.
+	w.Must(scenario.Holds(w.Kubectl("-n", v1alpha1.Namespace, "exec", w.Daemons("glusterd")[0].Name, "--", "sh", "-c", "xfs_info /keelson/devices/*"), "nrext64=0", "exchange=0", "isize=512"))
 }

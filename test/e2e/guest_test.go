@@ -37,14 +37,17 @@ type guest struct {
 // guestHost is the node whose network QEMU runs in.
 const guestHost = "node1"
 
-func bootGuest(w *scenario.World, suite string) *guest {
+func bootGuest(w *scenario.World, suite string) *guest { return bootGuestFrom(w, suite, "") }
+
+// bootGuestFrom starts with the agent in a folder of earlier programs, if one is named. restartAgent then upgrades it.
+func bootGuestFrom(w *scenario.World, suite, earlier string) *guest {
 	machine, err := w.Lab.Guest(w.Ctx(), suite)
 	w.Must(err)
 	console := filepath.Join(w.TempDir(), "console")
 	// The taint keeps the cluster from wanting the node's disks.
 	w.Apply("apiVersion: v1\nkind: Node\nmetadata: {name: guest}\nspec: {taints: [{key: guest, effect: NoSchedule}]}")
 	qemu := exec.Command("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-m", "3G", "-nodefaults", "-display", "none", "-no-reboot",
-		"-serial", "file:"+console, "-kernel", machine.Kernel, "-initrd", guestFiles(w, machine.Root),
+		"-serial", "file:"+console, "-kernel", machine.Kernel, "-initrd", guestFiles(w, machine.Root, earlier),
 		"-append", "console=ttyS0 loglevel=4 panic=-1 mitigations=off cryptomgr.notests",
 		"-nic", "user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:9001-:1,hostfwd=tcp:127.0.0.1:9002-:2")
 	qemu.Stderr = w.Output()
@@ -73,12 +76,15 @@ func bootGuest(w *scenario.World, suite string) *guest {
 }
 
 // guestFiles adds the agent, its credentials and the first process to an initramfs.
-func guestFiles(w *scenario.World, root string) string {
+func guestFiles(w *scenario.World, root, earlier string) string {
 	dir, archive := w.TempDir(), filepath.Join(w.TempDir(), "initramfs")
 	build := exec.Command(scenario.Path("hack", "go.sh"), "build", "-o", filepath.Join(dir, "init"), "./testdata/guestinit")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	w.Must(scenario.Failure(scenario.Output(build)))
-	w.Must(scenario.Failure(scenario.Output(exec.Command("cp", scenario.Path("bin", "keelsond"), dir))))
+	w.Must(scenario.Failure(scenario.Output(exec.Command("cp", scenario.Path("bin", "keelsond"), scenario.Path("bin", "keelson-helper"), dir))))
+	if earlier != "" {
+		w.Must(scenario.Failure(scenario.Output(exec.Command("cp", filepath.Join(earlier, "keelsond"), filepath.Join(dir, "earlier")))))
+	}
 	kubeconfig := strings.Replace(w.Kubectl("config", "view", "--flatten"), w.Config.Host, lab.APIServer, 1)
 	w.Must(os.WriteFile(filepath.Join(dir, "kubeconfig"), []byte(kubeconfig), 0o600))
 	w.Must(image.WriteInitramfs(w.Ctx(), dir, archive))
@@ -104,6 +110,13 @@ func (g *guest) run(script string) string {
 	out, err := g.try(script)
 	g.w.Must(err)
 	return out
+}
+
+// restartAgent kills the agent, and waits for the next.
+func (g *guest) restartAgent() {
+	g.w.Helper()
+	g.run(`rm -f /earlier /var/lib/kubelet/plugins/*/csi.sock; kill -9 $(cat /agent.pid)`)
+	g.w.Await(func() error { return scenario.Failure(g.try("ls /var/lib/kubelet/plugins/*/csi.sock")) })
 }
 
 // guestVolume is a claim's volume as the guest's kubelet would have it.

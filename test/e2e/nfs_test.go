@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver/mtls"
+	"keelson.dev/keelson/drivers/nfs/tunnel"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
@@ -44,23 +46,40 @@ func (c nfsClient) check(path, text string) error {
 	return cmp.Or(err, scenario.Holds(out, text))
 }
 
-// nfsFiles reaches the volumes of the driver nfs.
+// nfsFiles reaches the volumes of the driver nfs through a tunnel of the test's own, with what a node is given.
 type nfsFiles struct{ w *scenario.World }
 
-func (f nfsFiles) locate(pv *corev1.PersistentVolume) (nfsClient, string) {
-	class := pv.Spec.StorageClassName
-	server := f.w.Secret(v1alpha1.Namespace, "filesystem."+class)["server"]
-	return nfsClient{f.w, "node2", server + ":2049"}, "/" + class + "/volumes/" + pv.Name + "/file"
+func (f nfsFiles) locate(pv *corev1.PersistentVolume) (c nfsClient, path string, done func()) {
+	w, class := f.w, pv.Spec.StorageClassName
+	access := w.Secret(v1alpha1.Namespace, "filesystem."+class)
+	credentials, _ := mtls.Granted(access)
+	remote := tunnel.Remote{Address: access["server"] + ":2049", Credentials: credentials}
+	var listener net.Listener
+	w.Must(w.Lab.InNetwork("node2", func() (err error) {
+		listener, err = net.Listen("tcp4", "127.0.0.1:0")
+		return err
+	}))
+	go func() {
+		_ = mtls.Serve(listener, func(conn net.Conn) {
+			_ = w.Lab.InNetwork("node2", func() error {
+				remote.Carry(conn)
+				return nil
+			})
+		})
+	}()
+	return nfsClient{w, "node2", listener.Addr().String()}, "/" + class + "/volumes/" + pv.Name + "/file", func() { w.Must(listener.Close()) }
 }
 
 func (f nfsFiles) Write(pv *corev1.PersistentVolume, text string) error {
-	c, path := f.locate(pv)
+	c, path, done := f.locate(pv)
+	defer done()
 	return c.write(path, text)
 }
 
 // Check waits out the time after a restart in which the server opens no file.
 func (f nfsFiles) Check(pv *corev1.PersistentVolume, text string) error {
-	c, path := f.locate(pv)
+	c, path, done := f.locate(pv)
+	defer done()
 	f.w.Await(func() error { return c.check(path, text) })
 	return nil
 }
@@ -76,6 +95,7 @@ func TestNFS(t *testing.T) {
 	w.ApplyFile("nfs.yaml")
 	w.Cluster = "nfs"
 	w.Settled("StorageCluster/nfs", "Filesystem/nfs")
+	w.Await(func() error { return scenario.Holds(podsOf(w, "nfs"), "nfs") })
 	server, files, many := podsOf(w, "nfs"), nfsFiles{w}, scenario.Mode(corev1.ReadWriteMany)
 
 	w.Step("status is frank, and what is not on offer is refused", func(w *scenario.World) {
@@ -99,6 +119,11 @@ func TestNFS(t *testing.T) {
 		w.Must(errors.Join(files.Write(volumeOf(w, "b"), "second"), files.Check(volumeOf(w, "a"), "first"), files.Check(volumeOf(w, "b"), "second")))
 		scenario.Equal(w, "the server", podsOf(w, "nfs"), server)
 	})
+	w.Step("a pod without the claim reaches nothing", func(w *scenario.World) {
+		keptOut(w, "nfs")
+		address := w.Secret(v1alpha1.Namespace, "filesystem.nfs")["server"] + ":2049"
+		w.Refused(scenario.Failure(nfsClient{w, "node2", address}.run(`nfs-ls "$0"`, "/nfs/volumes")), "Failed to mount")
+	})
 	w.Step("a node whose kernel has no client says so on the pod", func(w *scenario.World) {
 		if w.Field("nodeagent/node2", `.status.clients[?(@.driver=="nfs")].type`) == string(v1alpha1.KernelClient) {
 			w.Log("this machine's kernel has a client, so the pod must run")
@@ -110,18 +135,49 @@ func TestNFS(t *testing.T) {
 			return w.Told("a", "FailedMount", "node node2 cannot mount nfs volumes: its kernel has no NFS client")
 		})
 	})
-	w.Step("the kernel mounts it, and its handles outlast the server", func(w *scenario.World) {
+	w.Step("the kernel mounts it, and open files outlast the server, the agent and the tunnel", func(w *scenario.World) {
 		g := bootGuest(w, "trixie")
-		v := g.mount("a")
-		w.Must(scenario.Holds(g.run("grep /mnt/a /proc/mounts; cat /mnt/a/file"), " nfs4 ", "first"))
-		g.run(`(exec 3>/mnt/a/open; echo before >&3; sync; until [ -e /go ]; do sleep 0.2; done; echo after >&3 && sync /proc/self/fd/3 && : >/done) >/log 2>&1 &`)
-		w.Await(func() error { return scenario.Failure(g.try("grep before /mnt/a/open")) })
+		a, b := g.mount("a"), g.mount("b")
+		w.Must(scenario.Holds(g.run("grep /mnt/a /proc/mounts; cat /mnt/a/file /mnt/b/file"), " nfs4 ", "first", "second"))
+		scenario.Equal(w, "NFS's port in the node's own network", g.run(`grep -c ' 0100007F:0801 ' /proc/net/tcp || true`), "0")
+		w.Log("the tunnels' memory:", g.run(`for file in /run/keelson/*/*/process.pid; do grep RssAnon /proc/$(cat $file)/status; done`))
+		writeA, writeB := holdLocked(g, "a"), holdLocked(g, "b")
 		w.Delete("-n", v1alpha1.Namespace, "pod/"+w.Daemons("nfs")[0].Name)
-		g.run(": >/go")
-		w.Await(func() error { return scenario.Failure(g.try("cat /log; [ -e /done ]")) })
-		scenario.Equal(w, "the file that was open", g.run("cat /mnt/a/open"), "before\nafter")
-		v.unmount()
+		writeA()
+		writeB()
+		g.restartAgent()
+		writeA()
+		g.run("for file in /run/keelson/*/*/process.pid; do kill -9 $(cat $file); done")
+		writeA()
+		writeB()
+		g.run("for pid in $(cat /holder-*.pid); do kill $pid; done; sleep 2")
+		a.unmount()
+		b.unmount()
+		w.Await(func() error {
+			return scenario.Holds("["+g.run("ls /run/keelson/*/; grep -ls 'keelson-helpe[r]' /proc/[0-9]*/cmdline || true")+"]", "[]")
+		})
 	})
+}
+
+// holdLocked keeps a file of a claim open and locked in the guest. write appends to it through that descriptor,
+// which fails if the lock has been lost.
+func holdLocked(g *guest, claim string) (write func()) {
+	g.run(strings.ReplaceAll(`(exec 3>/mnt/CLAIM/held; flock 3
+		while :; do
+			until [ -e /CLAIM.go ]; do sleep 0.5 3>&-; done
+			rm /CLAIM.go; echo line >&3; sync /proc/self/fd/3; : >/CLAIM.done
+		done) >/CLAIM.log 2>&1 &
+		echo $! >/holder-CLAIM.pid`, "CLAIM", claim))
+	lines := 0
+	write = func() {
+		g.w.Helper()
+		g.run(": >/" + claim + ".go")
+		g.w.Await(func() error { return scenario.Failure(g.try("cat /" + claim + ".log; rm /" + claim + ".done")) })
+		lines++
+		scenario.Equal(g.w, "the lines in the held file", g.run("wc -l </mnt/"+claim+"/held"), strconv.Itoa(lines))
+	}
+	write()
+	return write
 }
 
 func TestCephExport(t *testing.T) {

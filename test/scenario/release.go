@@ -17,8 +17,8 @@ import (
 // Release is the commit of the latest release.
 const Release = "d0a30c8"
 
-// releasedPrograms builds the release from the repository's history, once, and returns the folder of its programs.
-func (w *World) releasedPrograms() string {
+// ReleasedPrograms builds the release from the repository's history, once, and returns the folder of its programs.
+func (w *World) ReleasedPrograms() string {
 	cache, err := os.UserCacheDir()
 	w.Must(err)
 	programs := filepath.Join(cache, "keelson", "release-"+Release)
@@ -48,7 +48,7 @@ func (w *World) releasedPrograms() string {
 // Released starts a new lab and installs the latest release, with that release's own keelson command.
 func Released(t *testing.T, size lab.Size) *World {
 	w := open(t)
-	released, programs := w.releasedPrograms(), t.TempDir()
+	released, programs := w.ReleasedPrograms(), t.TempDir()
 	for name, from := range map[string]string{"keelsond": released, "keelson-helper": released, "keelson-lab": Path("bin")} {
 		w.Must(os.Symlink(filepath.Join(from, name), filepath.Join(programs, name)))
 	}
@@ -67,7 +67,8 @@ func (w *World) UpgradeKeelson() {
 	current, err := lab.Open(Path("bin"), io.Discard)
 	w.Must(err)
 	w.Must(current.Load(w.Ctx()))
-	for _, node := range strings.Fields(w.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].metadata.name}")) {
+	// A guest in QEMU has a Node, but no labels and no images.
+	for _, node := range strings.Fields(w.Kubectl("get", "nodes", "-l", "kubernetes.io/os", "-o", "jsonpath={.items[*].metadata.name}")) {
 		w.On(node, "ctr -n k8s.io images tag "+image.Keelson+" "+next)
 	}
 	w.Keelson("install", "--image", next)

@@ -7,25 +7,26 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/driver/steward"
 	"keelson.dev/keelson/driver/steward/ganesha"
+	"keelson.dev/keelson/drivers/nfs/tunnel"
 )
 
 // Format is the version of Plan.
-const Format = 1
+const Format = 2
 
 // Dir is where the container sees the cluster's folder.
 const Dir = "/keelson/directory"
 
-const exported = Dir + "/export"
+const (
+	exported = Dir + "/export"
+	// clientsDir is where NFS-Ganesha notes which clients may reclaim their locks after a restart.
+	clientsDir = Dir + "/clients"
+)
 
 // Plan says what to start.
 type Plan struct {
@@ -35,6 +36,7 @@ type Plan struct {
 	Key         steward.Key `json:"key"`
 	Port        int         `json:"port"`
 	StewardPort int         `json:"stewardPort"`
+	Transport   Transport   `json:"transport,omitempty"`
 }
 
 // State is what the steward finds.
@@ -42,6 +44,7 @@ type State struct {
 	Version     string        `json:"version"`
 	Space       steward.Space `json:"space"`
 	Filesystems []string      `json:"filesystems"`
+	Transport   Transport     `json:"transport,omitempty"`
 }
 
 // The steward's methods, besides those of steward.Folders.
@@ -52,23 +55,20 @@ var (
 	EraseFilesystem = steward.Method[string, steward.None]("nfs.erase")
 )
 
-var versionLine = regexp.MustCompile(`V(\d+(\.\d+)*)`)
-
 // Start serves one export, in which every filesystem and claim is a folder, so that a new one restarts nothing.
 func Start() error {
 	plan, err := steward.ReadPlan[Plan](Format)
 	if err != nil {
 		return err
 	}
-	out, _ := exec.Command("ganesha.nfsd", "-v").CombinedOutput()
-	version := versionLine.FindSubmatch(out)
-	if version == nil {
+	version := ganesha.Version()
+	if version == "" {
 		return errors.New("the image has no ganesha.nfsd: spec.image must be an NFS-Ganesha image")
 	}
 	if err := steward.Hold(Dir, plan.DeviceID); err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(exported, 0o755), os.MkdirAll(Dir+"/clients", 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(exported, 0o755), os.MkdirAll(clientsDir, 0o700)); err != nil {
 		return err
 	}
 	// These are the handles that clients get, which is why they outlast a restart.
@@ -76,21 +76,29 @@ func Start() error {
 		return fmt.Errorf("the directory's filesystem cannot be exported; use one on ext4 or XFS: %w", err)
 	}
 	daemon, err := ganesha.Export{
-		Server: plan.ClusterID, Port: plan.Port, Path: exported, Backend: "Name = VFS;", Recovery: "RecoveryRoot = " + ganesha.Quote(Dir+"/clients") + ";",
+		Server: plan.ClusterID, Port: plan.Port, Path: exported, Backend: "Name = VFS;", Recovery: "RecoveryRoot = " + ganesha.Quote(clientsDir) + ";",
 	}.Command()
 	if err != nil {
 		return err
 	}
-	return methods(plan, string(version[1])).Run(plan.StewardPort, plan.Key, daemon)
+	if plan.Transport == Plain {
+		return methods(plan, version, func() (net.Conn, error) { return dialDaemon(plan.Port) }).Run(plan.StewardPort, plan.Key, daemon)
+	}
+	network, err := tunnel.NewNetwork()
+	if err != nil {
+		return err
+	}
+	hidden := private{plan, network}
+	return methods(plan, version, hidden.dial).RunWith(plan.StewardPort, plan.Key, daemon, hidden.start)
 }
 
 func rootOf(filesystem string) string { return filepath.Join(exported, filepath.Base(filesystem)) }
 
-func methods(plan Plan, version string) steward.Server {
+func methods(plan Plan, version string, dial func() (net.Conn, error)) steward.Server {
 	s := steward.Server{}
 	(&steward.Folders{Root: func(filesystem string) (string, error) { return rootOf(filesystem), nil }}).Handle(s)
 	Describe.Handle(s, func(steward.None) (state State, err error) {
-		conn, err := net.DialTimeout("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(plan.Port)), time.Second)
+		conn, err := dial()
 		if err != nil {
 			return state, errors.New("NFS-Ganesha has not opened its port")
 		}
@@ -99,7 +107,7 @@ func methods(plan Plan, version string) steward.Server {
 			state.Filesystems = append(state.Filesystems, entry.Name())
 		}
 		var spaceErr error
-		state.Version = version
+		state.Version, state.Transport = version, plan.Transport
 		state.Space, spaceErr = steward.SpaceAt(Dir)
 		return state, errors.Join(err, spaceErr, conn.Close())
 	})

@@ -37,6 +37,7 @@ func console(script string) {
 
 func main() {
 	console(`mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
+		mount -t cgroup2 cgroup /sys/fs/cgroup
 		modprobe --all virtio_pci virtio_net; mkdir -p /var/lib/kubelet/plugins_registry`)
 	// These are the addresses of QEMU's user network.
 	for name, address := range map[string]string{"lo": "127.0.0.1/8", "eth0": "10.0.2.15/24"} {
@@ -65,7 +66,11 @@ func main() {
 		}
 		w.Write(out)
 	}))
-	console("exec /keelsond agent --node guest --kubeconfig /kubeconfig")
+	console(`while sleep 0.1; do
+		program=/keelsond; [ ! -e /earlier ] || program=/earlier
+		$program agent --node guest --kubeconfig /kubeconfig & echo $! >/agent.pid
+		wait
+	done`)
 }
 
 func serve(address string, handle func(net.Conn)) {
