@@ -41,5 +41,5 @@ func TestKeysAreRevokedAfterAnOutage(t *testing.T) {
 		return err
 	})
 	w.CephSays("auth ls", "client.keelson.pool.fast")
-	w.Must(scenario.Holds(w.Keelson("status"), "Retained", "Pool old", "ObjectStore old"))
+	w.Must(scenario.Holds(w.Keelson("status"), "RETAINED DATA", "pool/old", "objectstore/old"))
 }
