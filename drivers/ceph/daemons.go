@@ -139,7 +139,11 @@ func (s *system) Join(_ context.Context, c *driver.Cluster, node driver.Node) er
 	if err := s.placeOSDs(node, osdmap); err != nil {
 		return err
 	}
-	weighing := s.weighOSDs(&c.Spec, node, osdmap)
+	var weighing error
+	// A recovery may have yet to restore the records that say which weights have been changed.
+	if st.Recovery == nil {
+		weighing = s.weighOSDs(&c.Spec, node, osdmap)
+	}
 	var absent []string
 	for _, m := range st.Monitors {
 		if m.Node == node.Name && !monmap.inQuorum(m.Name) {

@@ -36,14 +36,17 @@ func (r osdRecord) store(uuid string) link.Command {
 	return setRecord(osdRecords+uuid, r)
 }
 
-// firstWeight is a device's size in TiB, before any growth.
+// weightOfSize is a size in TiB, rounded as a record stores it so that the two compare equal.
+func weightOfSize(bytes int64) link.Float {
+	return link.Float(int64(float64(bytes)/(1<<40)*1e6)) / 1e6
+}
+
+// firstWeight is that of a device before any growth.
 func firstWeight(device v1alpha1.Device) link.Float {
-	size := device.Size.Value()
 	if device.Growth != nil {
-		size = device.Growth.FromBytes
+		return weightOfSize(device.Growth.FromBytes)
 	}
-	// It is rounded as a record stores it, so that the two compare equal.
-	return link.Float(int64(float64(size)/(1<<40)*1e6)) / 1e6
+	return weightOfSize(device.Size.Value())
 }
 
 // weighedOSD is what decides an OSD's weight.
@@ -65,7 +68,7 @@ type weightChange struct {
 
 // decide gives weight only to an OSD that is up: a placement group whose OSDs are all new and down has no
 // primary, although its data is intact elsewhere. A weight grows in proportion to the disk, which keeps an
-// administrator's adjustment.
+// administrator's reduction, but not past the disk's size, in case one has already raised it.
 func (o weighedOSD) decide() weightChange {
 	record, weight := o.record, o.weight
 	switch {
@@ -76,8 +79,9 @@ func (o weighedOSD) decide() weightChange {
 	}
 	if growth := o.device.Growth; growth != nil && o.up {
 		if weighed := cmp.Or(record.WeighedBytes, growth.FromBytes); growth.UsableBytes > weighed && weighed > 0 {
-			record.Owed = cmp.Or(record.Owed, weight) * link.Float(growth.UsableBytes) / link.Float(weighed)
-			record.WeighedBytes = growth.UsableBytes
+			old := cmp.Or(record.Owed, weight)
+			scaled := old * link.Float(growth.UsableBytes) / link.Float(weighed)
+			record.Owed, record.WeighedBytes = min(scaled, max(old, weightOfSize(growth.UsableBytes))), growth.UsableBytes
 		}
 		// One that is down needs no restart: it takes the space when it starts.
 		if growth.Pending() {

@@ -43,6 +43,7 @@ func TestWeights(t *testing.T) {
 		"it has taken the space":             {weighedOSD{device: grown(8, 8), weight: 2, up: true}, 8, weighed},
 		"but is not up yet":                  {weighedOSD{device: grown(8, 8), weight: 2}, 2, osdRecord{}},
 		"an adjustment keeps its ratio":      {weighedOSD{device: grown(8, 8), weight: 1, up: true}, 4, weighed},
+		"an administrator has raised it":     {weighedOSD{device: grown(8, 8), weight: 8, up: true}, 8, weighed},
 		"an emptied one stays empty":         {weighedOSD{device: grown(8, 8), up: true}, 0, weighed},
 		"it has grown a second time":         {weighedOSD{device: grown(16, 16), record: weighed, weight: 8, up: true}, 16, osdRecord{WeighedBytes: 16 * oneTiB}},
 		"it has grown before it was weighed": {weighedOSD{device: grown(8, 8), record: owed, up: true}, 8, weighed},

@@ -64,7 +64,8 @@ func (s *system) growPools(plans []poolPlan) error {
 	}
 	for _, plan := range plans {
 		pool := osdmap.pool(plan.name)
-		if _, starting := s.newPools.Load(plan.name); pool == nil || starting || pool.hasFlag("nopgchange") {
+		// New groups move data, which needs room.
+		if _, starting := s.newPools.Load(plan.name); pool == nil || starting || slices.ContainsFunc([]string{"nopgchange", "backfillfull", "full"}, pool.hasFlag) {
 			continue
 		}
 		groups, least := groupSizing{
