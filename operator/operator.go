@@ -7,9 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -74,7 +76,8 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 		Scheme: scheme, Cache: cacheOptions(),
 		Metrics: metrics.Options{BindAddress: cmp.Or(config.MetricsAddress, "0")}, HealthProbeBindAddress: config.HealthAddress,
 		LeaderElection: true, LeaderElectionNamespace: v1alpha1.Namespace, LeaderElectionID: v1alpha1.OperatorName, LeaderElectionReleaseOnCancel: true,
-		Controller: controllerOptions, PprofBindAddress: config.ProfileAddress,
+		LeaderElectionConfig: leaseConfig(kubernetes),
+		Controller:           controllerOptions, PprofBindAddress: config.ProfileAddress,
 	})
 	if err != nil {
 		return err
@@ -99,6 +102,16 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+// leaseConfig gives the lease a connection of its own, so that renewing it never waits behind a burst of other requests.
+func leaseConfig(shared *rest.Config) *rest.Config {
+	own := rest.CopyConfig(shared)
+	if own.Dial == nil {
+		// Clients share a connection unless their ways to dial differ.
+		own.Dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
+	}
+	return own
 }
 
 func serveVolumes(ctx context.Context, kubernetes *rest.Config, socket string, volumes *csicontroller.Server) (err error) {

@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/driver/turns"
 	"keelson.dev/keelson/internal/csi"
 	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/systems"
@@ -30,6 +31,8 @@ type Server struct {
 	Systems *systems.Registry
 
 	locks csi.Locks
+	// snapshotting queues the snapshots of each volume, by its ID.
+	snapshotting turns.ByName
 	// usableAt holds the time at which each parent, by its UID, was last seen to be usable.
 	usableAt sync.Map
 }

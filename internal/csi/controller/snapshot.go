@@ -22,6 +22,13 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 	if err := checkSnapshotParameters(req.Parameters); err != nil {
 		return nil, err
 	}
+	// In a burst, only one snapshot at a time asks for the volume's lock. The others are not refused, which would
+	// cost several writes to the API each, and the volume can still be attached or detached in between.
+	done, err := s.snapshotting.Take(ctx, req.SourceVolumeId)
+	if err != nil {
+		return nil, status.FromContextError(err).Err()
+	}
+	defer done()
 	response := &spec.CreateSnapshotResponse{}
 	return response, s.with(ctx, req.SourceVolumeId, false, func(volume handle.Handle, parent *systems.Parent) error {
 		snapshots, err := snapshotsOf(parent)

@@ -37,6 +37,9 @@ const (
 	workers     = 16
 	// longestRetry keeps the cause on a claim or pod current, and the recovery prompt once it is mended.
 	longestRetry = 20 * time.Second
+	// snapshotRequests limits the requests a second about snapshots, of which each takes about 25. The API server
+	// queues all of the operator's requests as one flow, so a flood of these would delay its lease and its reconciles.
+	snapshotRequests = 50
 )
 
 // set is what the controllers share.
@@ -60,7 +63,9 @@ func Run(ctx context.Context, config *rest.Config, socket string) (err error) {
 	if s.kube, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
-	if s.snapshots, err = snapshotclient.NewForConfig(config); err != nil {
+	limited := rest.CopyConfig(config)
+	limited.QPS, limited.Burst = snapshotRequests, snapshotRequests
+	if s.snapshots, err = snapshotclient.NewForConfig(limited); err != nil {
 		return err
 	}
 	if s.conn, err = grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials())); err != nil {
