@@ -178,6 +178,16 @@ type Fencer interface {
 type Fence struct {
 	Attachment string
 	Node       string
+	// Attached is when the node got the volume, and Address the IP address of its client. Both are optional. They
+	// tell the client's machine from a later one that has the same name, whose word counts for nothing.
+	Attached time.Time
+	Address  string
+}
+
+// FenceKeeper is implemented by a Fencer that has fences to end in its own time, such as that of a deleted node once
+// its client can never return. TendFences is called in every reconcile of the cluster, and must not wait.
+type FenceKeeper interface {
+	TendFences(ctx context.Context, c *Cluster) error
 }
 
 // AttachedError names the node that has a volume.

@@ -6,13 +6,15 @@ import (
 	"errors"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/kit"
 )
 
 // liftFences tells each node which of its attachments are fenced, and lifts a fence once that node's
-// agent has said that the attachment's client is gone. A node that never answers stays fenced.
+// agent has said that the attachment's client is gone. For a node that never answers, only the driver can know when that is safe.
 func (p *clusterPass) liftFences(ctx context.Context) error {
 	fencer, ok := p.handle.System.(driver.Fencer)
 	if !ok {
@@ -30,13 +32,16 @@ func (p *clusterPass) liftFences(ctx context.Context) error {
 		byNode[fence.Node] = append(byNode[fence.Node], fence)
 	}
 	var errs []error
+	if keeper, ok := fencer.(driver.FenceKeeper); ok {
+		errs = append(errs, keeper.TendFences(ctx, p.handle.Cluster))
+	}
 	for _, s := range p.sites {
 		if s.agent == nil {
 			continue
 		}
 		standing := slices.DeleteFunc(slices.Clone(s.agent.Spec.Fences), func(f v1alpha1.Fence) bool { return f.Cluster == p.cluster.Name })
 		for _, fence := range byNode[s.node.Name] {
-			if slices.Contains(s.agent.Status.Released, fence.Attachment) {
+			if slices.Contains(s.agent.Status.Released, fence.Attachment) && isSameMachine(s.node, fence) {
 				err := fencer.Lift(ctx, p.handle.Cluster, fence)
 				if errs = append(errs, err); err == nil {
 					continue
@@ -48,4 +53,11 @@ func (p *clusterPass) liftFences(ctx context.Context) error {
 		errs = append(errs, update(ctx, p.Env, s.agent, func() { s.agent.Spec.Fences = standing }))
 	}
 	return errors.Join(errs...)
+}
+
+// isSameMachine reports whether a node is the machine that the fenced client ran on. A Node that has been made since
+// may be another machine of the same name, while the first still runs.
+func isSameMachine(node *corev1.Node, fence driver.Fence) bool {
+	return fence.Attached.IsZero() || !node.CreationTimestamp.After(fence.Attached) ||
+		slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == fence.Address })
 }
