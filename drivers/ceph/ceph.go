@@ -81,8 +81,8 @@ type system struct {
 	maps  cache
 	keys  keyCache
 	aimed atomic.Pointer[aimed]
-	// chores runs the long jobs that no pass may wait for.
-	chores chores
+	// imageJobs runs the work on block volumes that no pass may wait for.
+	imageJobs imageJobs
 	// routines runs the short ones that every pass starts, and fill is the last result of one.
 	routines chores
 	fill     atomic.Pointer[osdFill]

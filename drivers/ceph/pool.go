@@ -50,7 +50,8 @@ func (s *system) EnsurePool(_ context.Context, c *driver.Cluster, pool *v1alpha1
 	if s.lifts.isRunning() {
 		return kit.Waiting("MakingRoom", "The cluster lets waiting writes through for a few seconds, so that a pod can stop")
 	}
-	return cmp.Or(s.ensurePools(blockPlans(pool)...), s.awaitOldKey(st, blockUser(pool.Name)))
+	err = cmp.Or(s.ensurePools(blockPlans(pool)...), s.awaitOldKey(st, blockUser(pool.Name)))
+	return errors.Join(err, s.imagesOf(c, pool).tend())
 }
 
 // ObservePool implements driver.Block.

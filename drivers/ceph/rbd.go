@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/ceph/go-ceph/rados"
@@ -21,11 +22,19 @@ type images struct {
 	cluster *driver.Cluster
 	// name is the Pool's; pool holds the images' headers, and dataPool their data if that is elsewhere.
 	name, pool, dataPool string
+	plans                []poolPlan
+	jobs                 *imageJobs
+	memory               *poolMemory
 }
 
 // BlockVolumes implements driver.Block.
 func (s *system) BlockVolumes(c *driver.Cluster, pool *v1alpha1.Pool) driver.BlockVolumes {
-	v := &images{system: s, cluster: c, name: pool.Name, pool: pool.Name}
+	return s.imagesOf(c, pool)
+}
+
+func (s *system) imagesOf(c *driver.Cluster, pool *v1alpha1.Pool) *images {
+	v := &images{system: s, cluster: c, name: pool.Name, pool: pool.Name, plans: blockPlans(pool)}
+	v.jobs, v.memory = s.imageJobs.of(pool.Name)
 	if pool.Spec.ErasureCoded != nil {
 		v.pool, v.dataPool = headerPool(pool.Name), pool.Name
 	}
@@ -39,10 +48,23 @@ func (v *images) with(work func(*rados.Conn, *rados.IOContext) error) error {
 	return v.withPool(v.pool, work)
 }
 
+// inBackground is with for a job. It leaves the connection's aim alone, since the job may have outlived v.cluster.
+func (v *images) inBackground(work func(*rados.Conn, *rados.IOContext) error) func() error {
+	return func() error { return v.withPool(v.pool, work) }
+}
+
 func withImage(io *rados.IOContext, name string, work func(*rbd.Image) error) error {
 	image, err := rbd.OpenImage(io, name, rbd.NoSnapshot)
 	if err != nil {
 		return fmt.Errorf("image %s: %w", name, err)
+	}
+	return errors.Join(work(image), image.Close())
+}
+
+func withImageID(io *rados.IOContext, id string, open func(*rados.IOContext, string, string) (*rbd.Image, error), work func(*rbd.Image) error) error {
+	image, err := open(io, id, rbd.NoSnapshot)
+	if err != nil {
+		return fmt.Errorf("image with the ID %s: %w", id, err)
 	}
 	return errors.Join(work(image), image.Close())
 }
@@ -67,17 +89,14 @@ func (v *images) volume(size uint64) driver.Volume {
 }
 
 // Create implements driver.Volumes. Storing the origin is the last step, and marks the image as finished.
-func (v *images) Create(_ context.Context, request driver.VolumeRequest) (volume driver.Volume, err error) {
+func (v *images) Create(ctx context.Context, request driver.VolumeRequest) (volume driver.Volume, err error) {
 	want := origin{Name: request.Name, Claim: request.Claim}
 	if request.Source != nil {
 		want.Source = request.Source.Name
 	}
 	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
-		if made, err := v.makeImage(io, request); err != nil {
+		if err := v.makeImage(ctx, io, request); err != nil {
 			return fmt.Errorf("making the image: %w", err)
-		} else if made {
-			volume = v.volume(uint64(request.Size))
-			return want.storeUnopened(io)
 		}
 		return withImage(io, request.Name, func(image *rbd.Image) error {
 			have, err := originOf(image, request.Name)
@@ -108,19 +127,13 @@ func (v *images) Create(_ context.Context, request driver.VolumeRequest) (volume
 	return volume, err
 }
 
-// makeImage reports whether it has just made an empty one.
-func (v *images) makeImage(io *rados.IOContext, request driver.VolumeRequest) (made bool, err error) {
+func (v *images) makeImage(ctx context.Context, io *rados.IOContext, request driver.VolumeRequest) error {
 	if request.Source != nil {
-		return false, v.makeClone(io, request.Name, *request.Source)
+		return v.jobs.copying.do(ctx, func() error { return v.makeClone(ctx, io, request.Name, *request.Source) })
 	}
-	err = v.withOptions(func(options *rbd.ImageOptions) error {
-		return completely(io, request.Name, func() error {
-			err := rbd.CreateImage(io, request.Name, uint64(request.Size), options)
-			made = err == nil
-			return err
-		})
+	return v.withOptions(func(options *rbd.ImageOptions) error {
+		return completely(io, request.Name, func() error { return rbd.CreateImage(io, request.Name, uint64(request.Size), options) })
 	})
-	return made, err
 }
 
 // completely makes an image unless it exists. Making one takes several writes, and a crash between them
@@ -202,5 +215,5 @@ func (v *images) List(context.Context) (names []string, err error) {
 		names, err = rbd.GetImageNames(io)
 		return err
 	})
-	return names, err
+	return slices.DeleteFunc(names, isArchive), err
 }

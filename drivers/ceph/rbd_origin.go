@@ -1,13 +1,12 @@
 package ceph
 
 import (
-	"cmp"
-	"encoding/binary"
 	"encoding/json"
-	"fmt"
+	"regexp"
+	"strings"
 	"syscall"
+	"time"
 
-	"github.com/ceph/go-ceph/rados"
 	"github.com/ceph/go-ceph/rbd"
 
 	"keelson.dev/keelson/driver"
@@ -17,12 +16,16 @@ import (
 // originKey is the image metadata that holds an origin. It carries the version of its JSON.
 const originKey = "keelson.v1.origin"
 
-// origin says what an image was made for and from.
+// origin says what an image was made for and from. It is also Keelson's mark: no image is erased without it.
 type origin struct {
 	// Name is the image's own. A clone starts with its parent's metadata, which this tells apart.
 	Name   string       `json:"name"`
 	Source string       `json:"source,omitempty"`
 	Claim  driver.Claim `json:"claim,omitzero"`
+	// Taken is when a snapshot was taken, if its image has been made anew since.
+	Taken time.Time `json:"taken,omitzero"`
+	// Flattened is set before data is copied into the image of a snapshot, which otherwise has none of its own.
+	Flattened bool `json:"flattened,omitempty"`
 }
 
 // originOf returns nil for an image whose making has not been finished.
@@ -48,18 +51,11 @@ func (o origin) store(image *rbd.Image) error {
 	return image.SetMetadata(originKey, string(text))
 }
 
-// storeUnopened is store for an image that nobody can have open. It writes where librbd would, because opening
-// an image costs as much as making it.
-func (o origin) storeUnopened(io *rados.IOContext) error {
-	// The object holds the length of the image's ID in four bytes, and then the ID.
-	buffer := make([]byte, 64)
-	n, err := io.Read("rbd_id."+o.Name, buffer, 0)
-	if err == nil && (n <= 4 || int(binary.LittleEndian.Uint32(buffer)) != n-4) {
-		err = fmt.Errorf("the ID of image %s cannot be read", o.Name)
-	}
-	text, textErr := json.Marshal(o)
-	if err := cmp.Or(err, textErr); err != nil {
-		return err
-	}
-	return io.SetOmap("rbd_header."+string(buffer[4:n]), map[string][]byte{"metadata_" + originKey: text})
+// isSnapshotImage tells the images that stand for snapshots from those of volumes. It does not say whose they are.
+func isSnapshotImage(name string) bool {
+	return strings.HasPrefix(name, "snap-") || (strings.HasPrefix(name, "pvc-") && strings.HasSuffix(name, sourceSuffix))
 }
+
+// generatedName matches the names that Keelson makes up. It serves where there can be no origin: for an RBD snapshot,
+// and for what is left of an image whose header has been erased.
+var generatedName = regexp.MustCompile(`^(pvc|snap)-([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})(\.source)?$|^snap-[0-9a-f]+-[0-9a-f]+\.archive$`)

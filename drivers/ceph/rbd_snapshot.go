@@ -1,9 +1,11 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/ceph/go-ceph/rbd"
 
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/lineage"
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/kit"
 )
@@ -21,65 +24,97 @@ const (
 	frozen = "keelson"
 	// sourceSuffix names the snapshot that a volume is cloned through.
 	sourceSuffix = ".source"
-	// From flattenFrom ancestors on, a snapshot is made independent in the background; from flattenFirst
-	// on, it is not ready until then. The kernel maps no image with more than 16.
+	// When a snapshot has flattenFrom ancestors, its chain is cut in the background; from flattenFirst on, it is not
+	// ready until then. An archive adds two, a clone one, and the kernel maps no image with more than 16.
 	flattenFrom  = 6
 	flattenFirst = 12
 )
 
 // CreateSnapshot implements driver.Volumes.
-func (v *images) CreateSnapshot(_ context.Context, volume, name string) (snapshot driver.Snapshot, err error) {
-	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
-		snapshot, err = v.snapshot(io, volume, name)
-		return err
+func (v *images) CreateSnapshot(ctx context.Context, volume, name string) (snapshot driver.Snapshot, err error) {
+	err = v.jobs.copying.do(ctx, func() error {
+		return v.with(func(_ *rados.Conn, io *rados.IOContext) error {
+			snapshot, err = v.snapshot(ctx, io, volume, name)
+			return err
+		})
 	})
 	return snapshot, err
 }
 
-func (v *images) snapshot(io *rados.IOContext, volume, name string) (snapshot driver.Snapshot, err error) {
+func (v *images) snapshot(ctx context.Context, io *rados.IOContext, volume, name string) (snapshot driver.Snapshot, err error) {
+	done, err := v.memory.names.Take(ctx, name)
+	if err != nil {
+		return snapshot, err
+	}
+	defer done()
+	if err := v.finishMove(io, name); err != nil {
+		return snapshot, err
+	}
 	if ok, err := hasParent(io, name); err != nil {
 		return snapshot, err
 	} else if !ok {
-		if err := v.cloneLive(io, volume, name); err != nil {
+		if err := v.memory.volumes.Do(ctx, volume, func() error { return v.cut(io, volume, name) }); err != nil {
+			return snapshot, err
+		}
+		if err := v.clone(io, volume, name, name); err != nil {
 			return snapshot, err
 		}
 	}
+	var ancestors []lineage.Image
 	err = withImage(io, name, func(image *rbd.Image) error {
-		have, err := originOf(image, name)
+		have, err := freeze(io, image, volume, origin{Name: name, Source: volume})
 		if err != nil {
 			return err
-		}
-		if have != nil && have.Source != volume {
+		} else if have.Source != volume {
 			return driver.ErrDiffers
 		}
-		if have == nil {
-			if err := errors.Join(ensureSnap(image, frozen), ignoreMissing(removeSnap(io, volume, name))); err != nil {
-				return err
-			}
-			if err := (origin{Name: name, Source: volume}).store(image); err != nil {
-				return err
-			}
-		}
-		size, err := image.GetSize()
-		if err != nil {
-			return err
-		}
-		created, err := image.GetCreateTimestamp()
-		snapshot = driver.Snapshot{Size: int64(size), Created: time.Unix(created.Sec, created.Nsec)}
-		return err
+		size, sizeErr := image.GetSize()
+		taken, takenErr := have.takenOf(image)
+		snapshot = driver.Snapshot{Size: int64(size), Created: taken}
+		ancestors, err = lineage.Ancestors(io, image)
+		return cmp.Or(sizeErr, takenErr, err)
 	})
 	if err != nil {
 		return snapshot, err
 	}
-	return snapshot, v.limitDepth(io, name)
+	v.relieveCrowded(ancestors)
+	return snapshot, v.limitDepth(ancestors)
 }
 
-// cloneLive clones a volume as it is now, through an RBD snapshot that has the clone's name.
-func (v *images) cloneLive(io *rados.IOContext, volume, name string) error {
-	if err := withImage(io, volume, func(image *rbd.Image) error { return ensureSnap(image, name) }); err != nil {
-		return err
+// cut makes the RBD snapshot from which a snapshot's image is cloned, and gives it the same name.
+func (v *images) cut(io *rados.IOContext, volume, name string) error {
+	return withImage(io, volume, func(image *rbd.Image) error {
+		have, listErr := image.GetSnapshotNames()
+		id, idErr := image.GetId()
+		if err := cmp.Or(listErr, idErr); err != nil || slices.ContainsFunc(have, func(s rbd.SnapInfo) bool { return s.Name == name }) {
+			return err
+		}
+		if len(have) >= mostSnapshots {
+			return v.awaitRelief(id, kit.Waiting(driver.ReasonCopying,
+				"The volume has %d RBD snapshots, and the kernel can use at most %d. Earlier snapshots are being moved to make room", len(have), lineage.KernelSnapshots))
+		}
+		return ensureSnap(image, name)
+	})
+}
+
+// freeze finishes the image of a snapshot, which has been cloned from parent, unless it has been finished. It returns the image's origin.
+func freeze(io *rados.IOContext, image *rbd.Image, parent string, want origin) (*origin, error) {
+	if have, err := originOf(image, want.Name); have != nil || err != nil {
+		return have, err
 	}
-	return v.clone(io, volume, name, name)
+	if err := errors.Join(ensureSnap(image, frozen), ignoreMissing(removeSnap(io, parent, want.Name))); err != nil {
+		return nil, err
+	}
+	return &want, want.store(image)
+}
+
+// takenOf returns the time at which the snapshot with this origin was taken.
+func (o origin) takenOf(image *rbd.Image) (time.Time, error) {
+	if !o.Taken.IsZero() {
+		return o.Taken, nil
+	}
+	created, err := image.GetCreateTimestamp()
+	return time.Unix(created.Sec, created.Nsec), err
 }
 
 func (v *images) clone(io *rados.IOContext, parent, snap, name string) error {
@@ -97,17 +132,26 @@ func (v *images) clone(io *rados.IOContext, parent, snap, name string) error {
 }
 
 // makeClone makes a volume's image from a snapshot or from another volume.
-func (v *images) makeClone(io *rados.IOContext, name string, source driver.Source) error {
+func (v *images) makeClone(ctx context.Context, io *rados.IOContext, name string, source driver.Source) error {
 	parent := source.Name
 	if !source.Snapshot {
 		parent = name + sourceSuffix
 	}
 	cloned, err := hasParent(io, name)
 	if err == nil && !cloned && !source.Snapshot {
-		_, err = v.snapshot(io, source.Name, parent)
+		_, err = v.snapshot(ctx, io, source.Name, parent)
 	}
 	if err == nil && !cloned {
-		err = v.clone(io, parent, frozen, name)
+		err = v.cloneSnapshot(io, parent, name)
+		if link.Errno(err) == syscall.ENOENT {
+			// The image of a snapshot is missing for a moment when it is moved.
+			err = v.memory.names.Do(ctx, parent, func() error {
+				if err := v.finishMove(io, parent); err != nil {
+					return err
+				}
+				return v.cloneSnapshot(io, parent, name)
+			})
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("cloning %s: %w", source.Name, err)
@@ -115,20 +159,43 @@ func (v *images) makeClone(io *rados.IOContext, name string, source driver.Sourc
 	if source.Snapshot {
 		return nil
 	}
-	return trash(io, parent)
+	return v.trashSnapshot(ctx, io, parent)
+}
+
+// cloneSnapshot waits for a snapshot of a crowded volume to be moved, which its first clone would prevent.
+func (v *images) cloneSnapshot(io *rados.IOContext, snapshot, name string) error {
+	err := withImageReadOnly(io, snapshot, func(image *rbd.Image) error {
+		ancestors, err := lineage.Ancestors(io, image)
+		if err != nil || len(ancestors) == 0 || ancestors[0].Position < mostCloned {
+			return err
+		}
+		from, originErr := originOf(image, snapshot)
+		clone, cloneErr := anyClone(io, image)
+		if err := cmp.Or(originErr, cloneErr); err != nil || from == nil || clone != nil {
+			return err
+		}
+		v.memory.cloned.remove(snapshot)
+		return v.awaitRelief(ancestors[0].ID, kit.Waiting(driver.ReasonCopying, "The volume has many snapshots, so its latest changes are being copied first"))
+	})
+	if err != nil {
+		return err
+	}
+	return v.clone(io, snapshot, frozen, name)
 }
 
 // hasParent reports whether a clone has got as far as being linked to its parent, or further.
-func hasParent(io *rados.IOContext, name string) (bool, error) {
-	if finished, err := isFinished(io, name); finished || err != nil {
-		return finished, err
-	}
-	depth, err := ancestors(io, name)
-	return depth > 0, ignoreMissing(err)
+func hasParent(io *rados.IOContext, name string) (linked bool, err error) {
+	err = withImageReadOnly(io, name, func(image *rbd.Image) error {
+		have, originErr := originOf(image, name)
+		parent, parentErr := lineage.Parent(image)
+		linked = have != nil || parent != nil
+		return cmp.Or(originErr, parentErr)
+	})
+	return linked, ignoreMissing(err)
 }
 
 func isFinished(io *rados.IOContext, name string) (finished bool, err error) {
-	err = withImage(io, name, func(image *rbd.Image) error {
+	err = withImageReadOnly(io, name, func(image *rbd.Image) error {
 		have, err := originOf(image, name)
 		finished = have != nil
 		return err
@@ -148,33 +215,58 @@ func removeSnap(io *rados.IOContext, imageName, snap string) error {
 	return withImage(io, imageName, func(image *rbd.Image) error { return image.GetSnapshot(snap).Remove() })
 }
 
-func (v *images) limitDepth(io *rados.IOContext, name string) error {
-	depth, err := ancestors(io, name)
-	if err != nil || depth < flattenFrom {
-		return err
-	}
-	failed := v.chores.start("flatten "+v.pool+"/"+name, func() error {
-		return v.with(func(_ *rados.Conn, io *rados.IOContext) error { return withImage(io, name, (*rbd.Image).Flatten) })
-	})
-	if depth < flattenFirst {
+// limitDepth flattens the image that a snapshot's volume was cloned from. That one copy shortens the chain of
+// all of the volume's snapshots, those still to come included.
+func (v *images) limitDepth(ancestors []lineage.Image) error {
+	if len(ancestors) < flattenFrom {
 		return nil
 	}
-	return errors.Join(kit.Waiting(driver.ReasonCopying, "The data is being copied, because it comes from a chain of %d clones", depth), failed)
+	id := ancestors[1].ID
+	failed := v.jobs.flattens.start(v.pool+"/"+id, v.inBackground(func(_ *rados.Conn, io *rados.IOContext) error {
+		return v.flatten(io, id, ancestors[1].Name)
+	}))
+	if len(ancestors) < flattenFirst {
+		return nil
+	}
+	return errors.Join(kit.Waiting(driver.ReasonCopying, "The data is being copied, because it comes from a chain of %d clones", len(ancestors)), failed)
 }
 
-func ancestors(io *rados.IOContext, name string) (int, error) {
-	image, err := rbd.OpenImageReadOnly(io, name, rbd.NoSnapshot)
-	for depth := 0; err == nil; depth++ {
-		parent, missing := image.GetParent()
-		if err = errors.Join(ignoreMissing(missing), image.Close()); err != nil || missing != nil {
-			return depth, err
+// flatten copies into an image what it shares with its parent. Clients that have its clones open need not know.
+func (v *images) flatten(io *rados.IOContext, id, name string) error {
+	err := withImageID(io, id, rbd.OpenImageById, func(image *rbd.Image) error {
+		parent, parentErr := lineage.Parent(image)
+		from, originErr := originOf(image, name)
+		if err := cmp.Or(parentErr, originErr); err != nil || parent == nil {
+			return err
 		}
-		image, err = rbd.OpenImageByIdReadOnly(io, parent.Image.ImageID, rbd.NoSnapshot)
-	}
-	return 0, err
+		if from != nil {
+			from.Flattened = true
+			if err := from.store(image); err != nil {
+				return err
+			}
+		}
+		return image.Flatten()
+	})
+	v.memory.trash.removeIf(func(_ string, known trashed) bool { return known.clone != nil && known.clone.ID == id })
+	v.sweepSoon()
+	return err
 }
 
 // DeleteSnapshot implements driver.Volumes. The image is erased from the trash once it has no clones.
-func (v *images) DeleteSnapshot(_ context.Context, name string) error {
-	return ignoreMissing(v.with(func(_ *rados.Conn, io *rados.IOContext) error { return trash(io, name) }))
+func (v *images) DeleteSnapshot(ctx context.Context, name string) error {
+	return ignoreMissing(v.jobs.copying.do(ctx, func() error {
+		return v.with(func(_ *rados.Conn, io *rados.IOContext) error {
+			defer v.sweepSoon()
+			return v.trashSnapshot(ctx, io, name)
+		})
+	}))
+}
+
+func (v *images) trashSnapshot(ctx context.Context, io *rados.IOContext, name string) error {
+	return v.memory.names.Do(ctx, name, func() error {
+		if err := trash(io, name); err != nil {
+			return err
+		}
+		return cancelMove(io, name)
+	})
 }

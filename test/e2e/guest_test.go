@@ -138,6 +138,9 @@ func (g *guest) mount(claim string) guestVolume {
 		AccessType: &spec.VolumeCapability_Mount{Mount: &spec.VolumeCapability_MountVolume{FsType: source.FSType}},
 		AccessMode: &spec.VolumeCapability_AccessMode{Mode: spec.VolumeCapability_AccessMode_SINGLE_NODE_MULTI_WRITER},
 	}
+	if *pv.Spec.VolumeMode == corev1.PersistentVolumeBlock {
+		capability.AccessType = &spec.VolumeCapability_Block{Block: &spec.VolumeCapability_BlockVolume{}}
+	}
 	var attached *spec.ControllerPublishVolumeResponse
 	w.Await(func() (err error) {
 		attached, err = v.controller.ControllerPublishVolume(w.Ctx(), &spec.ControllerPublishVolumeRequest{VolumeId: v.id, NodeId: "guest", VolumeCapability: capability})

@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
+	"keelson.dev/keelson/drivers/ceph/internal/lineage"
 	"keelson.dev/keelson/drivers/ceph/internal/writer"
 )
 
@@ -51,6 +52,9 @@ func mapKernel(ctx context.Context, m driver.Mount) error {
 		if err := checkRoom(conn, m); err != nil {
 			return err
 		}
+		if err := checkSnapshots(conn, m); err != nil {
+			return err
+		}
 		// noshare gives the volume a client of its own, so that fencing it fences nothing else.
 		request := fmt.Sprintf("%s name=%s,secret=%s,ms_mode=prefer-crc,noshare,mount_timeout=15 %s %s -",
 			strings.Join(a.Monitors, ","), user, key, m.Context[access.ContextPool], m.Name)
@@ -77,6 +81,16 @@ func mapKernel(ctx context.Context, m driver.Mount) error {
 		return fmt.Errorf("mapping %s on node %s: %w", m.Name, m.Node, err)
 	}
 	return nil
+}
+
+// checkSnapshots keeps the kernel from being asked for a mapping on which it would hang.
+func checkSnapshots(conn *rados.Conn, m driver.Mount) error {
+	io, err := conn.OpenIOContext(m.Context[access.ContextPool])
+	if err != nil {
+		return err
+	}
+	defer io.Destroy()
+	return lineage.CheckForKernel(io, m.Name)
 }
 
 // dropCache forgets what udev may have read while an earlier writer was still unfenced.

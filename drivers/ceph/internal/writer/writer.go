@@ -36,6 +36,8 @@ var ErrEnded = errors.New("the volume has been detached from this node")
 type Attachment struct {
 	ID   string `json:"id"`
 	Node string `json:"node"`
+	// Since is known only to the operator.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // Holder is a client that has taken the lock.
@@ -163,7 +165,8 @@ func (i Image) Release(attachment Attachment) error {
 }
 
 // Blocklist makes the OSDs refuse these clients for a time. Every request that conn sends afterwards
-// carries the new map's epoch, so no OSD serves it without knowing of the fence.
+// carries the new map's epoch, so no OSD serves it without knowing of the fence. A client that is on the blocklist
+// already keeps the time that it has.
 func Blocklist(conn *rados.Conn, addresses []string, duration time.Duration) error {
 	for _, address := range addresses {
 		// Without its nonce, an address stands for every client on its host.
