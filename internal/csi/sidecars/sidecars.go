@@ -29,6 +29,8 @@ import (
 	provisionlib "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/csi/standin"
+	"keelson.dev/keelson/internal/version"
 )
 
 const (
@@ -60,6 +62,8 @@ func retries() workqueue.TypedRateLimiter[string] {
 // Run runs the controllers against the CSI server on socket until the context ends.
 func Run(ctx context.Context, config *rest.Config, socket string) (err error) {
 	s := &set{socket: socket}
+	config = rest.CopyConfig(config)
+	config.UserAgent = standin.FieldManager + "/" + version.Version
 	if s.kube, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
