@@ -116,7 +116,8 @@ spec:
                         type: integer
                       failoverAfter:
                         description: FailoverAfter is how long a monitor may be out
-                          of the quorum before it is replaced. The default is 5m.
+                          of the quorum, or a manager away with its node, before it
+                          is replaced. The default is 10m.
                         maxLength: 32
                         pattern: ^([0-9]{1,5}(h|m|s))+$
                         type: string

@@ -142,7 +142,7 @@ type CephMonitors struct {
 	// +kubebuilder:validation:Enum=1;3;5;7
 	Count int32 `json:"count,omitempty"`
 
-	// FailoverAfter is how long a monitor may be out of the quorum before it is replaced. The default is 5m.
+	// FailoverAfter is how long a monitor may be out of the quorum, or a manager away with its node, before it is replaced. The default is 10m.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
