@@ -115,5 +115,5 @@ until [ -e /held ]; do sleep 0.2; done`)
 	w.Empty()
 	w.Delete("Pool/scant")
 	// The older type of key goes with the guest.
-	w.Healthy()
+	w.CephSays("mon dump", "auth_allowed_ciphers aes256k")
 }
