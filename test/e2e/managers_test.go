@@ -113,32 +113,31 @@ func TestManagers(t *testing.T) {
 	})
 }
 
-func TestOnlyLastingFaultsMoveDaemons(t *testing.T) {
-	w := scenario.Fresh(t, lab.Size{Nodes: 4, Disks: 1})
-	// Only two nodes have OSDs, which keeps the lab light. The others can have monitors and managers.
-	const storage = "storage: [{nodes: [node3, node4], disks: {all: true}}, {nodes: [node1, node2]}]"
-	w.Put(cluster, small+storage)
+// withSpareNode starts four nodes, and returns one that has a monitor and a manager but not the operator. Only two
+// have OSDs, which keeps the lab light.
+func withSpareNode(t *testing.T) (w *scenario.World, victim string) {
+	w = scenario.Fresh(t, lab.Size{Nodes: 4, Disks: 1})
+	w.Put(cluster, small+"storage: [{nodes: [node3, node4], disks: {all: true}}, {nodes: [node1, node2]}]")
 	w.Settled(cluster)
 	home := w.OperatorPod().Spec.NodeName
-	victim := slices.DeleteFunc(managersOn(w), func(n string) bool { return n == home })[0]
-	places := func(w *scenario.World) string {
-		return w.Kubectl("-n", v1alpha1.Namespace, "get", "deployments", "-l", v1alpha1.LabelDaemon+" in (mon, mgr)", "-o",
-			`jsonpath={range .items[*]}{.metadata.name}@{.metadata.labels.keelson\.dev/node} {end}`)
-	}
-	before := places(w)
+	return w, slices.DeleteFunc(managersOn(w), func(n string) bool { return n == home })[0]
+}
 
-	w.Step("a taint, and then a boot of six minutes", func(w *scenario.World) {
-		taint := "node.cilium.io/agent-not-ready:" + string(corev1.TaintEffectNoSchedule)
-		w.Kubectl("taint", "node", victim, taint)
+func placesOfDaemons(w *scenario.World) string {
+	return w.Kubectl("-n", v1alpha1.Namespace, "get", "deployments", "-l", v1alpha1.LabelDaemon+" in (mon, mgr)", "-o",
+		`jsonpath={range .items[*]}{.metadata.name}@{.metadata.labels.keelson\.dev/node} {end}`)
+}
+
+const ciliumTaint = "node.cilium.io/agent-not-ready:NoSchedule"
+
+func TestDaemonsLeaveOnlyADeadNode(t *testing.T) {
+	w, victim := withSpareNode(t)
+	w.Step("a taint moves nothing", func(w *scenario.World) {
+		before := placesOfDaemons(w)
+		w.Kubectl("taint", "node", victim, ciliumTaint)
 		time.Sleep(20 * time.Second)
-		scenario.Equal(w, "the daemons", places(w), before)
-		w.Must(w.Lab.NodeOff(w.Ctx(), victim))
-		time.Sleep(6 * time.Minute)
-		w.Must(w.Lab.NodeOn(w.Ctx(), victim))
-		w.Kubectl("taint", "node", victim, taint+"-")
-		monitorsAre(w, 3)
-		managersOn(w)
-		scenario.Equal(w, "the daemons", places(w), before)
+		scenario.Equal(w, "the daemons", placesOfDaemons(w), before)
+		w.Kubectl("taint", "node", victim, ciliumTaint+"-")
 	})
 	w.Step("an entry that never applies is reported", func(w *scenario.World) {
 		w.Patch(cluster, "storage: [{nodes: [node3, node4], disks: {all: true}}, {nodes: [node1, node2]}, {nodes: [node3], deviceClass: nvme}]")
@@ -151,4 +150,17 @@ func TestOnlyLastingFaultsMoveDaemons(t *testing.T) {
 		w.Await(monitorLeft(w, victim))
 		managersOn(w, victim)
 	})
+}
+
+func TestASlowBootMovesNoDaemon(t *testing.T) {
+	w, victim := withSpareNode(t)
+	before := placesOfDaemons(w)
+	w.Must(w.Lab.NodeOff(w.Ctx(), victim))
+	w.Kubectl("taint", "node", victim, ciliumTaint)
+	time.Sleep(6 * time.Minute)
+	w.Must(w.Lab.NodeOn(w.Ctx(), victim))
+	w.Kubectl("taint", "node", victim, ciliumTaint+"-")
+	monitorsAre(w, 3)
+	managersOn(w)
+	scenario.Equal(w, "the daemons", placesOfDaemons(w), before)
 }
