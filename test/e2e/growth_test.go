@@ -5,6 +5,8 @@ package e2e_test
 import (
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
@@ -58,6 +61,11 @@ func podOfOSD(w *scenario.World, id int) (found corev1.Pod) {
 	return found
 }
 
+func replacePod(w *scenario.World, osd int) {
+	w.Helper()
+	w.Kubectl("-n", v1alpha1.Namespace, "delete", "pod", podOfOSD(w, osd).Name, "--timeout", scenario.Patience().String())
+}
+
 // everyGroupHas waits until CRUSH gives each placement group of a pool a number of OSDs, and all are clean.
 func everyGroupHas(w *scenario.World, pool string, copies int) {
 	w.Helper()
@@ -86,7 +94,8 @@ func TestEnlargedDisks(t *testing.T) {
 	w := scenario.Released(t, lab.Size{Nodes: 3, Disks: 1})
 	// On flash, BlueStore keeps its allocation map in a file that a crash loses. The lab's disks may claim to rotate.
 	for _, node := range []string{"node1", "node2"} {
-		w.On(node, "echo 0 >/sys/block/$(basename $(realpath "+lab.DiskPath(node, "a")+"))/queue/rotational")
+		name := filepath.Base(w.On(node, "realpath "+lab.DiskPath(node, "a")))
+		w.Must(os.WriteFile(filepath.Join("/sys/block", name, "queue/rotational"), []byte("0"), 0))
 	}
 	w.Put(cluster, small+firstDisks)
 	w.Put("Pool/fast", "cluster: main")
@@ -106,7 +115,7 @@ func TestEnlargedDisks(t *testing.T) {
 	w.Step("disks that the release has started on", func(w *scenario.World) {
 		grow(w, "node1", "250Gi")
 		grow(w, "node2", "20Gi")
-		w.Kubectl("-n", v1alpha1.Namespace, "delete", "pod", podOfOSD(w, osds[0]).Name)
+		replacePod(w, osds[0])
 		w.Kill(podOfOSD(w, osds[1]))
 		w.Await(func() error {
 			if orderly, crashed := spaceOfOSD(w, osds[0]), spaceOfOSD(w, osds[1]); orderly.UsedKiB < 240<<20 || crashed.KiB != 20<<20 || crashed.UsedKiB > 2<<20 {
@@ -141,7 +150,7 @@ func TestEnlargedDisks(t *testing.T) {
 	})
 	w.Step("a disk grows again while its OSD is down", func(w *scenario.World) {
 		w.Must(w.Lab.DiskPull(w.Ctx(), "node2", "a"))
-		w.Kill(podOfOSD(w, osds[1]))
+		replacePod(w, osds[1])
 		grow(w, "node2", "120Gi")
 		w.Must(w.Lab.DiskPush(w.Ctx(), "node2", "a"))
 		hasFreeSpace(w, osds[1], 120)
@@ -161,7 +170,7 @@ func TestNewOSDsAndLabels(t *testing.T) {
 	w.Put(cluster, small+"storage: [{nodes: [node1, node2, node3], disks: {all: true}, deviceClass: ssd}]")
 	w.Put("Pool/racked", "cluster: main, failureDomain: rack, deviceClass: ssd, deletionPolicy: Delete")
 	w.Settled(cluster, "Pool/racked")
-	if w.Told("racked", "Topology") == nil {
+	if w.Told("racked", driver.ReasonTopology) == nil {
 		w.Error("the first Pool was Stalled while its OSDs started")
 	}
 	scenario.Equal(w, "placement groups on three OSDs", w.Ceph("osd pool get racked pg_num"), "pg_num: 8")
@@ -227,7 +236,7 @@ func TestNewOSDsAndLabels(t *testing.T) {
 	w.Step("a replaced disk has its class", func(w *scenario.World) {
 		_, device := osdOn(w, "node4", "a")
 		w.Must(w.Lab.DiskPull(w.Ctx(), "node4", "a"))
-		w.Kill(podOfOSD(w, fourth))
+		replacePod(w, fourth)
 		w.CephSays("osd stat", "4 up")
 		w.Await(func() error { return scenario.Failure(w.TryKeelson("disk", "replace", "--yes", device)) })
 		w.Must(w.Lab.DiskAdd(w.Ctx(), "node4", "b"))

@@ -34,7 +34,7 @@ func restartOSD(w *scenario.World, id int) {
 		return epoch
 	}
 	before := upFrom()
-	w.Kubectl("-n", v1alpha1.Namespace, "delete", "pod", podOfOSD(w, id).Name, "--timeout", scenario.Patience().String())
+	replacePod(w, id)
 	w.Await(func() error {
 		if now := upFrom(); now == "" || now == before {
 			return fmt.Errorf("osd.%d has not come up again", id)
@@ -66,14 +66,22 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 	w.Settled(cluster)
 	osd, _ := osdOn(w, "node2", "a")
 	disk := fmt.Sprintf("osd.%d on node2 (%s)", osd, lab.DiskPath("node2", "a"))
+	// No step depends on another, so one that fails ends none.
+	step := func(name string, run func(w *scenario.World)) {
+		t.Run(name, func(t *testing.T) {
+			inner := *w
+			inner.T = t
+			run(&inner)
+		})
+	}
 
-	w.Step("daemons may open as many files as the node allows", func(w *scenario.World) {
+	step("daemons may open as many files as the node allows", func(w *scenario.World) {
 		for _, daemonType := range []string{"mon", "mgr", "osd"} {
 			limits := strings.Fields(inDaemon(w, w.Daemons(daemonType)[0], "grep 'open files' /proc/1/limits"))
 			scenario.Equal(w, "the soft limit of "+daemonType, limits[3], limits[4])
 		}
 	})
-	w.Step("a hung device keeps no OSD from starting", func(w *scenario.World) {
+	step("a hung device keeps no OSD from starting", func(w *scenario.World) {
 		defer hangDevice(w, "node2")()
 		// The second start shows that the first has left nothing behind that waits for the device.
 		restartOSD(w, osd)
@@ -81,6 +89,7 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 
 		// An OSD whose disk has no lasting name reads every device.
 		w.Kubectl("annotate", cluster, v1alpha1.AnnotationPaused+"=true")
+		defer w.Kubectl("annotate", cluster, v1alpha1.AnnotationPaused+"-")
 		w.Is("StorageNode/main.node2", v1alpha1.ConditionReconciling, true, "paused")
 		secret := &corev1.Secret{}
 		w.Must(w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: fmt.Sprint("main-osd-", osd)}, secret))
@@ -88,9 +97,8 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 		w.Must(w.Client.Update(w.Ctx(), secret))
 		restartOSD(w, osd)
 		w.Must(scenario.Holds(w.On("node2", fmt.Sprintf("grep -h keelson-helper /var/log/pods/*_%s_*/osd/*.log", podOfOSD(w, osd).Name)), "does not answer"))
-		w.Kubectl("annotate", cluster, v1alpha1.AnnotationPaused+"-")
 	})
-	w.Step("crashes show until they are archived", func(w *scenario.World) {
+	step("crashes show until they are archived", func(w *scenario.World) {
 		monitor := w.Daemons("mon")[0]
 		w.Signal(podOfOSD(w, osd), "ABRT")
 		w.Signal(monitor, "SEGV")
@@ -100,7 +108,7 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 		w.Ceph("crash archive-all")
 		w.Is(cluster, v1alpha1.ConditionDegraded, false)
 	})
-	w.Step("a bad copy is repaired, and its disk is named", func(w *scenario.World) {
+	step("a bad copy is repaired, and its disk is named", func(w *scenario.World) {
 		w.AsAdmin("yes precious | head -c 262144 >/tmp/data; rados -p fast put precious /tmp/data")
 		group := scenario.CephJSON[struct{ PGID string }](w, "osd map fast precious").PGID
 		// The restart empties its caches.
@@ -117,7 +125,7 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 		w.Healthy()
 		w.AsAdmin("rados -p fast get precious - | cmp - /tmp/data")
 	})
-	w.Step("copies that only differ are left to a person", func(w *scenario.World) {
+	step("copies that only differ are left to a person", func(w *scenario.World) {
 		// A partial write leaves an object with no checksum of its own, as most of a volume's are.
 		w.AsAdmin("rados -p fast put disputed /tmp/data; echo x | rados -p fast put disputed - --offset 5")
 		group := scenario.CephJSON[struct{ PGID string }](w, "osd map fast disputed").PGID
