@@ -88,16 +88,19 @@ func everyGroupHas(w *scenario.World, pool string, copies int) {
 	})
 }
 
+func TestEnlargedDisks(t *testing.T)         { enlargeDisks(t, "20") }
+func TestEnlargedDisksOnCeph18(t *testing.T) { enlargeDisks(t, "18") }
+
 // The release starts two OSDs on enlarged disks. BlueStore counts the new space as used on the one that stopped
 // in good order. The one that crashed uses it, unknown to its own free list.
-func TestEnlargedDisks(t *testing.T) {
+func enlargeDisks(t *testing.T, version string) {
 	w := scenario.Released(t, lab.Size{Nodes: 3, Disks: 1})
 	// On flash, BlueStore keeps its allocation map in a file that a crash loses. The lab's disks may claim to rotate.
 	for _, node := range []string{"node1", "node2"} {
 		name := filepath.Base(w.On(node, "realpath "+lab.DiskPath(node, "a")))
 		w.Must(os.WriteFile(filepath.Join("/sys/block", name, "queue/rotational"), []byte("0"), 0))
 	}
-	w.Put(cluster, small+firstDisks)
+	w.Put(cluster, strings.Replace(small, "ceph:20", "ceph:"+version, 1)+firstDisks)
 	w.Put("Pool/fast", "cluster: main")
 	w.Settled(cluster, "Pool/fast")
 	w.Claim("kept", "fast", "128Mi")
@@ -159,6 +162,13 @@ func TestEnlargedDisks(t *testing.T) {
 	w.Write("kept", "more", 24)
 	scenario.Equal(w, "the file", w.In("kept", "dd if=/data/file iflag=direct bs=1M 2>/dev/null | sha256sum"), sum)
 	w.Healthy()
+
+	w.Step("a daemon that the release has started reports its crash", func(w *scenario.World) {
+		manager := w.Daemons("mgr")[0]
+		inDaemon(w, manager, "until [ -L /var/lib/ceph/crash ]; do sleep 1; done")
+		w.Signal(manager, "ABRT")
+		w.Is(cluster, v1alpha1.ConditionDegraded, true, "RECENT_CRASH", "mgr.a")
+	})
 }
 
 func TestNewOSDsAndLabels(t *testing.T) {

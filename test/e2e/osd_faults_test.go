@@ -114,14 +114,19 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 		// The restart empties its caches.
 		restartOSD(w, osd)
 		spoilt := w.On("node2", `disk=`+lab.DiskPath("node2", "a")+`
-			dd if=$disk bs=1M count=512 iflag=direct 2>/dev/null | grep -abzo precious | tr '\0' '\n' | awk -F: '{print int($1/4096)}' | uniq -c | awk '$1 > 450 {print $2}' | while read block; do
+			dd if=$disk bs=1M count=256 iflag=direct 2>/dev/null | tr '\0' '\n' | grep -abo precious | awk -F: '{print int($1/4096)}' | uniq -c | awk '$1 > 450 {print $2}' | while read block; do
 				dd if=/dev/zero of=$disk bs=4096 seek=$block count=1 oflag=direct conv=notrunc 2>/dev/null; echo $block
 			done | wc -l`)
 		if spoilt == "0" {
 			w.Fatal("the object was not found on the disk")
 		}
 		w.Ceph("pg deep-scrub " + group)
-		w.Is(cluster, v1alpha1.ConditionNotice, true, disk, "repaired")
+		w.Await(func() error {
+			if err := w.Check(cluster, v1alpha1.ConditionNotice, true, disk, "repaired"); err != nil {
+				return fmt.Errorf("%w; the problems are %s", err, w.Field(cluster, ".status.problems"))
+			}
+			return nil
+		})
 		w.Healthy()
 		w.AsAdmin("rados -p fast get precious - | cmp - /tmp/data")
 	})
@@ -133,5 +138,12 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 		w.Ceph("pg deep-scrub " + group)
 		w.Is(cluster, v1alpha1.ConditionDegraded, true, "OSD_SCRUB_ERRORS", "Suspect copies are on "+disk+".", "repairs nothing")
 		w.CephSays("pg ls inconsistent", group)
+		w.Settled(cluster)
+		w.Await(func() error {
+			if pods := w.Kubectl("-n", v1alpha1.Namespace, "get", "pods,secrets", "-l", v1alpha1.LabelDaemon+"=task", "-o", "name"); pods != "" {
+				return fmt.Errorf("the task is still there: %s", pods)
+			}
+			return nil
+		})
 	})
 }
