@@ -161,7 +161,8 @@ func TestNFSFromTheRelease(t *testing.T) {
 	w.Is(cluster, v1alpha1.ConditionDegraded, true, unauthenticated, "volume "+w.Bound("old")+" on guest")
 	writeOld()
 
-	g.mount("new")
+	// The operator that attached the old volume has been replaced.
+	old.controller = g.mount("new").controller
 	writeNew := holdLocked(g, "new")
 	writeOld()
 	g.run("kill $(cat /holder-old.pid); sleep 2")

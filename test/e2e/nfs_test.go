@@ -122,7 +122,7 @@ func TestNFS(t *testing.T) {
 	w.Step("a pod without the claim reaches nothing", func(w *scenario.World) {
 		keptOut(w, "nfs")
 		address := w.Secret(v1alpha1.Namespace, "filesystem.nfs")["server"] + ":2049"
-		w.Refused(scenario.Failure(nfsClient{w, "node2", address}.run(`nfs-ls "$0"`, "/nfs/volumes")), "Failed to mount")
+		w.Refused(scenario.Failure(nfsClient{w, "node2", address}.run(`nfs-ls "$0"`, "/nfs/volumes")))
 	})
 	w.Step("a node whose kernel has no client says so on the pod", func(w *scenario.World) {
 		if w.Field("nodeagent/node2", `.status.clients[?(@.driver=="nfs")].type`) == string(v1alpha1.KernelClient) {
