@@ -103,7 +103,7 @@ func TestStatusOfGlusterFSWithAPulledDisk(t *testing.T) {
 	w := scenario.Fresh(t, lab.DefaultSize)
 	w.Put("StorageCluster/gluster", "driver: glusterfs, image: keelson.local/glusterfs:11, profile: Small, storage: [{disks: {pathRegex: 'lab-.*-a$'}}]")
 	w.Put("Filesystem/gluster", "cluster: gluster, replicas: 3")
-	statusSays(w, `Health Healthy \(measured \d+s ago\)`, "filesystem/gluster yes 3 copies")
+	statusSays(w, `Health Healthy \(measured \d+s ago\)`, "(yes glusterd 1/1 .*){3}", "filesystem/gluster yes 3 copies")
 	w.Must(w.Lab.DiskPull(w.Ctx(), "node2", "a"))
 	statusSays(w, "BRICK_DOWN .*Put back node2:"+lab.DiskPath("node2", "a"), "2 of 3 nodes ready", "degraded: 2 copies of 3 .* I/O stops", "!Start node", "!node remove")
 }
