@@ -104,7 +104,7 @@ func TestManagers(t *testing.T) {
 		w.Patch("pvc/old", "resources: {requests: {storage: 128Mi}}")
 		w.FieldIs("pv/"+w.Bound("old"), ".spec.capacity.storage", "128Mi")
 		w.Snapshot("snapshot", "fast", "old")
-		w.Claim("new", "fast", "64Mi", scenario.FromSnapshot("snapshot"))
+		w.Claim("new", "fast", "128Mi", scenario.FromSnapshot("snapshot"))
 		volume := w.Bound("new")
 		w.Delete("pvc/new")
 		w.Kubectl("wait", "--for=delete", "pv/"+volume, "--timeout", scenario.Patience().String())
