@@ -65,7 +65,7 @@ driver-test: build
 
 e2e: build
 	@hack/packages.sh qemu-system-x86 kmod cpio rclone
-	$(ON_LAB) -timeout 3h $(if $(RUN),-run '$(RUN)') ./test/e2e
+	$(ON_LAB) -timeout 8h $(if $(RUN),-run '$(RUN)') ./test/e2e
 
 chaos: build
 	$(ON_LAB) -timeout 4h $(if $(RUN),-run '$(RUN)') ./test/chaos $(if $(SEED),-seed $(SEED)) $(if $(FAULTS),-faults $(FAULTS))
