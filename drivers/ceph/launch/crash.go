@@ -49,9 +49,24 @@ func crashReports(dir string) []string {
 	return reports
 }
 
+// dropModuleReports removes the reports of exceptions in a manager's Python modules. The manager has not crashed: it
+// writes one for most modules at every start, and a module that has really failed shows as MGR_MODULE_ERROR.
+func dropModuleReports(dir string) (err error) {
+	for _, report := range crashReports(dir) {
+		var fields struct {
+			Module string `json:"mgr_module"`
+		}
+		if text, readErr := os.ReadFile(report); readErr == nil && json.Unmarshal(text, &fields) == nil && fields.Module != "" {
+			err = errors.Join(err, os.RemoveAll(filepath.Dir(report)))
+		}
+	}
+	return err
+}
+
 // trimCrashes keeps the newest reports, without the megabytes of log beside them, which the pod's log has too.
 // No daemon may be running.
-func trimCrashes(dir string) (err error) {
+func trimCrashes(dir string) error {
+	err := dropModuleReports(dir)
 	reports := crashReports(dir)
 	for i, report := range reports {
 		if text, readErr := os.ReadFile(report); i < len(reports)-mostReports || readErr != nil || !json.Valid(text) {
@@ -97,7 +112,8 @@ func reportCrashes() {
 	}
 }
 
-func postCrashes(dir string, post func(report []byte) error) (errs error) {
+func postCrashes(dir string, post func(report []byte) error) error {
+	errs := dropModuleReports(dir)
 	for _, path := range slices.Backward(crashReports(dir)) {
 		report, err := os.ReadFile(path)
 		if err == nil {

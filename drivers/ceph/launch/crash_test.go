@@ -47,6 +47,27 @@ func TestCrashReportsAreKeptUntilPosted(t *testing.T) {
 	}
 }
 
+func TestAnExceptionInAManagersModuleIsNoCrash(t *testing.T) {
+	dir := t.TempDir()
+	crash(t, dir, 0)
+	exceptions := func() {
+		for second := 1; second <= 2*mostReports; second++ {
+			crash(t, dir, second)
+			if err := os.WriteFile(crashReports(dir)[second], []byte(`{"mgr_module":"iostat"}`), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	exceptions()
+	if err := trimCrashes(dir); err != nil {
+		t.Fatal(err)
+	}
+	exceptions()
+	if got := posted(t, dir); len(got) != 1 || !strings.Contains(got[0], ":00Z") {
+		t.Errorf("got %v, want only the crash", got)
+	}
+}
+
 func TestOnlyACrashOnADetachedDiskIsArchived(t *testing.T) {
 	dir := t.TempDir()
 	for i, c := range []struct {
