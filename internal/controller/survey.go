@@ -37,6 +37,9 @@ func compileStorage(spec *v1alpha1.StorageClusterSpec) (entries []storageEntry, 
 			entry.nodes, nodesErr = metav1.LabelSelectorAsSelector(entry.NodeSelector)
 		}
 		entry.disks, disksErr = selector.Compile(entry.Disks)
+		for j := range entry.Directories {
+			disksErr = cmp.Or(disksErr, v1alpha1.CheckSize(fmt.Sprintf("directories[%d].size", j), &entry.Directories[j].Size))
+		}
 		if err := cmp.Or(nodesErr, disksErr); err != nil && invalid == nil {
 			invalid = kit.Stalled("InvalidSpec", "spec.storage[%d]: %v. No disk is taken until this is corrected", i, err)
 		}
