@@ -15,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -134,7 +135,18 @@ func (s *Server) registerCRDs() error {
 	if err != nil {
 		return err
 	}
-	return kit.RegisterCRDs(context.Background(), s.Config, all)
+	if err := kit.RegisterCRDs(context.Background(), s.Config, all); err != nil {
+		return err
+	}
+	// Discovery lists a kind a moment after its CRD is established.
+	return wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		for _, crd := range all {
+			if _, err := s.Client.RESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind(crd.Spec.Names.Kind).GroupKind(), v1alpha1.GroupVersion.Version); err != nil {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
 }
 
 // Kubeconfig returns the path of a file with an administrator's credentials.
