@@ -210,6 +210,15 @@ func TestDeletingClaimsEmptiesAFullCluster(t *testing.T) {
 		}
 		w.Stalled("Pool/fast", "is full")
 	})
+	w.Step("a pod stops while another goes on using its volume", func(w *scenario.World) {
+		w.Pod("neighbour", "node3", "keep")
+		w.In("neighbour", "dd if=/dev/zero of=/data/late bs=1M count=1 conv=fsync >/dev/null 2>&1 &")
+		w.Await(func() error { return w.Told("neighbour", "VolumeFull") })
+		w.Delete("pod/neighbour")
+		w.CephSays("osd dump", "\nfull_ratio 0.7\n")
+		w.CephSays("health detail", "OSD_FULL")
+		w.Reads("keep", "file", sums["keep"])
+	})
 	w.Step("deleting its claim gets the cluster going", func(w *scenario.World) {
 		w.In("keep", "(echo later | dd of=/data/later conv=fsync && : >/tmp/written) >/dev/null 2>&1 &")
 		w.In("filler", "dd if=/dev/zero of=/data/more bs=1M count=8 conv=fsync >/dev/null 2>&1 &")
@@ -217,8 +226,11 @@ func TestDeletingClaimsEmptiesAFullCluster(t *testing.T) {
 		w.Delete("pvc/filler", "pod/filler")
 		w.Bound("new")
 		w.Await(func() error { return scenario.Failure(w.TryIn("keep", "test -e /tmp/written")) })
-		w.Write("files", "later", 4)
-		w.Healthy()
+		w.Await(func() error {
+			return scenario.Failure(w.TryIn("files", "dd if=/dev/zero of=/data/later bs=1M count=4 conv=fsync"))
+		})
+		w.Ready("Pool/fast", "Filesystem/shared")
+		w.CephSays("osd dump", "\nfull_ratio 0.7\n")
 	})
 	scenario.Equal(w, "the OSDs' processes", podsOf(w, "osd"), osds)
 	w.Reads("keep", "file", sums["keep"])
