@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -112,7 +113,9 @@ func erasing(w *scenario.World) {
 	})
 	w.Step("among many other objects, in a pool at its quota", func(w *scenario.World) {
 		// Enough for the pool to be listed in two parts, and for the smaller volume's names to be tried one by one.
-		withLibrbd(w, "fast", `list(ThreadPoolExecutor(32).map(lambda i: io.write_full("other-%d" % i, b""), range(33000)))`)
+		w.Claim("filled", "fast", "1Ti")
+		withLibrbd(w, "fast", fmt.Sprintf(`prefix = rbd.Image(io, %q, read_only=True).block_name_prefix()
+list(ThreadPoolExecutor(32).map(lambda i: io.write_full("%%s.%%016x" %% (prefix, i), b""), range(33000)))`, w.Bound("filled")))
 		w.Claim("listed", "fast", "1Pi")
 		w.Claim("tried", "fast", "2Gi")
 		scatter(w, "fast", w.Bound("listed"), 400)
@@ -125,9 +128,27 @@ func erasing(w *scenario.World) {
 		dropClaims(w, "listed", "tried")
 		awaitTrash(w, "fast", 0)
 		w.Logf("erased in %s", time.Since(start).Round(time.Second))
-		scenario.Equal(w, "objects", dataObjects(w, "fast"), "16")
+		scenario.Equal(w, "objects", dataObjects(w, "fast"), "33016")
 		w.Patch("Pool/fast", "quota: null")
 		w.Settled("Pool/fast")
+	})
+	w.Step("a long erasure shows progress, holds up no other, and outlasts the operator", func(w *scenario.World) {
+		w.Claim("quick", "fast", "1Pi")
+		filled := w.Bound("filled")
+		dropClaims(w, "filled")
+		w.Await(func() error {
+			if w.Field("deletedvolumes", ".items[*].spec.volume.erasedPercent") == "" {
+				return errors.New("no DeletedVolume shows progress")
+			}
+			return nil
+		})
+		dropClaims(w, "quick")
+		awaitTrash(w, "fast", 1)
+		scenario.Equal(w, "what is still being erased", inTrash(w, "fast")[0], filled)
+		w.Log("percent erased:", w.Field("deletedvolumes", ".items[*].spec.volume.erasedPercent"))
+		w.CrashOperator()
+		awaitTrash(w, "fast", 0)
+		scenario.Equal(w, "objects", dataObjects(w, "fast"), "16")
 	})
 	w.Step("only what carries Keelson's mark is erased", func(w *scenario.World) {
 		const id = "0e9d4c1c-54b7-4b0a-9a57-3f1f6f0f0a0"

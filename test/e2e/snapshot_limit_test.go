@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"strconv"
 	"strings"
@@ -67,6 +68,8 @@ func quickCommits(w *scenario.World) {
 	w.Ceph("config set mon paxos_min_wait 0.01")
 }
 
+var snapshotCount = flag.Int("snapshots", 1000, "how many snapshots TestThousandSnapshots makes, from 513 on")
+
 func TestThousandSnapshots(t *testing.T) {
 	w := lightLab(t, 1)
 	quickCommits(w)
@@ -120,9 +123,9 @@ print(names[0], names[-1])`, volume, count))) {
 		awaitRBDSnapshots(w, volume, rbdSnapshots(w, volume)-10)
 		w.Is("Pool/fast", v1alpha1.ConditionReconciling, false)
 	})
+	data.controller = spec.NewControllerClient(connect(w, controllerSocket(w)))
 	w.Step("a thousand", func(w *scenario.World) {
-		controller := spec.NewControllerClient(connect(w, controllerSocket(w)))
-		for n := 513; n < 1000; n++ {
+		for n := 513; n < *snapshotCount; n++ {
 			if n%5 == 0 {
 				change()
 			}
@@ -132,7 +135,7 @@ print(names[0], names[-1])`, volume, count))) {
 				w.Logf("%s: snapshot %d; the volume has %d", time.Now().Format(time.TimeOnly), n, rbdSnapshots(w, volume))
 			}
 			w.Await(func() error {
-				_, err := controller.CreateSnapshot(w.Ctx(), &spec.CreateSnapshotRequest{SourceVolumeId: data.id, Name: "snapshot-" + name})
+				_, err := data.controller.CreateSnapshot(w.Ctx(), &spec.CreateSnapshotRequest{SourceVolumeId: data.id, Name: "snapshot-" + name})
 				return err
 			})
 		}
@@ -144,15 +147,18 @@ print(names[0], names[-1])`, volume, count))) {
 		w.Must(err)
 		scenario.Equal(w, "snapshots with wrong contents", withLibrbd(w, "fast", unlimitedSnapshots+
 			fmt.Sprintf(`print([name for name, sum in %s.items() if checksum(name, "keelson") != sum])`, want)), "[]")
-		scenario.Equal(w, "snapshots", w.AsAdmin("rbd ls fast | grep -c '^snap-[^.]*$'"), "1000")
+		scenario.Equal(w, "snapshots", w.AsAdmin("rbd ls fast | grep -c '^snap-[^.]*$'"), strconv.Itoa(*snapshotCount))
 		used := scenario.CephJSON[struct {
 			Pools []struct {
 				Name  string
-				Stats struct{ Stored int64 }
+				Stats struct {
+					// Unlike "stored", this counts shared data once for each replica.
+					Used int64 `json:"bytes_used"`
+				}
 			}
 		}](w, "df")
 		for _, pool := range used.Pools {
-			if w.Logf("pool %s holds %d MiB", pool.Name, pool.Stats.Stored>>20); pool.Stats.Stored > 20*16<<20 {
+			if w.Logf("pool %s takes %d MiB for each replica", pool.Name, pool.Stats.Used/2>>20); pool.Stats.Used/2 > 20*16<<20 {
 				w.Error("that is over twenty copies of the volume")
 			}
 		}
@@ -213,6 +219,33 @@ print(names[0], names[-1])`, golden)))...)
 		reads(w, newSum, w.Bound("clone-0"), w.Bound("clone-24"))
 		awaitRBDSnapshots(w, golden, 492)
 	})
+	w.Step("the archive goes with its last clone", func(w *scenario.World) {
+		for i := range 25 {
+			w.Delete(fmt.Sprint("pvc/clone-", i), "--wait=false")
+		}
+		awaitTrash(w, "fast", 512)
+		w.Await(func() error {
+			return scenario.Holds("["+w.AsAdmin("rbd ls fast | grep archive || true; rados -p fast listomapkeys keelson.v1.archives")+"]", "[]")
+		})
+	})
+	w.Step("a long chain of clones is cut", func(w *scenario.World) {
+		w.Claim("link-0", "fast", "8Mi", scenario.Raw)
+		golden = w.Bound("link-0")
+		sum := write()
+		for i := range 9 {
+			w.Claim(fmt.Sprint("link-", i+1), "fast", "8Mi", scenario.Raw, scenario.FromClaim(fmt.Sprint("link-", i)))
+			reads(w, sum, w.Bound(fmt.Sprint("link-", i+1)))
+		}
+		depth, err := strconv.Atoi(withLibrbd(w, "fast", fmt.Sprintf(`image, depth = rbd.Image(io, %q, read_only=True), 0
+try:
+    while True:
+        image, depth = rbd.Image(io, image_id=image.parent_id(), read_only=True), depth + 1
+except rbd.ImageNotFound:
+    print(depth)`, w.Bound("link-9"))))
+		if w.Must(err); depth < 2 || depth > 12 {
+			w.Errorf("the last clone has %d ancestors", depth)
+		}
+	})
 	w.Step("an administrator's snapshots are left alone, and named as the cause", func(w *scenario.World) {
 		w.Claim("plain", "fast", "8Mi", scenario.Raw)
 		plain := w.Bound("plain")
@@ -223,12 +256,5 @@ print(names[0], names[-1])`, golden)))...)
 		w.Refused(err, "511 RBD snapshots")
 		w.Stalled("Pool/fast", "TooManySnapshots", plain, "rbd snap rm")
 		scenario.Equal(w, "RBD snapshots", rbdSnapshots(w, plain), 511)
-	})
-	w.Step("the archive goes with its last clone", func(w *scenario.World) {
-		for i := range 25 {
-			w.Delete(fmt.Sprint("pvc/clone-", i), "--wait=false")
-		}
-		awaitTrash(w, "fast", 512)
-		scenario.Equal(w, "what is left of it", w.AsAdmin("rbd ls fast | grep archive || true; rados -p fast listomapkeys keelson.v1.archives"), "")
 	})
 }
