@@ -85,9 +85,16 @@ func (b *Bridge) carry(conn net.Conn, port int, speaksTLS func() bool, onCall, o
 			return
 		}
 	}
-	ended := make(chan error, 2)
-	go func() { ended <- copyRecords(daemon, client, onCall) }()
-	go func() { ended <- copyRecords(client, daemon, onReply) }()
+	// Whichever side ends first, and for whatever reason, both connections close and the client reconnects.
+	ended := make(chan struct{}, 2)
+	go func() {
+		_ = copyRecords(daemon, client, onCall)
+		ended <- struct{}{}
+	}()
+	go func() {
+		_ = copyRecords(client, daemon, onReply)
+		ended <- struct{}{}
+	}()
 	<-ended
 }
 
