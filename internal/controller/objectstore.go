@@ -146,7 +146,10 @@ func (p *storePass) try(ctx context.Context) (err error) {
 	if p.buckets, err = p.openBuckets(ctx, p.store); err != nil {
 		return err
 	}
-	return p.buckets.Check(ctx)
+	if err := p.buckets.Check(ctx); err != nil {
+		return err
+	}
+	return p.reachService(ctx)
 }
 
 func (p *storePass) recordUse(ctx context.Context) error {

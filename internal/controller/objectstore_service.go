@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,6 +62,23 @@ func (p *storePass) publish(ctx context.Context) error {
 	return ensure(ctx, p.Env, admin, func(live *corev1.Service) {
 		live.Spec.Selector, live.Spec.Ports = admin.Spec.Selector, admin.Spec.Ports
 	})
+}
+
+// reachService connects as a client would, and sends nothing. The operator's own requests go through another
+// Service, and so do not show that the store's leads to a gateway.
+func (p *storePass) reachService(ctx context.Context) error {
+	service := storeService(p.store)
+	if err := p.Client.Get(ctx, client.ObjectKeyFromObject(service), service); apierrors.IsNotFound(err) || (err == nil && len(service.Spec.Ports) == 0) {
+		return kit.Waiting("NoGateway", "ObjectStore %s has no Service yet", p.store.Name)
+	} else if err != nil {
+		return err
+	}
+	address := net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(int(service.Spec.Ports[0].Port)))
+	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return kit.Waiting("NoGateway", "The store's Service leads to no gateway: %v", err)
+	}
+	return conn.Close()
 }
 
 func serviceHost(store string) string { return store + "." + v1alpha1.Namespace + ".svc" }

@@ -198,10 +198,12 @@ func (r *run) build(size int) {
 }
 
 func (r *run) openStore() {
-	must(r.T, r.create(&v1alpha1.ObjectStore{Spec: v1alpha1.ObjectStoreSpec{Cluster: "main"}}, "", "s3"))
-	service, files := &corev1.Service{}, &corev1.Secret{}
+	const port = 17480
+	must(r.T, r.create(&v1alpha1.ObjectStore{Spec: v1alpha1.ObjectStoreSpec{Cluster: "main", Port: new(int32(port))}}, "", "s3"))
+	public, service, files := &corev1.Service{}, &corev1.Service{}, &corev1.Secret{}
 	r.await(func() error {
-		return errors.Join(r.api.Get(r.Context(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "keelson-admin-s3"}, service),
+		return errors.Join(r.api.Get(r.Context(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "s3"}, public),
+			r.api.Get(r.Context(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "keelson-admin-s3"}, service),
 			r.api.Get(r.Context(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "main-rgw-s3"}, files))
 	})
 	certificate, err := tls.X509KeyPair(files.Data[launch.AdminCertificateFile], files.Data[launch.AdminCertificateFile])
@@ -210,6 +212,13 @@ func (r *run) openStore() {
 	must(r.T, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: r.gateways}, TLS: &tls.Config{Certificates: []tls.Certificate{certificate}}}
 	server.StartTLS()
+	listener, err = net.Listen("tcp", net.JoinHostPort(public.Spec.ClusterIP, strconv.Itoa(port)))
+	must(r.T, err)
+	plain := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		r.Errorf("the operator has sent %s %s unencrypted", request.Method, request.URL.Path)
+	})}}
+	plain.Start()
+	r.Cleanup(plain.Close)
 	r.Cleanup(server.Close)
 	r.settled(&v1alpha1.ObjectStoreList{}, 1)
 }
