@@ -31,6 +31,11 @@ type origin struct {
 // originOf returns nil for an image whose making has not been finished.
 func originOf(image *rbd.Image, name string) (*origin, error) {
 	text, err := image.GetMetadata(originKey)
+	return parseOrigin(name, text, err)
+}
+
+// parseOrigin takes the result of reading originKey.
+func parseOrigin(name, text string, err error) (*origin, error) {
 	if link.Errno(err) == syscall.ENOENT {
 		return nil, nil
 	} else if err != nil {

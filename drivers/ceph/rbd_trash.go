@@ -102,15 +102,15 @@ func (v *images) listTrash(io *rados.IOContext, wanted func(name string) bool) (
 		inTrash[entry.ID] = true
 	}
 	v.memory.trash.removeIf(func(id string, _ trashed) bool { return !inTrash[id] })
-	live := sync.OnceValues(func() (map[string]bool, error) { return rbdclass.IDs(io) })
+	live := sync.OnceValues(func() (map[string]string, error) { return rbdclass.Names(io) })
 	isCurrent := func(known trashed, entry rbdclass.TrashEntry) bool {
 		if !known.deleted.Equal(entry.Deleted) || time.Since(known.seen) > trashSeenFor {
 			return false
 		} else if known.clone == nil || inTrash[known.clone.ID] {
 			return true
 		}
-		ids, err := live()
-		return err == nil && ids[known.clone.ID]
+		names, err := live()
+		return err == nil && names[known.clone.ID] != ""
 	}
 	var list []driver.Deleted
 	var errs []error

@@ -219,6 +219,16 @@ print(names[0], names[-1])`, golden)))...)
 		reads(w, newSum, w.Bound("clone-0"), w.Bound("clone-24"))
 		awaitRBDSnapshots(w, golden, 492)
 	})
+	w.Step("a volume that loses its PersistentVolume is found among them", func(w *scenario.World) {
+		w.Claim("forgotten", "fast", "9Mi", scenario.Raw)
+		volume := w.Bound("forgotten")
+		withLibrbd(w, "fast", fmt.Sprintf(`rbd.Image(io, %q).resize(11 << 20)`, volume))
+		w.Pod("forgotten", "node1", "forgotten", scenario.Device)
+		w.Forget("forgotten")
+		w.Await(func() error { return scenario.Holds(w.Field("Pool/fast", ".status.lost"), "/forgotten") })
+		w.Keelson("recover", "volumes", "--yes")
+		w.FieldIs("pv/"+volume, ".spec.capacity.storage", "11Mi")
+	})
 	w.Step("the archive goes with its last clone", func(w *scenario.World) {
 		for i := range 25 {
 			w.Delete(fmt.Sprint("pvc/clone-", i), "--wait=false")

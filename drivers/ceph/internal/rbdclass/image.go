@@ -5,8 +5,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/ceph/go-ceph/rados"
+
+	"keelson.dev/keelson/drivers/ceph/internal/link"
 )
 
 const (
@@ -44,23 +48,56 @@ func IDOf(io *rados.IOContext, name string) (string, error) {
 	return "", reply.err
 }
 
-// IDs returns those of all images that are not in the trash.
-func IDs(io *rados.IOContext) (map[string]bool, error) {
-	ids := map[string]bool{}
+// Names returns those of all images that are not in the trash, by their IDs.
+func Names(io *rados.IOContext) (map[string]string, error) {
+	names := map[string]string{}
 	for after := ""; ; {
 		reply, err := ask(io, directoryObject, "dir_list", binary.LittleEndian.AppendUint64(encodeString(after), page))
-		if err != nil {
+		if link.Errno(err) == syscall.ENOENT {
+			return names, nil
+		} else if err != nil {
 			return nil, err
 		}
 		count := reply.number()
 		for range count {
 			after = reply.string()
-			ids[reply.string()] = true
+			names[reply.string()] = after
 		}
 		if count < page || reply.err != nil {
-			return ids, reply.err
+			return names, reply.err
 		}
 	}
+}
+
+// Metadata fails with ENOENT if the image lacks the key. Like Size and Created, it spares opening the image, which
+// loads every snapshot of each of its ancestors.
+func Metadata(io *rados.IOContext, id, key string) (string, error) {
+	reply, err := ask(io, HeaderObject(id), "metadata_get", encodeString(key))
+	if err != nil {
+		return "", err
+	}
+	value := reply.string()
+	return value, reply.err
+}
+
+// Size returns an image's present size.
+func Size(io *rados.IOContext, id string) (uint64, error) {
+	reply, err := ask(io, HeaderObject(id), "get_size", binary.LittleEndian.AppendUint64(nil, uint64(rados.SnapHead)))
+	if err != nil {
+		return 0, err
+	}
+	_, size := reply.byte(), reply.long()
+	return uint64(size), reply.err
+}
+
+// Created returns the time at which an image was made.
+func Created(io *rados.IOContext, id string) (time.Time, error) {
+	reply, err := ask(io, HeaderObject(id), "get_create_timestamp", nil)
+	if err != nil {
+		return time.Time{}, err
+	}
+	created := reply.time()
+	return created, reply.err
 }
 
 // Clone is an image that has been cloned from a snapshot.
