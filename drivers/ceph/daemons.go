@@ -113,7 +113,7 @@ func (s *system) managerDaemon(c *driver.Cluster, st *state, name string) (*driv
 	if err != nil {
 		return nil, err
 	}
-	daemon := newDaemon(c, st, launch.Plan{Type: typeMgr, ID: name}, cephx.Keyring(key), key.Key)
+	daemon := newDaemon(c, st, launch.Plan{Type: typeMgr, ID: name, RenewedKey: st.renewed(key)}, cephx.Keyring(key), key.Key)
 	daemon.Standing = standing(stat.serves(name))
 	return &daemon, nil
 }

@@ -100,7 +100,7 @@ func (s *system) FilesystemDaemons(_ context.Context, c *driver.Cluster, fs *v1a
 		if err != nil {
 			return daemons, err
 		}
-		daemon := newDaemon(c, st, launch.Plan{Type: typeMDS, ID: name, Args: []string{"--mds-join-fs=" + fs.Name}}, cephx.Keyring(key), key.Key)
+		daemon := newDaemon(c, st, launch.Plan{Type: typeMDS, ID: name, RenewedKey: st.renewed(key), Args: []string{"--mds-join-fs=" + fs.Name}}, cephx.Keyring(key), key.Key)
 		if err := s.giveCrashKey(daemon); err != nil {
 			return daemons, err
 		}

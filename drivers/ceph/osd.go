@@ -48,7 +48,7 @@ func (s *system) osdDaemon(c *driver.Cluster, st *state, node driver.Node, devic
 		return nil, err
 	}
 	key = key.Next()
-	plan := launch.Plan{Type: typeOSD, ID: id, Args: smallDeviceArgs(device), OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", Link: device.Link, New: all.neverUp(osd)}}
+	plan := launch.Plan{Type: typeOSD, ID: id, RenewedKey: st.renewed(key), Args: smallDeviceArgs(device), OSD: &launch.OSD{UUID: device.ID, Directory: device.Disk == "", Link: device.Link, New: all.neverUp(osd)}}
 	record, err := all.ofOSD(device.ID)
 	if err != nil {
 		return nil, err

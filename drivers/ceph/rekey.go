@@ -63,6 +63,11 @@ func (s *system) renewKeys(c *driver.Cluster, st *state) error {
 	return waiting("The monitors restart with theirs")
 }
 
+// renewed reports whether a daemon's key is one that renewKeys has made and not yet finished with.
+func (st *state) renewed(key cephx.Entry) bool {
+	return st.KeyType == cephx.AES && cephx.TypeOf(key.Key) == cephx.AES256K
+}
+
 func renewals(keys []cephx.Entry, osdmap *osdMap) (commands []link.Command, behind []string) {
 	for _, entry := range keys {
 		if cephx.TypeOf(entry.Key) != cephx.AES {

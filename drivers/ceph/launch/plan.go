@@ -48,6 +48,8 @@ type Plan struct {
 	// Args are given to the daemon after those that every daemon gets.
 	Args    []string `json:"args,omitempty"`
 	Network Network  `json:"network,omitzero"`
+	// RenewedKey is true while the monitors may know the daemon's key only as a pending one.
+	RenewedKey bool `json:"renewedKey,omitempty"`
 
 	Monitor *Monitor `json:"monitor,omitempty"`
 	OSD     *OSD     `json:"osd,omitempty"`

@@ -52,6 +52,9 @@ func Start() error {
 	if err := l.prepareContainer(); err != nil {
 		return err
 	}
+	if l.RenewedKey {
+		l.introduceKey()
+	}
 	prepareCrashReports()
 	network, err := l.networkArgs(os.Getenv(EnvAddresses))
 	if err != nil {
