@@ -190,8 +190,16 @@ func ignoreMissing(err error) error {
 }
 
 // Get implements driver.Volumes.
-func (v *images) Get(ctx context.Context, name string) (driver.Volume, error) {
-	return v.Expand(ctx, name, 0)
+func (v *images) Get(_ context.Context, name string) (volume driver.Volume, err error) {
+	err = v.with(func(_ *rados.Conn, io *rados.IOContext) error {
+		// To open an image for writing is itself a write, which waits while the pool is full.
+		return withImageReadOnly(io, name, func(image *rbd.Image) error {
+			size, err := image.GetSize()
+			volume = v.volume(size)
+			return err
+		})
+	})
+	return volume, err
 }
 
 // Expand implements driver.Volumes.

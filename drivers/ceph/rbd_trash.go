@@ -208,6 +208,9 @@ func anyClone(io *rados.IOContext, image *rbd.Image) (*rbdclass.Clone, error) {
 // Restore implements driver.BlockVolumes. Ceph refuses an image whose erasure has begun.
 func (v *images) Restore(ctx context.Context, volume driver.Deleted) error {
 	return v.with(func(_ *rados.Conn, io *rados.IOContext) error {
+		if err := io.SetPoolFullTry(); err != nil {
+			return err
+		}
 		return v.memory.names.Do(ctx, volume.ID, func() error {
 			switch entry, err := rbdclass.GetTrashed(io, volume.ID); {
 			case link.Errno(err) == syscall.ENOENT:

@@ -181,6 +181,25 @@ parameters: {pool: tight, csi.storage.k8s.io/fstype: xfs, csi.storage.k8s.io/nod
 	w.Delete("storageclass/tight-xfs", "Pool/tight", "Filesystem/narrow")
 }
 
+func TestRestoreIntoAFullPool(t *testing.T) {
+	w := scenario.Quickstart(t)
+	w.Put("Pool/brim", "cluster: main, deletionPolicy: Delete")
+	w.Ready("Pool/brim")
+	w.Claim("old", "brim", "1Gi")
+	w.Pod("writer", "node2", "old")
+	sum := w.Write("writer", "file", 40)
+	w.Delete("pod/writer")
+	deleteIntoTrash(w, "old")
+	w.Patch("Pool/brim", "quota: 32Mi")
+	w.Stalled("Pool/brim", "quota")
+	w.Keelson("volume", "restore", w.Namespace+"/old", "--timeout", "1m")
+	w.Pod("reader", "node3", "old")
+	w.Reads("reader", "file", sum)
+	w.Stalled("Pool/brim", "quota")
+	w.Empty()
+	w.Delete("Pool/brim")
+}
+
 func TestDeletingClaimsEmptiesAFullCluster(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 3})
 	w.Put(cluster, small+"storage: [{directories: [{path: /srv/a, size: 2Gi}]}]")
