@@ -21,7 +21,7 @@ var kubernetesParameter = regexp.MustCompile(`^(csi\.storage\.k8s\.io/.*|(?i:fst
 func checkVolumeParameters(parameters map[string]string) error {
 	if unknown := unknownParameters(parameters, handle.ParamPool, handle.ParamFilesystem); unknown != "" {
 		return status.Errorf(codes.InvalidArgument,
-			"Keelson does not know the StorageClass's %s. A class takes only %s or %s; replicas, compression and the like are set on the Pool or Filesystem",
+			"Keelson does not know the StorageClass's %s. A class takes only %s or %s, beside the node-stage Secret; replicas, compression and the like are set on the Pool or Filesystem",
 			unknown, handle.ParamPool, handle.ParamFilesystem)
 	}
 	return nil

@@ -27,7 +27,7 @@ func (s *Server) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeR
 	if err != nil {
 		return nil, err
 	}
-	return &spec.NodeStageVolumeResponse{}, s.with(ctx, req.VolumeId, func(ctx context.Context, v *volume) error {
+	err = s.with(ctx, req.VolumeId, func(ctx context.Context, v *volume) error {
 		if v != nil && v.Mount.Attachment == want.Mount.Attachment && v.Staging == want.Staging {
 			v.Mount.Access = want.Mount.Access
 			return v.bringUp(ctx)
@@ -41,6 +41,20 @@ func (s *Server) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeR
 		}
 		return want.bringUp(ctx)
 	})
+	if err != nil && len(req.Secrets) == 0 {
+		err = status.Errorf(status.Code(err), "%s. %s", status.Convert(err).Message(), want.secretAdvice())
+	}
+	return &spec.NodeStageVolumeResponse{}, err
+}
+
+// secretAdvice is for a volume from a class of the administrator's own that names no Secret.
+func (v *volume) secretAdvice() string {
+	kind := handle.ParamFilesystem
+	if v.Kind == v1alpha1.BlockVolume {
+		kind = handle.ParamPool
+	}
+	return fmt.Sprintf("The volume's StorageClass needs the parameters csi.storage.k8s.io/node-stage-secret-name: %s.%s and "+
+		"csi.storage.k8s.io/node-stage-secret-namespace: %s. Make the class and then the claim again", kind, v.Mount.Parent, v1alpha1.Namespace)
 }
 
 func (s *Server) describe(req *spec.NodeStageVolumeRequest) (*volume, error) {

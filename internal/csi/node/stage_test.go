@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
@@ -69,6 +70,20 @@ func TestStaging(t *testing.T) {
 	expect("a new attachment ends the old client first", stage("b", "new"), "[force a map b] [new]")
 	expect("an unknown fence", s.Release(t.Context(), "a"), "[] [new]")
 	expect("a fence", s.Release(t.Context(), "b"), "[force b force b] [new]")
+}
+
+func TestAClassWithoutASecretIsToldWhichToName(t *testing.T) {
+	s := &Server{Dir: t.TempDir(), Drivers: map[string]driver.NodeDriver{"fake": &mapper{refusal: errors.New("no key")}}}
+	_, err := s.NodeStageVolume(t.Context(), &spec.NodeStageVolumeRequest{
+		VolumeId: "1:b:main:fast:pvc-1", StagingTargetPath: filepath.Join(s.Dir, "staged"),
+		VolumeCapability: &spec.VolumeCapability{AccessType: &spec.VolumeCapability_Block{Block: &spec.VolumeCapability_BlockVolume{}}},
+		VolumeContext:    map[string]string{handle.ContextDriver: "fake"}, PublishContext: map[string]string{csi.PublishAttachment: "a"},
+	})
+	for _, want := range []string{"no key", "node-stage-secret-name: pool.fast ", "node-stage-secret-namespace: keelson-system"} {
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%v does not say %q", err, want)
+		}
+	}
 }
 
 func TestAVolumeThatHasLostItsSuperblockIsNotBlank(t *testing.T) {
