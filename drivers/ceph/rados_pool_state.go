@@ -46,9 +46,9 @@ func (s *system) observePools(plans ...poolPlan) (driver.DataState, error) {
 	state.Serving = state.Unusable == nil
 	for _, pool := range pools {
 		if pool.hasFlag("full_quota") {
-			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: it has reached its quota, and writes wait. Raise spec.quota, or delete claims and erase them with `keelson volume purge`", pool.Name)
+			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: it has reached its quota, and takes no writes. Raise spec.quota, or delete claims and erase them with `keelson volume purge`", pool.Name)
 		} else if pool.hasFlag("full") {
-			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: a disk has no space left, and writes wait. Add disks or delete volumes", pool.Name)
+			state.Unusable = kit.Stalled(driver.ReasonFull, "The pool %s is full: a disk has no space left, and the pool takes no writes. Add disks or delete volumes", pool.Name)
 		}
 	}
 	return state, nil

@@ -95,12 +95,12 @@ func findDeleted(trash []v1alpha1.DeletedVolume, name string) (*v1alpha1.Deleted
 	}
 	for i := range trash {
 		if volume := trash[i].Spec.Volume; name != "" && (name == volume.Name || name == claimOf(volume)) {
-			found, names = &trash[i], append(names, trash[i].Name)
+			found, names = &trash[i], append(names, fmt.Sprintf("%s (deleted %s)", trash[i].Name, volume.Deleted.UTC().Format(time.RFC3339)))
 		}
 	}
 	switch {
 	case found == nil:
-		return nil, fmt.Errorf("no deleted volume is named %q or belongs to such a claim. To see what can be restored, run: keelson volume trash", name)
+		return nil, fmt.Errorf("no deleted volume is named %q or belongs to such a claim. A claim's volume reaches the trash once no node uses it. To see what can be restored, run: keelson volume trash", name)
 	case len(names) > 1:
 		return nil, fmt.Errorf("the trash has %s of %s; name one: %s", count(len(names), "volume"), name, kit.Names(names))
 	}

@@ -79,17 +79,19 @@ func afterNodeLoss(layout v1alpha1.Layout, status v1alpha1.DataStatus, cluster s
 		maps.DeleteFunc(left, func(_ string, bytes int64) bool { return bytes <= 0 })
 		after := s.usable(left)
 		shrinkage := max(before-after, 0)
-		if quota := quotaBytes(layout.Quota); quota > 0 && status.Capacity.Total.Value() >= quota/100*99 {
+		quota, room := quotaBytes(layout.Quota), after-status.Capacity.Used.Value()
+		byQuota := quota > 0 && status.Capacity.Total.Value() >= quota/100*99
+		if byQuota {
 			// What is free is the quota's rest, which does not shrink with the disks.
 			shrinkage = 0
 		}
-		loss := &NodeLoss{Node: node, Outcome: Protected, Available: min(free-shrinkage, after-status.Capacity.Used.Value())}
+		loss := &NodeLoss{Node: node, Outcome: Protected, Available: min(free-shrinkage, room)}
 		switch {
 		case present-len(touched) < s.needed:
 			loss.Outcome, loss.Available = Lost, 0
 		case present-len(touched) < serving || cluster.fragile:
 			loss.Outcome, loss.Available = Stopped, 0
-		case loss.Available <= 0:
+		case room <= 0 || (loss.Available <= 0 && !byQuota):
 			loss.Outcome, loss.Available = Full, 0
 		case len(left) < s.pieces:
 			loss.Outcome = Degraded

@@ -42,6 +42,7 @@ func TestAfterNodeLoss(t *testing.T) {
 		"chunks, a node is down": {layout: v1alpha1.Layout{ErasureCoded: erasure}, replicas: 3, free: 600, devices: nodesOf(one, one), want: "&{node1 Lost 0}"},
 		"zones":                  {layout: v1alpha1.Layout{FailureDomain: "zone"}, replicas: 2, free: 600, devices: nodesOf(one, one, one, one), want: "&{node1 Protected 300}"},
 		"under a quota":          {layout: v1alpha1.Layout{Quota: resource.NewQuantity(1100, resource.BinarySI)}, replicas: 3, used: 20, free: 1080, devices: nodesOf(large, large, large, large), want: "&{node1 Protected 1080}"},
+		"at its quota":           {layout: v1alpha1.Layout{Quota: resource.NewQuantity(1100, resource.BinarySI)}, replicas: 3, used: 1100, devices: nodesOf(large, large, large, large), want: "&{node1 Protected 0}"},
 		"a quota of half a byte": {layout: v1alpha1.Layout{Quota: new(resource.MustParse("500m"))}, replicas: 3, free: 380, devices: nodesOf(one, one, one, one), want: "&{node1 Protected 280}"},
 		"a node is down":         {replicas: 3, free: 280, devices: nodesOf(one, one), want: "&{node1 Stopped 0}"},
 		"copies are being made":  {replicas: 3, missing: 1, free: 280, devices: nodesOf(one, one, one, one), want: "&{node1 Stopped 0}"},
