@@ -101,7 +101,7 @@ func TestKubernetesIsLost(t *testing.T) {
 		w.Kubectl("annotate", cluster, v1alpha1.AnnotationAbandon+"="+e.id)
 		for object := range strings.FieldsSeq(w.Kubectl("get", "storageclusters,storagenodes,pools,filesystems,objectstores,buckets,clientkeys", "-o", "name")) {
 			w.Kubectl("patch", object, "--type", "merge", "-p", `{"metadata":{"finalizers":null}}`)
-			w.Delete(object)
+			w.SlipDeletion(object)
 		}
 		for _, namespace := range []string{w.Namespace, v1alpha1.Namespace} {
 			w.Must(w.Client.DeleteAllOf(w.Ctx(), &corev1.Secret{}, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}))

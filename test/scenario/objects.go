@@ -63,12 +63,13 @@ func (w *World) Patch(object, spec string) {
 func (w *World) Delete(objects ...string) {
 	w.Helper()
 	args := append([]string{"delete", "--timeout", patience.String()}, objects...)
+	again := slices.Concat(args, []string{"--ignore-not-found"})
 	w.Await(func() error {
 		_, err := w.TryKubectl(args...)
 		if err != nil && !strings.Contains(err.Error(), "keelson-data-in-use") {
 			w.Fatal(err)
 		}
-		args = append(args, "--ignore-not-found")
+		args = again
 		return err
 	})
 }
