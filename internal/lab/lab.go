@@ -75,6 +75,15 @@ func (l *Lab) Nodes() ([]string, error) {
 	return names, nil
 }
 
+// CgroupName tells the running lab's processes from those of another lab.
+func (l *Lab) CgroupName() (string, error) {
+	s, err := l.running()
+	if err != nil {
+		return "", err
+	}
+	return s.Name, nil
+}
+
 // LogDir returns the host's folder with a node's /var/log.
 func (l *Lab) LogDir(node string) string { return l.home.Path("nodes", node, "log") }
 

@@ -68,12 +68,12 @@ func (b bench) residue() residue {
 
 // labProcesses finds the lab's processes by their cgroup.
 func (b bench) labProcesses() []process.ID {
+	own, err := b.lab.CgroupName()
+	b.must(err)
 	var ids []process.ID
 	for _, pid := range process.All() {
 		membership, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-		inLab := slices.ContainsFunc(strings.FieldsFunc(string(membership), func(r rune) bool { return r == '/' || r == '\n' }), func(name string) bool {
-			return strings.HasPrefix(name, "keelson-lab-") && name != "keelson-lab-callers"
-		})
+		inLab := slices.Contains(strings.FieldsFunc(string(membership), func(r rune) bool { return r == '/' || r == '\n' }), own)
 		if id, err := process.Identify(pid); err == nil && inLab {
 			ids = append(ids, id)
 		}
