@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/link"
 	"keelson.dev/keelson/drivers/ceph/internal/rbdclass"
 	"keelson.dev/keelson/drivers/ceph/internal/writer"
+	"keelson.dev/keelson/kit"
 )
 
 // Delete implements driver.Volumes.
@@ -208,9 +209,6 @@ func anyClone(io *rados.IOContext, image *rbd.Image) (*rbdclass.Clone, error) {
 // Restore implements driver.BlockVolumes. Ceph refuses an image whose erasure has begun.
 func (v *images) Restore(ctx context.Context, volume driver.Deleted) error {
 	return v.with(func(_ *rados.Conn, io *rados.IOContext) error {
-		if err := io.SetPoolFullTry(); err != nil {
-			return err
-		}
 		return v.memory.names.Do(ctx, volume.ID, func() error {
 			switch entry, err := rbdclass.GetTrashed(io, volume.ID); {
 			case link.Errno(err) == syscall.ENOENT:
@@ -219,6 +217,14 @@ func (v *images) Restore(ctx context.Context, volume driver.Deleted) error {
 				return err
 			case entry.Erasing:
 				return fmt.Errorf("%w: its erasure has begun", driver.ErrNotFound)
+			}
+			osdmap, err := v.osdMap()
+			if err != nil {
+				return err
+			}
+			// A restore makes an object, which a full pool refuses only after the entry is marked as being restored.
+			if pool := osdmap.pool(v.pool); pool != nil && pool.hasFlag("full") {
+				return kit.Waiting(driver.ReasonFull, "The pool %s is full, and the volume comes back once it has room. Raise spec.quota if that has been reached, add disks, or erase other volumes", v.name)
 			}
 			return rbd.TrashRestore(io, volume.ID, volume.Name)
 		})

@@ -181,7 +181,7 @@ parameters: {pool: tight, csi.storage.k8s.io/fstype: xfs, csi.storage.k8s.io/nod
 	w.Delete("storageclass/tight-xfs", "Pool/tight", "Filesystem/narrow")
 }
 
-func TestRestoreIntoAFullPool(t *testing.T) {
+func TestARestoreWaitsForRoom(t *testing.T) {
 	w := scenario.Quickstart(t)
 	w.Put("Pool/brim", "cluster: main, deletionPolicy: Delete")
 	w.Ready("Pool/brim")
@@ -189,13 +189,15 @@ func TestRestoreIntoAFullPool(t *testing.T) {
 	w.Pod("writer", "node2", "old")
 	sum := w.Write("writer", "file", 40)
 	w.Delete("pod/writer")
-	deleteIntoTrash(w, "old")
+	volume := deleteIntoTrash(w, "old")
 	w.Patch("Pool/brim", "quota: 32Mi")
 	w.Stalled("Pool/brim", "quota")
-	w.Keelson("volume", "restore", w.Namespace+"/old", "--timeout", "1m")
+	w.Refused(scenario.Failure(w.TryKeelson("volume", "restore", w.Namespace+"/old", "--timeout", "15s")), "brim is full", "Raise spec.quota")
+	w.Patch("Pool/brim", "quota: 1Gi")
+	w.Await(func() error { return scenario.Failure(w.TryKubectl("get", "pv/"+volume)) })
+	w.Claim("old", "brim", "1Gi")
 	w.Pod("reader", "node3", "old")
 	w.Reads("reader", "file", sum)
-	w.Stalled("Pool/brim", "quota")
 	w.Empty()
 	w.Delete("Pool/brim")
 }
