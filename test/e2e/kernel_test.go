@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,10 +52,14 @@ func kernelClients(w *scenario.World, suite, release string, needsOldKeys bool) 
 	w.Must(err)
 	g.run("[ $(df --output=size -BM /mnt/block | tr -dc 0-9) -gt 400 ]")
 	w.Snapshot("snap", "fast", "block")
+	// The record of an earlier guest's fence lingers for a while after it has been lifted.
+	earlier := w.Ceph("config-key ls")
 	block.unmount()
 	files.unmount()
 	scenario.Equal(w, "what is left", g.run("ls /sys/bus/rbd/devices; ls /dev/keelson; grep /mnt/ /proc/mounts || true"), "")
-	scenario.Equal(w, "a clean unmap was fenced", strings.Contains(w.Ceph("config-key ls"), "fence/"), false)
+	for _, record := range regexp.MustCompile(`fence/[^"]+`).FindAllString(w.Ceph("config-key ls"), -1) {
+		scenario.Equal(w, "a clean unmap was fenced", !strings.Contains(earlier, record), false)
+	}
 
 	// Taken away while mounted, the volume must refuse the kernel's writes.
 	block = g.mount("block")
