@@ -142,6 +142,9 @@ func checkRoom(movers []int, osdmap *osdMap, crush *crushMap, fill *osdFill) err
 			for _, use := range fill.OSDs {
 				if (class == "" || crush.class(use.ID) == class) && (within == crushRoot || crush.ancestor(use.ID, domain) == within) {
 					if used += use.UsedKiB; after.weight(use.ID) > 0 {
+						if use.KiB == 0 && slices.ContainsFunc(osdmap.OSDs, func(o osdInfo) bool { return o.ID == use.ID && o.Up != 0 && o.In != 0 }) {
+							return kit.Waiting("DaemonsStarting", "osd.%d has not yet reported its size", use.ID)
+						}
 						room += use.KiB
 					}
 				}

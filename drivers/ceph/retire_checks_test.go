@@ -66,6 +66,12 @@ func TestCheckRoom(t *testing.T) {
 	}
 }
 
+func TestCheckRoomWaitsForANewOSDsSize(t *testing.T) {
+	osdmap := &osdMap{NearFullRatio: 0.85, Pools: []poolInfo{{Name: "fast", Size: 3}}, OSDs: []osdInfo{{ID: 0, Up: 1, In: 1}}}
+	fill := &osdFill{OSDs: []osdUse{{ID: 0}, {ID: 3, KiB: 100 << 10, UsedKiB: 1 << 10}}}
+	wantError(t, "beside a new OSD", checkRoom([]int{3}, osdmap, threeHosts(t), fill), "osd.0 has not yet reported its size")
+}
+
 func TestCheckLastCopies(t *testing.T) {
 	for pg, want := range map[string]string{
 		`"state": "active+undersized+degraded", "acting": [1, 2]`:   "",
