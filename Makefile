@@ -7,6 +7,7 @@ TAGS    := pacific,netgo,osusergo,grpcnotrace
 VERSION ?= dev
 NODES   ?= 3
 VMS     ?= 0
+SITES   ?= 1
 PART    ?= $(basename $(notdir $(wildcard test/e2e/parts/*.txt)))
 
 # The Ceph driver, CSI, and the controllers with the packages that they share.
@@ -67,8 +68,10 @@ push: build
 
 lab: build
 	@[ '$(VMS)' = 0 ] || hack/packages.sh $(VM_PACKAGES)
-	$(ROOT) bin/keelson-lab up --nodes $(NODES) --vms $(VMS) $(if $(KERNEL),--kernel $(KERNEL))
-	$(ROOT) bin/keelson install --kubeconfig "$$($(ROOT) bin/keelson-lab kubeconfig)"
+	$(ROOT) bin/keelson-lab up --nodes $(NODES) --vms $(VMS) --sites $(SITES) $(if $(KERNEL),--kernel $(KERNEL))
+	for site in $(wordlist 1,$(SITES),a b); do \
+	  $(ROOT) bin/keelson install --kubeconfig "$$($(ROOT) bin/keelson-lab --site $$site kubeconfig)" || exit; \
+	done
 
 demo: lab
 	$(ROOT) hack/demo.sh

@@ -33,6 +33,12 @@ func newRoot() *cobra.Command {
 			onNode("cut", "Separate the node from the network", (*lab.Lab).NodeCut),
 			onNode("heal", "Connect the node again", (*lab.Lab).NodeHeal),
 		),
+		group("site", "Switch a site off and on, or cut it off from the other",
+			onSite("off", "Cut the power of the site's nodes and control plane", (*lab.Lab).SiteOff),
+			onSite("on", "Boot the site", (*lab.Lab).SiteOn),
+			onSite("cut", "Separate the site from the other", (*lab.Lab).SiteCut),
+			onSite("heal", "Connect the sites again", (*lab.Lab).SiteHeal),
+		),
 		group("disk", "Add, enlarge, pull and push disks",
 			onDisk("add", "Add a blank disk", (*lab.Lab).DiskAdd),
 			command("grow NODE LETTER SIZE", "Enlarge a disk to a size such as 250Gi", growDisk),
@@ -45,17 +51,26 @@ func newRoot() *cobra.Command {
 		plain("stop-kubernetes", "Kill the control plane, leaving the nodes on", (*lab.Lab).StopKubernetes),
 		plain("start-kubernetes", "Start the control plane again", (*lab.Lab).StartKubernetes),
 		plain("reset-kubernetes", "Empty the control plane, keeping disks and nodes' files", (*lab.Lab).ResetKubernetes),
-		plain("load", "Rebuild Keelson's image and import it into the nodes", (*lab.Lab).Load),
+		plain("load", "Rebuild Keelson's image and import it into the site's nodes", (*lab.Lab).Load),
 		plain("images", "Fetch and build what up needs, and start nothing", (*lab.Lab).Images),
 		exportCommand(), sysrootCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
+	// The flag is read before the command's name too, since kubectl gets all that follows that.
+	root.TraverseChildren = true
+	root.PersistentFlags().String("site", "a", "the site to act on, in a lab that has two")
 	return root
 }
 
 func upCommand() *cobra.Command {
-	size := lab.DefaultSize
-	cmd := plain("up", "Start a fresh lab, in place of any other", func(l *lab.Lab, ctx context.Context) error { return l.Up(ctx, size) })
+	size, sites := lab.DefaultSize, 1
+	cmd := plain("up", "Start a fresh lab, in place of any other", func(l *lab.Lab, ctx context.Context) error {
+		if size.TwoSites = sites == 2; sites != 1 && sites != 2 {
+			return fmt.Errorf("a lab has 1 or 2 sites, not %d", sites)
+		}
+		return l.Up(ctx, size)
+	})
+	cmd.Flags().IntVar(&sites, "sites", sites, "number of Kubernetes clusters, each of this size: 1 or 2")
 	cmd.Flags().IntVar(&size.Nodes, "nodes", size.Nodes, "number of nodes")
 	cmd.Flags().IntVar(&size.Disks, "disks", size.Disks, "number of 10 GiB disks on each node")
 	cmd.Flags().BoolVar(&size.IPv6, "ipv6", false, "give nodes and pods IPv6 addresses too")
@@ -126,6 +141,16 @@ func onNode(name, short string, do func(*lab.Lab, context.Context, string) error
 	return command(name+" NODE", short, func(l *lab.Lab, ctx context.Context, args []string) error { return do(l, ctx, args[0]) })
 }
 
+func onSite(name, short string, do func(*lab.Lab, context.Context) error) *cobra.Command {
+	return command(name+" SITE", short, func(l *lab.Lab, ctx context.Context, args []string) error {
+		site, err := l.Site(args[0])
+		if err != nil {
+			return err
+		}
+		return do(site, ctx)
+	})
+}
+
 func onDisk(name, short string, do func(*lab.Lab, context.Context, string, string) error) *cobra.Command {
 	return command(name+" NODE LETTER", short, func(l *lab.Lab, ctx context.Context, args []string) error {
 		return do(l, ctx, args[0], args[1])
@@ -143,6 +168,9 @@ func command(use, short string, do action) *cobra.Command {
 				return err
 			}
 			l, err := lab.Open(filepath.Dir(self), os.Stderr)
+			if err == nil {
+				l, err = l.Site(cmd.Root().Flag("site").Value.String())
+			}
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/internal/lab/cgroup"
 	"keelson.dev/keelson/internal/lab/folder"
 	"keelson.dev/keelson/internal/lab/kube"
+	"keelson.dev/keelson/internal/lab/network"
 	"keelson.dev/keelson/internal/lab/process"
 )
 
@@ -33,13 +34,13 @@ const corefile = `.:53 {
 
 func (l *Lab) writeControlPlane(authority *kube.Authority) error {
 	in := func(name string) string { return filepath.Join(l.controlDir(), name) }
-	server := "https://" + apiAddress
+	server := l.APIServer()
 	return errors.Join(
 		os.WriteFile(in("ca.crt"), authority.PEM, 0o600),
 		os.WriteFile(in("Corefile"), []byte(corefile), 0o600),
 		kube.WriteSigningKey(in("tokens.key")),
 		authority.WritePair(in("apiserver"), kube.Identity{User: "kube-apiserver", Hosts: []string{
-			"127.0.0.1", hubAddress, apiService, "localhost",
+			"127.0.0.1", l.Hub(), network.APIService, "localhost",
 			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 		}}),
 		authority.WritePair(in("admin"), administrator),
@@ -51,8 +52,14 @@ func (l *Lab) writeControlPlane(authority *kube.Authority) error {
 
 func (s *state) controlCgroup() cgroup.Group { return s.cgroup().Child("control") }
 
+// controlSettings are what the control plane's first process is told.
+type controlSettings struct {
+	programs
+	Address string
+}
+
 func (l *Lab) startControlPlane(s *state) error {
-	if err := folder.WriteJSON(filepath.Join(l.controlDir(), "programs.json"), s.Programs); err != nil {
+	if err := folder.WriteJSON(filepath.Join(l.controlDir(), "settings.json"), controlSettings{s.Programs, s.Site.Hub()}); err != nil {
 		return err
 	}
 	return s.inHub(func() error {
@@ -68,8 +75,8 @@ func (l *Lab) startControlPlane(s *state) error {
 }
 
 func runControlPlane(dir string) error {
-	var p programs
-	if err := errors.Join(os.Chdir(dir), folder.ReadJSON("programs.json", &p)); err != nil {
+	var p controlSettings
+	if err := errors.Join(os.Chdir(dir), folder.ReadJSON("settings.json", &p)); err != nil {
 		return err
 	}
 	client, err := kube.NewClient("admin.kubeconfig")
@@ -91,10 +98,10 @@ func runControlPlane(dir string) error {
 		return fmt.Errorf("etcd: %w", err)
 	}
 	first.Keep(filepath.Join(p.Kubernetes, "kube-apiserver"),
-		"--etcd-servers="+etcdURL, "--bind-address="+hubAddress, "--advertise-address="+hubAddress,
+		"--etcd-servers="+etcdURL, "--bind-address="+p.Address, "--advertise-address="+p.Address,
 		"--tls-cert-file=apiserver.crt", "--tls-private-key-file=apiserver.key", "--client-ca-file=ca.crt",
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
-		"--service-cluster-ip-range="+serviceCIDR, "--service-account-issuer=https://kubernetes.default.svc",
+		"--service-cluster-ip-range="+network.Services, "--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key",
 		"--kubelet-client-certificate=admin.crt", "--kubelet-client-key=admin.key",
 		"--kubelet-certificate-authority=ca.crt", "--kubelet-preferred-address-types=InternalIP")

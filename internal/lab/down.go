@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,9 @@ import (
 
 const stopLimit = 30 * time.Second
 
-// Down removes the lab, or what a killed one left, with its disks. The cache stays.
+// Down removes the lab, or what a killed one left, with its disks and its second site. The cache stays.
 func (l *Lab) Down(ctx context.Context) error {
+	l = cmp.Or(l.first, l)
 	unlock, err := l.lock(ctx)
 	if err != nil {
 		return err
@@ -26,6 +28,13 @@ func (l *Lab) Down(ctx context.Context) error {
 
 // clear keeps the state until everything that it names has gone, so that it can be repeated.
 func (l *Lab) clear() error {
+	if second, err := l.Site("b"); err == nil && second != l {
+		if err := second.clear(); err != nil {
+			return err
+		}
+	} else if err != nil && !errors.Is(err, errOneSite) {
+		return err
+	}
 	s, err := l.read()
 	switch {
 	case errors.Is(err, ErrNotRunning):

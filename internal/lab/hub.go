@@ -57,7 +57,12 @@ func runHub(dir string) error {
 	if err != nil {
 		return err
 	}
-	go (&Lab{home: home}).watchLoops()
+	l := &Lab{home: home}
+	s, err := l.read()
+	if err != nil {
+		return err
+	}
+	go l.watchLoops()
 	for {
 		client, err := listener.Accept()
 		if err != nil {
@@ -65,11 +70,11 @@ func runHub(dir string) error {
 			time.Sleep(time.Second)
 			continue
 		}
-		go forward(client)
+		go forward(client, s.Site.API())
 	}
 }
 
-func forward(client net.Conn) {
+func forward(client net.Conn, apiAddress string) {
 	defer func() { _ = client.Close() }()
 	server, err := net.Dial("tcp", apiAddress)
 	if err != nil {

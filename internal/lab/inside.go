@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// APIServer is the API server's address on the nodes' network.
-const APIServer = "https://" + apiAddress
+// APIServer returns the API server's address on the nodes' network.
+func (l *Lab) APIServer() string { return "https://" + l.site.API() }
 
 func (l *Lab) liveNode(name string) (*state, *node, error) {
 	s, err := l.running()
@@ -68,8 +68,8 @@ func (l *Lab) Dial(ctx context.Context, name, address string) (conn net.Conn, er
 	return conn, err
 }
 
-// Hub is the address at which nodes and pods reach what Listen opens. The API server reaches it on loopback.
-const Hub = hubAddress
+// Hub returns the address at which nodes and pods reach what Listen opens. The API server reaches it on loopback.
+func (l *Lab) Hub() string { return l.site.Hub() }
 
 // Listen opens a port in the lab that outlasts any node.
 func (l *Lab) Listen() (listener net.Listener, err error) {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"keelson.dev/keelson/internal/lab/folder"
+	"keelson.dev/keelson/internal/lab/network"
 )
 
 // Environment variables that the lab reads.
@@ -25,6 +26,9 @@ const (
 type Lab struct {
 	binDir string
 	home   folder.Owned
+	site   network.Site
+	// first is site a, if this is site b.
+	first *Lab
 
 	mu  sync.Mutex
 	log io.Writer

@@ -79,7 +79,7 @@ func (s *state) nodeCgroup(n *node) cgroup.Group { return s.cgroup().Child(n.nam
 
 func (l *Lab) guestConfig(s *state, n *node) guest.Config {
 	return guest.Config{
-		Name: n.name(), Address: n.address(), PodCIDR: n.podCIDR(), AllPodCIDR: podCIDR, DNS: hubAddress,
+		Name: n.name(), Address: n.address(), PodCIDR: n.podCIDR(), AllPodCIDR: s.Site.Pods(), DNS: s.Site.Hub(),
 		Address6: n.address6(), PodCIDR6: n.podCIDR6(),
 		Cgroup: s.nodeCgroup(n), Dir: l.nodeDir(n), Shared: l.home.Path("shared"),
 		Root: s.Images.NodeRoot, Store: s.Images.Store, Kubernetes: s.Programs.Kubernetes,
@@ -93,7 +93,7 @@ func (l *Lab) createNode(ctx context.Context, s *state, n *node, authority *kube
 			return err
 		}
 	}
-	server, user := "https://"+apiAddress, "system:node:"+n.name()
+	server, user := "https://"+s.Site.API(), "system:node:"+n.name()
 	err := errors.Join(
 		os.WriteFile(filepath.Join(dir, "ca.crt"), authority.PEM, 0o600),
 		authority.WritePair(filepath.Join(dir, "kubelet"), kube.Identity{User: user, Hosts: append(n.addresses(), n.name())}),

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/internal/lab/image"
 	"keelson.dev/keelson/internal/lab/loop"
 	"keelson.dev/keelson/internal/lab/machine"
+	"keelson.dev/keelson/internal/lab/network"
 	"keelson.dev/keelson/internal/lab/process"
 )
 
@@ -24,6 +25,7 @@ type state struct {
 	Name   string
 	Caller cgroup.Group
 	Boot   string
+	Site   network.Site `json:",omitempty"`
 
 	Programs programs
 	Images   image.Set
@@ -39,6 +41,7 @@ type state struct {
 
 type node struct {
 	Index int
+	Site  network.Site `json:",omitempty"`
 	// Virtual is true of a virtual machine. Its Init is QEMU, which has the host's files and the hub's network.
 	Virtual bool `json:",omitempty"`
 	Init    process.ID

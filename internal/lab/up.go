@@ -33,6 +33,8 @@ type Size struct {
 	VMs int
 	// Kernel is that of the virtual machines: one of image.Kernels, or empty for image.DefaultKernel.
 	Kernel string
+	// TwoSites adds a second Kubernetes of the same size, whose nodes and pods reach those of the first.
+	TwoSites bool
 }
 
 // DefaultSize is the smallest lab that holds three replicas and has disks to spare.
@@ -57,6 +59,8 @@ func (s Size) check() error {
 	switch {
 	case s.VMs < 0 || s.VMs > s.Nodes:
 		return fmt.Errorf("0 to %d of the nodes can be virtual machines, not %d", s.Nodes, s.VMs)
+	case s.TwoSites && s.IPv6:
+		return errors.New("the link between two sites carries only IPv4: leave out --ipv6")
 	case s.Kernel == "":
 	case !slices.Contains(image.Kernels(), s.Kernel):
 		return fmt.Errorf("the kernel is one of %s, not %q", strings.Join(image.Kernels(), ", "), s.Kernel)
@@ -68,6 +72,7 @@ func (s Size) check() error {
 
 // Up starts a fresh lab in place of any that runs or was killed, and returns when its nodes take pods.
 func (l *Lab) Up(ctx context.Context, size Size) error {
+	l = cmp.Or(l.first, l)
 	for _, err := range []error{size.check(), image.CheckPrograms(l.binDir), checkHost(size)} {
 		if err != nil {
 			return err
@@ -98,20 +103,49 @@ func (l *Lab) Up(ctx context.Context, size Size) error {
 
 	began := time.Now()
 	l.progress("Starting Kubernetes (nodes: %d, disks on each: %d)", size.Nodes, size.Disks)
-	s := &state{
-		Name:   "keelson-lab-" + strings.ToLower(rand.Text()[:8]),
+	common := state{
 		Caller: caller, Boot: process.BootID(), Programs: programs, Images: images, Platform: platform,
 		NextLoop: firstLoop, HostLoops: loop.List(),
 	}
-	for i := range size.Nodes {
-		virtual := i >= size.Nodes-size.VMs
-		s.Nodes = append(s.Nodes, &node{Index: i + 1, Virtual: virtual, IPv6: size.IPv6, Disks: map[string]*disk{}})
+	first, err := l.startSite(ctx, common, size)
+	if err == nil && size.TwoSites {
+		if err = l.startSecondSite(ctx, common, size); err != nil {
+			err = errors.Join(err, l.stop(first))
+		}
 	}
-	if err := l.start(ctx, s, size.Disks); err != nil {
-		// The folder stays, for its logs.
-		return errors.Join(err, l.stop(s))
+	if err != nil {
+		return err
 	}
 	l.progress("The lab is up after %s: export KUBECONFIG=%s", time.Since(began).Round(time.Second), l.kubeconfig())
+	return nil
+}
+
+// startSite leaves nothing running if it fails. The folder stays, for its logs.
+func (l *Lab) startSite(ctx context.Context, s state, size Size) (*state, error) {
+	s.Name, s.Site = "keelson-lab-"+strings.ToLower(rand.Text()[:8]), l.site
+	for i := range size.Nodes {
+		virtual := i >= size.Nodes-size.VMs
+		s.Nodes = append(s.Nodes, &node{Index: i + 1, Site: l.site, Virtual: virtual, IPv6: size.IPv6, Disks: map[string]*disk{}})
+	}
+	if err := l.start(ctx, &s, size.Disks); err != nil {
+		return nil, errors.Join(err, l.stop(&s))
+	}
+	return &s, nil
+}
+
+func (l *Lab) startSecondSite(ctx context.Context, common state, size Size) error {
+	second, err := l.claimSecond()
+	if err != nil {
+		return err
+	}
+	s, err := second.startSite(ctx, common, size)
+	if err != nil {
+		return err
+	}
+	if err := l.bothSites(linkSites); err != nil {
+		return errors.Join(err, second.stop(s))
+	}
+	l.progress("Site b has the kubeconfig %s", second.kubeconfig())
 	return nil
 }
 

@@ -67,7 +67,7 @@ func (l *Lab) machine(s *state, n *node) machine.Machine {
 		Platform: s.Platform, Node: l.guestConfig(s, n), Index: n.Index, Process: n.Init,
 		HardwareAddress: hardwareAddress(n.Index), Routes: s.podRoutes(n), Disks: map[string]machine.Disk{},
 	}
-	m.Routes["0.0.0.0/0"] = hubAddress
+	m.Routes["0.0.0.0/0"] = s.Site.Hub()
 	for _, other := range s.Nodes {
 		if other != n && n.IPv6 {
 			m.Routes[other.podCIDR6()] = other.address6()

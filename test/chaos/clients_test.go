@@ -17,7 +17,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	corev1 "k8s.io/api/core/v1"
 
-	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
 
@@ -65,7 +64,7 @@ func startClients(w *scenario.World) *clients {
 	})
 	server, port := serveInLab(w, routes)
 	server.Start()
-	url := "http://" + net.JoinHostPort(lab.Hub, port)
+	url := "http://" + net.JoinHostPort(w.Lab.Hub(), port)
 
 	w.Claim("block", "fast", "256Mi")
 	w.Claim("files", "shared", "256Mi", scenario.Mode(corev1.ReadWriteMany))

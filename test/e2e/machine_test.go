@@ -27,7 +27,7 @@ func TestLabMachine(t *testing.T) {
 	read := func(w *scenario.World, node, letter string) string {
 		return w.On(node, "head -c 6 "+lab.DiskPath(node, letter))
 	}
-	const reachAPI = "timeout 10 socat -u /dev/null TCP:" + lab.Hub + ":6443"
+	reachAPI := "timeout 10 socat -u /dev/null TCP:" + w.Lab.Hub() + ":6443"
 
 	w.Step("exec passes streams and the exit code", func(w *scenario.World) {
 		var out strings.Builder

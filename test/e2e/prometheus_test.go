@@ -57,7 +57,7 @@ func startPrometheus(w *scenario.World) prometheus {
 	kubeconfig, err := clientcmd.LoadFromFile(path)
 	w.Must(err)
 	for _, server := range kubeconfig.Clusters {
-		server.Server = lab.APIServer
+		server.Server = w.Lab.APIServer()
 	}
 	w.Must(clientcmd.WriteToFile(*kubeconfig, filepath.Join(dir, "kubeconfig")))
 	// It runs in no pod, so it has no service account.

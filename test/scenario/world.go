@@ -95,6 +95,24 @@ func (w *World) up(size lab.Size) {
 	}
 }
 
+// SiteB returns the second site of a lab that has two.
+func (w *World) SiteB() *World {
+	other := *w
+	var err error
+	other.Lab, err = w.Lab.Site("b")
+	w.Must(err)
+	other.connect()
+	w.Cleanup(other.explainFailure)
+	return &other
+}
+
+// During returns this World for use within a step of another's.
+func (w *World) During(step *World) *World {
+	inner := *w
+	inner.T = step.T
+	return &inner
+}
+
 // Fresh starts a new lab and installs Keelson.
 func Fresh(t *testing.T, size lab.Size) *World {
 	w := Bare(t, size)

@@ -8,23 +8,18 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/internal/lab/network"
 )
 
-// These addresses exist only in the lab's namespaces, so they clash with none of the host's.
 const (
-	hubAddress  = "10.200.0.1"
-	apiAddress  = hubAddress + ":6443"
-	apiService  = "10.96.0.1"
-	serviceCIDR = "10.96.0.0/16"
-	podCIDR     = "10.244.0.0/16"
-
 	bridgeName     = "br0"
 	deadBridgeName = "cut0"
 )
 
 // addresses are the two that a node can have.
 func (n *node) addresses() []string {
-	return []string{fmt.Sprintf("10.200.0.%d", 10+n.Index), fmt.Sprintf("10.200.0.%d", 110+n.Index)}
+	return []string{n.Site.Host(10 + n.Index), n.Site.Host(110 + n.Index)}
 }
 
 func (n *node) address() string {
@@ -34,7 +29,7 @@ func (n *node) address() string {
 	return n.addresses()[0]
 }
 
-func (n *node) podCIDR() string { return fmt.Sprintf("10.244.%d.0/24", n.Index) }
+func (n *node) podCIDR() string { return n.Site.PodsOf(n.Index) }
 
 // address6 and podCIDR6 are empty in a lab without IPv6.
 func (n *node) address6() string { return n.only6("fd00:200::1%d") }
@@ -69,7 +64,7 @@ func (s *state) wireHub() error {
 		if err := os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0); err != nil {
 			return err
 		}
-		return configure(bridgeName, hubAddress+"/24", s.podRoutes(nil))
+		return network.Configure(bridgeName, s.Site.Hub()+"/24", s.podRoutes(nil))
 	})
 }
 
@@ -90,10 +85,10 @@ func (s *state) wireNode(n *node) error {
 	}
 	routes := s.podRoutes(n)
 	// Traffic to a Service needs some route before kube-proxy's rules see it.
-	routes["0.0.0.0/0"] = hubAddress
+	routes["0.0.0.0/0"] = s.Site.Hub()
 	return errors.Join(
 		n.Init.Enter(unix.CLONE_NEWNET, func() error {
-			if err := configure("eth0", n.address()+"/24", routes); err != nil || !n.IPv6 {
+			if err := network.Configure("eth0", n.address()+"/24", routes); err != nil || !n.IPv6 {
 				return err
 			}
 			clear(routes)
@@ -102,7 +97,7 @@ func (s *state) wireNode(n *node) error {
 					routes[other.podCIDR6()] = other.address6()
 				}
 			}
-			return configure("eth0", n.address6()+"/64", routes)
+			return network.Configure("eth0", n.address6()+"/64", routes)
 		}),
 		s.applyCut(n))
 }
@@ -174,29 +169,4 @@ func (s *state) podRoutes(except *node) map[string]string {
 		}
 	}
 	return routes
-}
-
-// configure brings up loopback and one interface; routes maps destinations to gateways.
-func configure(name, address string, routes map[string]string) error {
-	loopback, loopbackErr := netlink.LinkByName("lo")
-	link, linkErr := netlink.LinkByName(name)
-	addr, addrErr := netlink.ParseAddr(address)
-	if err := errors.Join(loopbackErr, linkErr, addrErr); err != nil {
-		return err
-	}
-	// The lab hands out the addresses, so there is no duplicate to wait for.
-	addr.Flags = unix.IFA_F_NODAD
-	if err := errors.Join(netlink.LinkSetUp(loopback), netlink.AddrAdd(link, addr), netlink.LinkSetUp(link)); err != nil {
-		return fmt.Errorf("configure %s: %w", name, err)
-	}
-	for destination, gateway := range routes {
-		_, network, err := net.ParseCIDR(destination)
-		if err == nil {
-			err = netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: network, Gw: net.ParseIP(gateway)})
-		}
-		if err != nil {
-			return fmt.Errorf("route to %s: %w", destination, err)
-		}
-	}
-	return nil
 }
