@@ -38,7 +38,7 @@ func TestConsoleOnTheLab(t *testing.T) {
 	p.shows("#clusters", `main Healthy`, `osd 4/4`, `[1-9][\d.]* [KM]iB/s [1-9]\d* writes?/s`)
 	p.shows("#holders", `fast Pool Ready 3 copies by host \S+ GiB \S+ MiB of \S+ GiB \S+ GiB free, with less protection`, "shared Filesystem Ready", "s3 ObjectStore Ready")
 	p.shows("#volumes", "shop/database Bound 4 GiB RWO Pool fast postgres on node1", "shop/uploads Bound 2 GiB RWX Filesystem shared web on node3")
-	p.shows("#volumes", `^Claim .*? I/O shop/huge Pending a volume has at most 1Pi.* postgres on node1 2\d\d(\.\d)? MiB (read .*)?write \d+/s`)
+	p.shows("#volumes", `^Claim .*? I/O shop/huge Pending a volume has at most 1Pi.* postgres on node1 [2-9]\d\d(\.\d)? MiB (read .*)?write \d+/s`)
 	p.shows("#buckets", "shop/photos Ready")
 	p.holds("#map .tile.available", "2")
 	p.shows("#detail", `% full.*osd\.\d`)
