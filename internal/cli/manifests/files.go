@@ -14,6 +14,7 @@ var Extensions = []string{"yaml", "yml", "json"}
 
 // ReadFiles reads the files that a command names. It takes - for standard input.
 func ReadFiles(cmd *cobra.Command, names []string) ([]Document, error) {
+	defer LimitMemory()()
 	var all []Document
 	for i, name := range names {
 		if slices.Contains(names[:i], name) {

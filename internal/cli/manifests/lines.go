@@ -14,19 +14,27 @@ import (
 )
 
 // syntaxTrees returns those of the documents that are not empty, as far as the text is YAML.
-func syntaxTrees(text []byte) (trees []*yaml.Node, _ error) {
-	for parser := yaml.NewDecoder(bytes.NewReader(text)); ; {
+func syntaxTrees(p piece) (trees []*yaml.Node, _ error) {
+	for parser := yaml.NewDecoder(bytes.NewReader(p.text)); ; {
 		var document yaml.Node
 		if err := parser.Decode(&document); errors.Is(err, io.EOF) {
 			return trees, nil
 		} else if fault, ok := errors.AsType[*yaml.LoadError](err); ok {
-			return trees, explain(fault, text)
+			return trees, explain(fault, p)
 		} else if err != nil {
 			return trees, err
 		}
 		if root := document.Content[0]; root.ShortTag() != "!!null" {
+			moveDown(root, p.above)
 			trees = append(trees, root)
 		}
+	}
+}
+
+func moveDown(node *yaml.Node, lines int) {
+	node.Line += lines
+	for _, child := range node.Content {
+		moveDown(child, lines)
 	}
 }
 
@@ -38,7 +46,8 @@ var hints = []struct{ sign, advice string }{
 	{"\n//", "JSON has no comments"},
 }
 
-func explain(fault *yaml.LoadError, text []byte) error {
+func explain(fault *yaml.LoadError, p piece) error {
+	text := p.text
 	// A fault in the encoding has only an offset.
 	line := cmp.Or(fault.Mark.Line, 1+bytes.Count(text[:min(fault.Mark.Index, len(text))], []byte("\n")))
 	// The parser may stumble only on a line after the cause.
@@ -50,12 +59,14 @@ func explain(fault *yaml.LoadError, text []byte) error {
 			cause += "; " + hint.advice
 		}
 	}
-	return fmt.Errorf("line %d: not valid YAML: %s", line, cause)
+	return fmt.Errorf("line %d: not valid YAML: %s", p.above+line, cause)
 }
 
 // position is where a value stands in its file.
 type position struct {
 	line int
+	// literal is true of a string that is written as a block, after |.
+	literal bool
 	// parts are keyed by a map's keys, or by a list's indexes.
 	parts map[string]position
 }
@@ -68,8 +79,8 @@ func (p position) of(key string) position {
 	return position{line: p.line}
 }
 
-// The most that a file's aliases may stand for is MaxBytes of text, in which each value counts as valueCost more.
-const valueCost = 128
+// The most that a file's aliases may stand for is maxObjectBytes of text, in which each value counts as valueCost more.
+const valueCost = 32
 
 // locator finds the positions in a file. It refuses two things that Kubernetes' decoder lets through: a key that is given
 // twice, of which the last would win, and aliases that stand for more text than there is memory.
@@ -81,11 +92,11 @@ type locator struct {
 
 func (l *locator) locate(node *yaml.Node, line int) (position, error) {
 	if l.alias != nil {
-		if l.copied += valueCost + len(node.Value); l.copied > MaxBytes {
+		if l.copied += valueCost + len(node.Value); l.copied > maxObjectBytes {
 			return position{}, fmt.Errorf("line %d: the aliases expand to too much, or to themselves", l.alias.Line)
 		}
 	}
-	at := position{line: line}
+	at := position{line: line, literal: node.Style&yaml.LiteralStyle != 0}
 	var err error
 	switch node.Kind {
 	case yaml.AliasNode:

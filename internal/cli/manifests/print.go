@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v4"
@@ -19,23 +20,23 @@ type Object interface {
 
 // YAML returns the objects as the documents of one file.
 func YAML(objects []Object) ([]byte, error) {
-	if len(objects) == 0 {
-		return nil, nil
-	}
 	var text bytes.Buffer
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	for _, object := range objects {
-		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-		if err == nil {
-			err = encoder.Encode(fields)
+	for i, object := range objects {
+		if i > 0 {
+			text.WriteString("---\n")
 		}
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 		if err != nil {
 			return nil, err
 		}
+		// An encoder keeps all that it has written, so each object has its own.
+		encoder := yaml.NewEncoder(&text)
+		encoder.SetIndent(2)
+		if err := errors.Join(encoder.Encode(fields), encoder.Close()); err != nil {
+			return nil, err
+		}
 	}
-	err := encoder.Close()
-	return text.Bytes(), err
+	return text.Bytes(), nil
 }
 
 // Print prints a file of YAML documents, or for JSON a List.

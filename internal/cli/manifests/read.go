@@ -20,9 +20,6 @@ import (
 	kubejson "sigs.k8s.io/json"
 )
 
-// MaxBytes is the size of the largest file that is read.
-const MaxBytes = 16 << 20
-
 // Document is one object of a file, or one item of a List.
 type Document struct {
 	File string
@@ -61,7 +58,7 @@ func Read(name string, r io.Reader) (all []Document, _ error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	roots, err := decode([]byte(plainBreaks.Replace(string(text))))
+	roots, err := new(reader).file(piece{text: []byte(plainBreaks.Replace(string(text)))})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -70,16 +67,54 @@ func Read(name string, r io.Reader) (all []Document, _ error) {
 			return nil, err
 		}
 	}
+	if len(all) > maxObjects {
+		return nil, fmt.Errorf("%s: %w", name, errTooManyObjects)
+	}
 	return all, nil
 }
 
-// decode returns the documents that are not empty.
-func decode(text []byte) (roots []*Node, _ error) {
-	trees, syntaxErr := syntaxTrees(text)
-	positions, l := make([]position, len(trees)), locator{}
+// Embedded reads the YAML that a string holds. It returns nil if that is empty, and the number of values.
+func (n *Node) Embedded() (root *Node, values int, _ error) {
+	r, p := &reader{}, piece{[]byte(plainBreaks.Replace(n.Text)), n.Line}
+	if !fits(p.text) {
+		return nil, 0, p.tooLarge()
+	}
+	// Only in a literal block are the string's lines those of the file.
+	if !n.literal {
+		r.onlyLine, p.above = &n.Line, 0
+	}
+	roots, err := r.decode(p)
+	if len(roots) == 0 {
+		return nil, 0, err
+	}
+	if len(roots) > 1 {
+		return nil, 0, errors.New("it holds several documents")
+	}
+	return roots[0], r.values, nil
+}
+
+// reader keeps count of what one file has cost.
+type reader struct {
+	locator
+	values, objects int
+	// onlyLine, if set, is the line of every value.
+	onlyLine *int
+}
+
+// decode returns the documents that are not empty, of a piece that fits.
+func (r *reader) decode(p piece) (roots []*Node, _ error) {
+	text := p.text
+	if r.objects++; r.objects > maxObjects+1 {
+		return nil, errTooManyObjects
+	}
+	if hasTagDirective(text) {
+		return nil, fmt.Errorf("line %d: kubectl reads no %%TAG directive, and one follows", p.above+1)
+	}
+	trees, syntaxErr := syntaxTrees(p)
+	positions := make([]position, len(trees))
 	for i, tree := range trees {
 		var err error
-		if positions[i], err = l.locate(tree, tree.Line); err != nil {
+		if positions[i], err = r.locate(tree, tree.Line); err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +137,11 @@ func decode(text []byte) (roots []*Node, _ error) {
 		if len(positions) > 0 {
 			at, positions = positions[0], positions[1:]
 		}
-		roots = append(roots, newNode(value, at))
+		root, err := r.newNode(value, at, 0)
+		if err != nil {
+			return nil, err
+		}
+		roots = append(roots, root)
 	}
 	if len(positions) > 0 {
 		return nil, fmt.Errorf("line %d: kubectl would not see this object; put it after a line that has only ---", positions[0].line)
@@ -127,8 +166,8 @@ func appendObjects(all []Document, d Document) (_ []Document, err error) {
 	for _, item := range items.Items {
 		// The API server leaves the kind out of the items of a built-in kind's list.
 		if itemKind != "" && item.Kind == Map && item.Get("kind") == nil {
-			item.set("kind", itemKind)
-			item.set("apiVersion", d.Get("apiVersion").String())
+			item.set("kind", &Node{Kind: Scalar, Line: item.Line, Text: itemKind})
+			item.set("apiVersion", &Node{Kind: Scalar, Line: item.Line, Text: d.Get("apiVersion").String()})
 		}
 		if all, err = appendObjects(all, Document{d.File, item}); err != nil {
 			return nil, err

@@ -2,7 +2,7 @@ package manifests_test
 
 import (
 	"fmt"
-	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -110,20 +110,51 @@ func TestFaultsHaveTheirLines(t *testing.T) {
 	}
 }
 
-type endless struct{}
-
-func (endless) Read(p []byte) (int, error) {
-	for i := range p {
-		p[i] = '#'
+func TestLimits(t *testing.T) {
+	const mebibyte = 1 << 20
+	comment := "---\n" + strings.Repeat("#", mebibyte-5) + "\n"
+	for text, want := range map[string]string{
+		strings.Repeat(comment, 16):                                                "",
+		strings.Repeat(comment, 16) + "#":                                          "f is larger than 16 MiB",
+		"a: 1\n---\nb: [" + strings.Repeat("1,", 200_000) + "]":                    "f: line 2: this object is too large",
+		"a: " + strings.Repeat("x", 5*mebibyte):                                    "f: line 1: this object is too large",
+		"kind: Other\nitems:\n" + strings.Repeat("- {a: 1, b: 2}\n", 50_000):       "f: line 1: this object is too large",
+		"kind: List\nitems:\n- a: 1\n- b: [" + strings.Repeat("1,", 200_000) + "]": "f: line 4: this object is too large",
+		"kind: List\nitems:\n" + strings.Repeat("- {}\n", 100_002):                 "more than 100000 objects",
+		`{"kind": "List", "items": [` + strings.Repeat("{},", 100_001) + "{}]}":    "more than 100000 objects",
+		strings.Repeat("---\na: [1]\n", 100_002):                                   "more than 100000 objects",
+		strings.Repeat("{a: ", 300) + strings.Repeat("}", 300):                     "nested more than 200 deep",
+		"%TAG !a! b\u0085--- {a: !a!b c}":                                          "no %TAG directive",
+	} {
+		if got := read(t, text); !strings.Contains(got, want) || (want == "" && got != "") {
+			t.Errorf("%.40q: got %.200s, want %s", text, got, want)
+		}
 	}
-	return len(p), nil
 }
 
-func TestSizeLimit(t *testing.T) {
-	if _, err := manifests.Read("f", io.LimitReader(endless{}, manifests.MaxBytes)); err != nil {
-		t.Errorf("at the limit: %v", err)
-	}
-	if _, err := manifests.Read("f", endless{}); err == nil || !strings.Contains(err.Error(), "f is larger than 16 MiB") {
-		t.Errorf("over the limit: %v", err)
+// TestLargeFilesAreReadInPieces gives each form three objects that are too large together, and expects their lines.
+func TestLargeFilesAreReadInPieces(t *testing.T) {
+	commas := strings.Repeat(",", 60_000)
+	for name, form := range map[string]struct {
+		head, item, between, tail string
+		lines                     []int
+	}{
+		"documents":     {"", "kind: A\ns: '%s'\n", "---\n", "", []int{2, 5, 8}},
+		"List":          {"apiVersion: v1\nitems:\n", "- kind: A\n  s: '%s'\n", "", "kind: List\n", []int{4, 6, 8}},
+		"indented List": {"items:\n", "  - s: '%s'\n", "\n", "kind: AList\n", []int{2, 4, 6}},
+		"JSON series":   {"", "{\"kind\": \"A\",\n\"s\": \"%s\"}", "\n", "", []int{2, 4, 6}},
+		"JSON List":     {"{\"a\": [1], \"items\": [\n", `{"s": "%s"}`, ",\n", "\n], \"kind\": \"AList\"}", []int{2, 3, 4}},
+	} {
+		item := fmt.Sprintf(form.item, commas)
+		documents, err := manifests.Read("f", strings.NewReader(form.head+item+form.between+item+form.between+item+form.tail))
+		var lines []int
+		for _, d := range documents {
+			if d.Title() == "A" && d.Get("s").String() == commas {
+				lines = append(lines, d.LineOf("s"))
+			}
+		}
+		if err != nil || !slices.Equal(lines, form.lines) {
+			t.Errorf("%s: got the lines %v and %v, want %v", name, lines, err, form.lines)
+		}
 	}
 }
