@@ -12,7 +12,7 @@ func (c *converter) bucket(s source) {
 	bucket.Name, bucket.Namespace = s.name, s.namespace
 	if len(s.name) > longestName {
 		bucket.Name = validName(s.name, longestName)
-		s.at.Note("the Bucket and its Secret are named %s: such a name has at most %d characters", bucket.Name, longestName)
+		s.at.Decide("the Bucket and its Secret are named %s: such a name has at most %d characters", bucket.Name, longestName)
 	}
 	if key := [2]string{"Bucket", bucket.Namespace + "/" + bucket.Name}; c.taken[key] {
 		s.at.Reject("another Bucket is named %s too; give this claim a shorter name", bucket.Name)
@@ -27,7 +27,7 @@ func (c *converter) bucket(s source) {
 		out.Quota.Objects = new(objects.Value())
 	}
 	c.bucketStore(s, out)
-	s.at.Note("the Bucket gives a Secret and no ConfigMap: AWS_ENDPOINT_URL takes the place of BUCKET_HOST and BUCKET_PORT")
+	s.at.Decide("the Bucket gives a Secret and no ConfigMap: AWS_ENDPOINT_URL takes the place of BUCKET_HOST and BUCKET_PORT")
 	c.emit("Bucket", bucket, s)
 }
 
@@ -43,16 +43,18 @@ func (c *converter) bucketStore(s source, out *v1alpha1.BucketSpec) {
 			className.Refuse("it names no class, so its store is not known")
 			return
 		}
-		className.Note("the class is not in the input, so the store is taken to be %s; give its file too, or correct spec.store", out.Store)
+		className.Decide("the class is not in the input, so the store is taken to be %s; give its file too, or correct spec.store", out.Store)
 		return
 	}
 	k := c.classes[i]
 	if k.target == "" {
 		k.at.Get("parameters", "objectStoreName").Refuse("it names no store")
 	}
-	out.Store, _ = c.find("ObjectStore", k.namespace, k.target)
+	var found bool
+	if out.Store, found = c.find("ObjectStore", k.namespace, k.target); !c.refuseExternal(className, k.namespace, "buckets") && !found {
+		k.at.Decide("its store is not in the input; the Buckets wait until there is an ObjectStore %s", out.Store)
+	}
 	k.at.Get("parameters", "bucketName").Forbid("this shares a bucket that exists, and a Bucket always makes its own")
-	k.at.Get("volumeBindingMode").AcceptIf("Immediate")
 	if policy := k.at.Get("reclaimPolicy"); policy.Given() {
 		out.DeletionPolicy = v1alpha1.DeletionPolicy(policy.Text())
 	} else {

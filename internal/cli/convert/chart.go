@@ -2,9 +2,6 @@ package convert
 
 import (
 	"cmp"
-	"fmt"
-	"path"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,31 +10,8 @@ import (
 	"keelson.dev/keelson/internal/cli/manifests"
 )
 
-const chartName = "rook-ceph-cluster"
-
-func isClusterValues(values *manifests.Node) bool {
-	return slices.ContainsFunc([]string{"cephClusterSpec", "cephBlockPools", "cephECBlockPools", "cephFileSystems", "cephObjectStores", "cephImage", "operatorNamespace"},
-		func(key string) bool { return values.Get(key) != nil })
-}
-
-func isClusterRelease(release *manifests.Node) bool {
-	spec := release.Get("spec")
-	return isClusterValues(spec.Get("values")) || path.Base(spec.Get("chart").Get("spec").Get("chart").String()) == chartName ||
-		strings.Contains(spec.Get("chartRef").Get("name").String(), chartName)
-}
-
-func (c *converter) helmRelease(s source) {
-	for _, field := range []string{"valuesFrom", "postRenderers"} {
-		s.spec.Get(field).Forbid("what this changes is not in the input, and might select fewer disks or ask for encryption; convert the output of `helm get manifest`")
-	}
-	s.spec.Get("chart", "spec", "valuesFiles").Forbid("these values are not in the input; convert the output of `helm get manifest`")
-	for _, key := range s.spec.Keys() {
-		if key != "values" && key != "targetNamespace" {
-			s.spec.Get(key).Drop("left out: it is a setting of Flux")
-		}
-	}
-	c.chart(s.spec.Get("values"), cmp.Or(s.spec.Get("targetNamespace").Text(), s.namespace))
-}
+// These are the defaults of the chart's cephImage.
+const chartRepository, chartTag = "quay.io/ceph/ceph", "v20.2.4"
 
 // chartDefaults are what the chart makes of a list that the values do not mention.
 const chartDefaults = `
@@ -57,6 +31,9 @@ cephObjectStores:
 
 // chart converts the values of Rook's cluster chart. The namespace is empty if it is not known.
 func (c *converter) chart(values input.Value, namespace string) {
+	if c.queued > maxSources {
+		return
+	}
 	c.queue("ceph.rook.io/CephCluster", source{
 		name: cmp.Or(values.Get("clusterName").Text(), namespace, rookNamespace), namespace: namespace,
 		at: values, meta: values.Get("cephClusterMetadata"), spec: values.Get("cephClusterSpec"),
@@ -71,7 +48,11 @@ func (c *converter) chart(values input.Value, namespace string) {
 		{"cephFileSystems", fileClass, (*converter).filesystem},
 		{"cephObjectStores", bucketClass, (*converter).objectStore},
 	} {
-		for _, entry := range c.listOrDefault(values, list.key).Items() {
+		// The chart's default store would only be refused.
+		if list.kind == bucketClass && values.Get(list.key).Node() == nil && values.Get("cephClusterSpec", "external", "enable").Flag() {
+			continue
+		}
+		for _, entry := range listOrDefault(values, list.key).Items() {
 			s := entrySource(entry, namespace)
 			c.queue("ceph.rook.io/"+string(list.kind), s, rule{stageData, list.convert})
 			if k := c.chartClass(s, list.kind); k != nil && list.kind == fileClass {
@@ -92,13 +73,23 @@ func (c *converter) chart(values input.Value, namespace string) {
 			k.dataPool = data.name
 		}
 	}
+	c.chartSnapshotClass(values.Get("cephBlockPoolsVolumeSnapshotClass"), blockClass, "ceph-block")
+	c.chartSnapshotClass(values.Get("cephFileSystemVolumeSnapshotClass"), fileClass, "ceph-filesystem")
+}
+
+func (c *converter) chartSnapshotClass(at input.Value, kind classKind, defaultName string) {
+	if !at.Get("enabled").Flag() {
+		at.Drop("left out: it is not enabled")
+		return
+	}
+	c.steps[stageUsers] = append(c.steps[stageUsers], func() { c.snapshotClass(at, kind, cmp.Or(at.Get("name").Text(), defaultName)) })
 }
 
 func entrySource(entry input.Value, namespace string) source {
 	return source{name: entry.Get("name").Text(), namespace: namespace, at: entry, meta: entry.Absent(), spec: entry.Get("spec")}
 }
 
-func (c *converter) listOrDefault(values input.Value, key string) input.Value {
+func listOrDefault(values input.Value, key string) input.Value {
 	list := values.Get(key)
 	if list.Node() != nil {
 		return list
@@ -109,8 +100,7 @@ func (c *converter) listOrDefault(values input.Value, key string) input.Value {
 		return list
 	}
 	doc := list.Defaults(parsed[0])
-	c.documents = append(c.documents, doc)
-	list.Note("not given, so the chart's default is converted; for none, give an empty list")
+	list.Decide("not given, so the chart's default is converted; for none, give an empty list")
 	return doc.Root().Get(key)
 }
 
@@ -123,6 +113,7 @@ func (c *converter) chartClass(s source, kind classKind) *class {
 	k := &class{kind: kind, name: at.Get("name").Text(), at: at, namespace: s.namespace, target: s.name, isDefault: at.Get("isDefault").Flag()}
 	if kind == bucketClass {
 		at.Get("reclaimPolicy").Accept()
+		at.Get("volumeBindingMode").Accept()
 		at.Note(noBucketClass)
 	}
 	c.classes = append(c.classes, k)
@@ -131,16 +122,26 @@ func (c *converter) chartClass(s source, kind classKind) *class {
 
 func (c *converter) chartCluster(s source) {
 	values := s.at
-	image := s.spec.Get("cephVersion", "image").Text()
-	if from := values.Get("cephImage"); image == "" && from.Get("repository").Given() && from.Get("tag").Given() {
-		image = fmt.Sprint(from.Get("repository").Text(), ":", from.Get("tag").Text())
+	if s.spec.Get("external", "enable").Flag() {
+		c.externalCluster(s)
+		for _, key := range []string{"cephImage", "configOverride", "imagePullSecrets"} {
+			values.Get(key).Drop("left out: Keelson runs no daemons for an external Ceph")
+		}
+		return
+	}
+	image := c.imageIn(s.spec.Get("cephVersion", "image"))
+	if from := values.Get("cephImage"); image == "" {
+		image = cmp.Or(c.imageIn(from.Get("repository")), chartRepository) + ":" + cmp.Or(c.imageIn(from.Get("tag")), chartTag)
+		if c.Image == "" && !from.Get("tag").Given() {
+			from.Decide("no tag is given, so the image is %s, as in Rook 1.20's chart; give another with --image", image)
+		}
 	}
 	// To Helm, null takes the defaults away.
 	isNull := func(v input.Value) bool { return v.Node() != nil && v.Node().Kind == manifests.Null }
-	made := c.rookCluster(s, image, dialect{chart: !isNull(s.spec) && !isNull(s.spec.Get("storage"))})
+	made := c.rookCluster(s, image, !isNull(s.spec) && !isNull(s.spec.Get("storage")))
 	made.Spec.Ceph.Monitors.Count = cmp.Or(made.Spec.Ceph.Monitors.Count, 3)
-	made.takeConf(values.Get("configOverride"))
+	made.settings().TakeConf(values.Get("configOverride"))
 	made.Spec.ImagePullSecrets = input.Decode[[]corev1.LocalObjectReference](values.Get("imagePullSecrets"))
-	values.Get("imagePullSecrets").Drop("copy these Secrets to keelson-system")
+	values.Get("imagePullSecrets").Lose("copy these Secrets to keelson-system")
 	s.spec.Get("resources").Note("the chart's default amounts are not converted; what is not given here comes from Keelson's profile")
 }

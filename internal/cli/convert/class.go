@@ -55,6 +55,7 @@ var classRule = rule{stageClasses, func(c *converter, s source) {
 	case bucketClass:
 		k.target = p.Get("objectStoreName").Text()
 		s.at.Get("reclaimPolicy").Accept()
+		s.at.Get("volumeBindingMode").Accept()
 		s.at.Note(noBucketClass)
 	}
 	annotations := s.meta.Get("annotations")
@@ -67,7 +68,7 @@ func (c *converter) options(k *class) (out v1alpha1.BlockClassOptions) {
 	k.used = true
 	p := k.at.Get("parameters")
 	out.ClassOptions = v1alpha1.ClassOptions{
-		Name: k.name, Default: k.isDefault, MountOptions: k.at.Get("mountOptions").Texts(),
+		Name: k.name, Default: k.isDefault, MountOptions: mountOptions(k.at.Get("mountOptions"), k.kind, c.home(k.namespace)),
 		ReclaimPolicy: corev1.PersistentVolumeReclaimPolicy(k.at.Get("reclaimPolicy").Text()),
 	}
 	k.at.Get("allowVolumeExpansion").AcceptIf("true")
@@ -76,7 +77,7 @@ func (c *converter) options(k *class) (out v1alpha1.BlockClassOptions) {
 	if fsType := p.Get("csi.storage.k8s.io/fstype").Or(p.Get("fstype")); k.kind == blockClass {
 		if out.FSType = fsType.Text(); out.FSType != "ext4" && out.FSType != "xfs" {
 			out.FSType = ""
-			fsType.Drop("left out: volumes are formatted with ext4, or with xfs")
+			fsType.Lose("left out: volumes are formatted with ext4, or with xfs")
 		}
 	}
 	for _, key := range p.Keys() {
@@ -103,7 +104,7 @@ func (c *converter) refuseLoneClasses() {
 
 // forClass returns the source of a further object, for data that has more than one class.
 func (s source) forClass(k *class, kind string) source {
-	k.at.Note("a %s gives one class, so this one gets a %s of its own, with the layout and any quota of %s", kind, kind, s.name)
+	k.at.Decide("a %s gives one class, so this one gets a %s of its own, with the layout and any quota of %s", kind, kind, s.name)
 	s.name, s.at = k.name, k.at
 	return s
 }

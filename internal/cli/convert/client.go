@@ -19,10 +19,15 @@ var (
 )
 
 func grants(caps input.Value) []string {
+	const mostGrants = 256
 	var all []string
 	for grant := range strings.SplitSeq(strings.ReplaceAll(caps.Text(), ";", ","), ",") {
 		if grant = strings.Join(strings.Fields(grant), " "); grant != "" {
 			all = append(all, grant)
+		}
+		if len(all) > mostGrants {
+			caps.Refuse("it has more than %d grants", mostGrants)
+			return nil
 		}
 	}
 	return all
@@ -34,6 +39,9 @@ func readOnly(rights string) bool {
 
 // client makes two keys for one that may write to some of what it reads, since a ClientKey has one access.
 func (c *converter) client(s source) {
+	if c.refuseExternal(s.at, s.namespace, "ClientKey") {
+		return
+	}
 	caps := s.spec.Get("caps")
 	caps.Get("mon").AcceptIf("profile rbd", "allow r")
 	var writer, reader v1alpha1.ClientKeySpec
@@ -46,17 +54,17 @@ func (c *converter) client(s source) {
 	counterpart := func(kind, oldName string) v1alpha1.Name {
 		name, ok := c.find(kind, s.namespace, oldName)
 		if !ok {
-			caps.Get("osd").Note("the input gives no %s %s; the key waits until there is one", kind, name)
+			caps.Get("osd").Decide("the input gives no %s %s; the key waits until there is one", kind, name)
 		}
 		return v1alpha1.Name(name)
 	}
 	for _, grant := range grants(caps.Get("osd")) {
 		if m := poolGrant.FindStringSubmatch(grant); m != nil {
 			k := key(readOnly(m[1] + m[2]))
-			k.Pools = appendOnce(k.Pools, counterpart("Pool", m[3]))
+			k.Pools = input.AppendOnce(k.Pools, counterpart("Pool", m[3]))
 		} else if m := filesystemGrant.FindStringSubmatch(grant); m != nil {
 			k := key(serversOnlyRead(caps.Get("mds"), m[2]) || readOnly(m[1]))
-			k.Filesystems = appendOnce(k.Filesystems, counterpart("Filesystem", m[2]))
+			k.Filesystems = input.AppendOnce(k.Filesystems, counterpart("Filesystem", m[2]))
 		} else if grant == "allow class-read object_prefix rbd_children" {
 			caps.Get("osd").Note("the grant for rbd_children is left out: the rbd profile covers it")
 		} else {
@@ -79,7 +87,7 @@ func (c *converter) client(s source) {
 	}
 	if writes && reads {
 		s.name, secret.Name = s.name+"-read-only", secret.Name+"-read-only"
-		caps.Get("osd").Note("a ClientKey has one access, so what this client may only read gets a second key, in the Secret %s", secret.Name)
+		caps.Get("osd").Decide("a ClientKey has one access, so what this client may only read gets a second key, in the Secret %s", secret.Name)
 	}
 	if reads {
 		emit(reader, v1alpha1.ReadOnly)

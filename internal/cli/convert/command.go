@@ -18,11 +18,12 @@ func Command() *cobra.Command {
 	var output screen.Format
 	var options Options
 	var directorySize string
+	var verbose bool
 	cmd := &cobra.Command{
 		Use:   "convert FILE...",
 		Short: "Print Keelson manifests for those of Rook, EdgeFS or Quartermaster",
 		Long: "Print Keelson manifests for those of Rook, EdgeFS or Quartermaster, or for the values of Rook's cluster chart.\n" +
-			"Give all of a cluster's files at once, or - for standard input. What is left out is listed on standard error.\n\n" + convertsOnly,
+			"Give all of a cluster's files at once, or - for standard input. What needs a decision is listed on standard error.\n\n" + convertsOnly,
 		Example: "  keelson convert cluster.yaml pool.yaml storageclass.yaml > keelson.yaml\n  helm get manifest -n rook-ceph rook-ceph-cluster | keelson convert -",
 		Args:    cobra.MinimumNArgs(1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -32,13 +33,17 @@ func Command() *cobra.Command {
 			if options.DirectorySize, err = input.ParseAmount(directorySize); err != nil {
 				return fmt.Errorf("--directory-size: %w", err)
 			}
+			defer manifests.LimitMemory()()
 			documents, err := manifests.ReadFiles(cmd, files)
 			if err != nil {
 				return err
 			}
-			result := Convert(cmd.Context(), documents, options)
+			result, err := Convert(cmd.Context(), documents, options)
+			if err != nil {
+				return err
+			}
 			s := screen.New(cmd.ErrOrStderr())
-			if refusals := showNotes(s, result.Notes); refusals > 0 {
+			if refusals := showNotes(s, result.Notes, verbose || result.Recognised == 0); refusals > 0 {
 				return fmt.Errorf("nothing is printed, because of %s above", screen.Count(refusals, "error"))
 			}
 			if result.Recognised == 0 {
@@ -49,25 +54,31 @@ func Command() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Image, "image", "", "image of every StorageCluster (default the input's Ceph image, or else the lab's)")
+	flags.StringVar(&options.Image, "image", "", "image of every StorageCluster (default the input's Ceph image, or the chart's, or else the lab's)")
 	flags.StringVar(&options.Cluster, "cluster", "", "StorageCluster of objects whose cluster is not in the input (default their namespace)")
 	flags.StringVar(&directorySize, "directory-size", "10Gi", "size of directories that have none")
+	flags.BoolVar(&verbose, "verbose", false, "also print the notes that need no decision")
 	output.AddTo(cmd)
 	return cmd
 }
 
-// showNotes puts the refusals last, where they are seen.
-func showNotes(s *screen.Screen, notes []input.Note) (refusals int) {
-	for _, note := range notes {
-		if !note.Refusal {
-			s.Line(screen.Plain(note.String()))
+// showNotes puts the weightiest last, where they are seen.
+func showNotes(s *screen.Screen, notes []input.Note, verbose bool) (refusals int) {
+	show := func(weight input.Weight, label ...screen.Span) (count int) {
+		for _, note := range notes {
+			if note.Weight != weight {
+				continue
+			}
+			if count++; verbose || weight != input.Detail {
+				s.Line(append(label, screen.Plain(note.String()))...)
+			}
 		}
+		return count
 	}
-	for _, note := range notes {
-		if note.Refusal {
-			s.Line(screen.Bad.Of("error:"), screen.Plain(note.String()))
-			refusals++
-		}
+	details := show(input.Detail)
+	show(input.Decision, screen.Strong.Of("decide:"))
+	if details > 0 && !verbose {
+		s.Line(screen.Plainf("Not shown: %s about what needs no decision. To see every note, add --verbose.", screen.Count(details, "note")))
 	}
-	return refusals
+	return show(input.Refusal, screen.Bad.Of("error:"))
 }

@@ -3,16 +3,16 @@ package convert
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/cli/convert/advice"
+	"keelson.dev/keelson/internal/cli/convert/helm"
 	"keelson.dev/keelson/internal/cli/convert/input"
 	"keelson.dev/keelson/internal/cli/manifests"
 )
@@ -54,13 +54,18 @@ const (
 
 type converter struct {
 	Options
-	documents []*input.Document
-	steps     [stages][]func()
-	sources   map[sourceKey]source
+	account input.Account
+	queued  int
+	steps   [stages][]func()
+	sources map[sourceKey]source
 
-	clusters []*cluster
-	classes  []*class
-	pools    []*blockPool
+	// clusters are those among everyCluster that the objects in a namespace belong to.
+	clusters, everyCluster []*cluster
+	existing               []existing
+	stores                 map[string]*v1alpha1.ObjectStore
+	classes                []*class
+	pools                  []*blockPool
+	poolNamed              map[[2]string]*blockPool
 	// made maps a name in the old system to the object that stands for it.
 	made    []counterpart
 	outputs []output
@@ -69,13 +74,21 @@ type converter struct {
 
 type sourceKey struct{ kind, namespace, name string }
 
-// Convert converts the documents together, since they refer to each other.
-func Convert(ctx context.Context, documents []manifests.Document, options Options) Result {
-	c := &converter{Options: options, sources: map[sourceKey]source{}, taken: map[[2]string]bool{}}
-	var result Result
+// maxSources limits the objects of one conversion, each of which is looked for among the others.
+const maxSources = 20_000
+
+// Convert converts the documents together, since they refer to each other. It fails only if they are too many.
+func Convert(ctx context.Context, documents []manifests.Document, options Options) (result Result, err error) {
+	c := &converter{
+		Options: options, sources: map[sourceKey]source{}, taken: map[[2]string]bool{},
+		stores: map[string]*v1alpha1.ObjectStore{}, poolNamed: map[[2]string]*blockPool{},
+	}
 	for _, d := range documents {
 		if c.take(d) {
 			result.Recognised++
+		}
+		if c.queued > maxSources {
+			return Result{}, fmt.Errorf("the input has more than %d objects to convert; convert fewer at a time", maxSources)
 		}
 	}
 	for at, steps := range c.steps {
@@ -83,22 +96,28 @@ func Convert(ctx context.Context, documents []manifests.Document, options Option
 			step()
 		}
 		if stage(at) == stageData {
+			c.emitExisting()
 			c.emitPools()
 			c.refuseLoneClasses()
+			c.separateClassNames()
 		}
 	}
-	c.separateClassNames()
+	// After a refusal the objects are incomplete, and checking them would blame what is only its result.
+	if !c.account.Refused() {
+		for _, out := range c.outputs {
+			out.check(ctx)
+		}
+	}
+	if !c.account.Refused() {
+		c.refuseUnworkable()
+	}
+	if result.Notes, err = c.account.Finish(advice.Field); err != nil || c.account.Refused() {
+		return result, err
+	}
 	for _, out := range c.outputs {
-		out.check(ctx)
 		result.Objects = append(result.Objects, out.object)
 	}
-	for _, d := range c.documents {
-		result.Notes = append(result.Notes, d.Finish()...)
-	}
-	if slices.ContainsFunc(result.Notes, func(n input.Note) bool { return n.Refusal }) {
-		result.Objects = nil
-	}
-	return result
+	return result, nil
 }
 
 type rule struct {
@@ -123,18 +142,10 @@ var rules = map[[2]string]rule{
 	{"storage.coreos.com", "StorageCluster"}: {stageClusters, (*converter).quartermaster},
 }
 
-var whyNot = map[string]string{
-	"CephObjectStoreUser":          "each Bucket has keys of its own",
-	"CephFilesystemSubVolumeGroup": "a Filesystem needs none",
-	"VolumeSnapshotClass":          "each Pool and Filesystem gives its own",
-}
-
 func (c *converter) take(d manifests.Document) (recognised bool) {
 	kind, name := d.Get("kind").String(), d.Get("metadata").Get("name").String()
 	group, _, _ := strings.Cut(d.Get("apiVersion").String(), "/")
-	doc := input.NewDocument(d)
-	c.documents = append(c.documents, doc)
-	root := doc.Root()
+	root := c.account.Open(d).Root()
 	rule, known := rules[[2]string{group, kind}]
 	switch {
 	case known:
@@ -147,18 +158,30 @@ func (c *converter) take(d manifests.Document) (recognised bool) {
 		s := sourceOf(root)
 		s.spec = root.Get("data", "config")
 		c.queue(kind, s, overrideRule)
-	case kind == "HelmRelease" && isClusterRelease(d.Node):
-		c.helmRelease(sourceOf(root))
-	case kind == "" && isClusterValues(d.Node):
-		c.chart(root, "")
+	case kind == "VolumeSnapshotClass" && classKindOf(d.Get("driver").String()) != "":
+		s := sourceOf(root)
+		s.spec = root
+		c.queue(kind, s, snapshotClassRule)
+	case kind == "Service" && d.Get("spec").Get("selector").Get(storeLabel) != nil:
+		c.queue(kind, sourceOf(root), serviceRule)
+	case kind == "HelmRelease" && helm.IsFluxRelease(d.Get("spec")):
+		s := sourceOf(root)
+		release := helm.Flux(s.spec, s.namespace)
+		c.chart(release.Values, release.Namespace)
+	case kind == "Application" && group == "argoproj.io" && helm.IsArgoApplication(d.Get("spec")):
+		for _, release := range helm.Argo(sourceOf(root).spec) {
+			c.chart(release.Values, release.Namespace)
+		}
+	case kind == "" && helm.IsValues(d.Node):
+		c.chart(helm.Own(root), "")
 	case group == v1alpha1.GroupVersion.Group:
 		root.Drop("not printed: it is Keelson's already")
 		return false
 	case kind == "":
-		root.Drop("not converted: it has no kind, and is not the values of Rook's cluster chart")
+		root.Lose("not converted: it has no kind, and is not the values of Rook's cluster chart")
 		return false
 	default:
-		root.Drop("not converted: %s", cmp.Or(whyNot[kind], fmt.Sprintf("Keelson has no equivalent of this kind of %q", d.Get("apiVersion"))))
+		advice.Kind(root, group, kind)
 		return false
 	}
 	return true
@@ -180,7 +203,10 @@ func sourceOf(root input.Value) source {
 func (c *converter) queue(kind string, s source, r rule) {
 	key := sourceKey{kind, s.namespace, s.name}
 	first, again := c.sources[key]
+	c.queued++
 	switch {
+	case c.queued > maxSources:
+	case input.Variable(s.name+s.namespace) != "": // It was refused when it was read.
 	case s.name == "":
 		s.at.Refuse("it has no name")
 	case len(validation.IsDNS1123Subdomain(s.name)) > 0 || (s.namespace != "" && len(validation.IsDNS1123Label(s.namespace)) > 0):

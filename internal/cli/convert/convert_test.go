@@ -33,7 +33,8 @@ func convertText(t *testing.T, text string, options Options) (Result, string) {
 	t.Helper()
 	documents, err := manifests.Read("in", strings.NewReader(text))
 	must(t, err)
-	result := Convert(t.Context(), documents, options)
+	result, err := Convert(t.Context(), documents, options)
+	must(t, err)
 	printed, err := manifests.YAML(result.Objects)
 	must(t, err)
 	return result, string(printed)
@@ -57,7 +58,7 @@ func TestConversions(t *testing.T) {
 	for name, text := range inputs(t) {
 		result, got := convertText(t, text, defaults)
 		for _, note := range result.Notes {
-			got += fmt.Sprintln("#", note)
+			got += fmt.Sprintln([]string{"#", "# decide:", "# error:"}[note.Weight], note)
 		}
 		if len(result.Objects) == 0 || strings.Contains(got, "hunter2") {
 			t.Errorf("%s is refused, or its password is printed:\n%s", name, got)

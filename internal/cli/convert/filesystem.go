@@ -5,35 +5,43 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/cli/convert/daemons"
 	"keelson.dev/keelson/internal/cli/convert/input"
+	"keelson.dev/keelson/internal/cli/convert/layouts"
 )
 
 // filesystem makes a Filesystem for each class, or for each data pool if there is no class: a Filesystem
 // has one layout.
 func (c *converter) filesystem(s source) {
+	if c.takeExisting(s, fileClass, s.name) {
+		return
+	}
 	pools := s.spec.Get("dataPools").Items()
 	if len(pools) == 0 {
 		s.spec.Get("dataPools").Refuse("it has no data pool, so its redundancy is not known")
 	}
-	refuseMirroring(s.spec)
-	keepOnDelete(s.spec, "preserveFilesystemOnDelete", "preservePoolsOnDelete")
+	layouts.RefuseMirroring(s.spec)
+	layouts.KeepOnDelete(s.spec, "preserveFilesystemOnDelete", "preservePoolsOnDelete")
 	c.metadataServers(s)
 
 	cluster, emitted := c.clusterName(s), false
 	emit := func(pool input.Value, from source, options v1alpha1.ClassOptions) {
-		fs := &v1alpha1.Filesystem{Spec: v1alpha1.FilesystemSpec{Cluster: cluster, Layout: dataLayout(pool), StorageClass: options}}
+		fs := &v1alpha1.Filesystem{Spec: v1alpha1.FilesystemSpec{Cluster: cluster, Layout: layouts.Data(pool), StorageClass: options}}
 		if active := s.spec.Get("metadataServer", "activeCount").Number(); active > 1 {
 			fs.Spec.ActiveServers = active
 		}
-		fs.Spec.MetadataDeviceClass = metadataClass(s.spec.Get("metadataPool"), fs.Spec.Layout)
+		fs.Spec.MetadataDeviceClass = layouts.MetadataClass(s.spec.Get("metadataPool"), fs.Spec.Layout)
 		c.emit("Filesystem", fs, from)
 		c.made = append(c.made, counterpart{"Filesystem", s.namespace, from.name, fs.Name})
 		emitted = true
 	}
 	names, served := dataPoolNames(s, pools), make([]bool, len(pools))
 	for _, k := range c.classes {
+		if k.kind != fileClass || k.used || k.target != s.name || !sameNamespace(k.namespace, s.namespace) {
+			continue
+		}
 		i := slices.IndexFunc(names, func(name string) bool { return k.dataPool == "" || k.dataPool == name })
-		if k.kind != fileClass || k.used || k.target != s.name || !sameNamespace(k.namespace, s.namespace) || i < 0 {
+		if i < 0 {
 			continue
 		}
 		from := s
@@ -50,11 +58,11 @@ func (c *converter) filesystem(s source) {
 		case served[i]:
 			continue
 		case hasClass:
-			pool.Drop("left out: no class in the input uses this pool, and a Filesystem has one layout")
+			pool.Lose("left out: no class in the input uses this pool, and a Filesystem has one layout")
 			continue
 		case emitted:
 			from.name = names[i]
-			pool.Note("a Filesystem has one layout, so this pool gets a Filesystem of its own")
+			pool.Decide("a Filesystem has one layout, so this pool gets a Filesystem of its own")
 		}
 		emit(pool, from, v1alpha1.ClassOptions{})
 	}
@@ -77,18 +85,19 @@ func dataPoolNames(s source, pools []input.Value) []string {
 // metadataServers moves the servers' settings to the cluster, where Keelson keeps them.
 func (c *converter) metadataServers(s source) {
 	servers := s.spec.Get("metadataServer")
+	servers.Get("activeStandby").AcceptIf("true")
 	home := c.home(s.namespace)
 	if home == nil {
 		leaveToCluster(servers, "mds", "placement", "resources", "annotations", "labels", "priorityClassName")
 		return
 	}
-	home.takeDaemon("mds", func(field string) input.Value { return servers.Get(field) })
-	adopt(&home.Spec.PriorityClassNames, "mds", servers.Get("priorityClassName"), input.Value.Text)
-	home.noteSharedAffinity(servers.Get("placement", "nodeAffinity"))
+	home.settings().Take("mds", func(field string) input.Value { return servers.Get(field) })
+	daemons.Adopt(&home.Spec.PriorityClassNames, "mds", servers.Get("priorityClassName"), input.Value.Text)
+	home.settings().NoteSharedAffinity(servers.Get("placement", "nodeAffinity"))
 }
 
 func leaveToCluster(settings input.Value, daemon string, fields ...string) {
 	for _, field := range fields {
-		settings.Get(field).Drop("left out: it belongs in the StorageCluster, under the key %s, and the CephCluster is not in the input", daemon)
+		settings.Get(field).Lose("left out: it belongs in the StorageCluster, under the key %s, and the CephCluster is not in the input", daemon)
 	}
 }

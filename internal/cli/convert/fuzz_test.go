@@ -24,7 +24,10 @@ func checkAnyInput(ctx context.Context, text string) error {
 		}
 		return nil
 	}
-	result := Convert(ctx, documents, defaults)
+	result, err := Convert(ctx, documents, defaults)
+	if err != nil {
+		return err
+	}
 	printed, err := manifests.YAML(result.Objects)
 	if err != nil {
 		return err

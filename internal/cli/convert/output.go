@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/convert/input"
 	"keelson.dev/keelson/internal/cli/manifests"
@@ -22,7 +20,12 @@ type output struct {
 // counterpart is the Keelson object that stands for a pool, a filesystem or a store of the old system.
 type counterpart struct{ kind, namespace, oldName, name string }
 
+func (out output) kind() string { return out.object.GetObjectKind().GroupVersionKind().Kind }
+
 const maxName = 40
+
+// objectCost is about the bytes that an object of the output takes.
+const objectCost = 1024
 
 // emit names an object after its source, and adds it to the result.
 func (c *converter) emit(kind string, object manifests.Object, s source) {
@@ -32,6 +35,7 @@ func (c *converter) emit(kind string, object manifests.Object, s source) {
 	}
 	object.SetLabels(carried(s.meta.Get("labels")))
 	object.SetAnnotations(carried(s.meta.Get("annotations")))
+	c.account.Charge(objectCost)
 	c.outputs = append(c.outputs, output{object, s.at})
 }
 
@@ -46,7 +50,7 @@ func (c *converter) freeName(kind string, s source) string {
 	}
 	c.taken[[2]string{kind, name}] = true
 	if name != s.name {
-		s.at.Note("the %s is named %s: such a name is unique across namespaces, starts with a letter, and has at most %d lower-case letters, digits and hyphens", kind, name, maxName)
+		s.at.Decide("the %s is named %s: such a name is unique across namespaces, starts with a letter, and has at most %d lower-case letters, digits and hyphens", kind, name, maxName)
 	}
 	return name
 }
@@ -67,7 +71,7 @@ var ownersMarks = regexp.MustCompile(`^(kubectl\.kubernetes\.io/|app\.kubernetes
 
 func carried(v input.Value) map[string]string {
 	var kept map[string]string
-	for _, key := range v.Keys() {
+	for _, key := range v.Entries() {
 		if ownersMarks.MatchString(key) {
 			v.Get(key).Drop("left out: it belongs to the tool that manages the old object")
 			continue
@@ -100,28 +104,32 @@ func (c *converter) separateClassNames() {
 		taken[class.name] = class.kind != bucketClass
 	}
 	for _, out := range c.outputs {
-		var options *v1alpha1.ClassOptions
-		var meta *metav1.ObjectMeta
-		switch o := out.object.(type) {
-		case *v1alpha1.Pool:
-			options, meta = &o.Spec.StorageClass.ClassOptions, &o.ObjectMeta
-		case *v1alpha1.Filesystem:
-			options, meta = &o.Spec.StorageClass, &o.ObjectMeta
-		}
+		options, name := classOptions(out.object), out.object.GetName()
 		if options == nil || options.Name != "" {
 			continue
 		}
-		if taken[meta.Name] {
-			options.Name = meta.Name + "-" + strings.ToLower(out.object.GetObjectKind().GroupVersionKind().Kind)
-			out.from.Note("its StorageClass is named %s, since another is named %s", options.Name, meta.Name)
+		if taken[name] {
+			options.Name = name + "-" + strings.ToLower(out.kind())
+			out.from.Decide("its StorageClass is named %s, since another is named %s", options.Name, name)
 		}
-		taken[meta.Name] = true
+		taken[name] = true
 	}
+}
+
+// classOptions is nil for an object that gives no StorageClass.
+func classOptions(object manifests.Object) *v1alpha1.ClassOptions {
+	switch o := object.(type) {
+	case *v1alpha1.Pool:
+		return &o.Spec.StorageClass.ClassOptions
+	case *v1alpha1.Filesystem:
+		return &o.Spec.StorageClass
+	}
+	return nil
 }
 
 // check refuses what the API server would.
 func (out output) check(ctx context.Context) {
 	for _, fault := range schema.Check(ctx, out.object) {
-		out.from.Reject("the %s %s would not be valid: %s", out.object.GetObjectKind().GroupVersionKind().Kind, out.object.GetName(), fault)
+		out.from.Reject("the %s %s would not be valid: %s", out.kind(), out.object.GetName(), fault)
 	}
 }

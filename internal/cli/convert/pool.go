@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/cli/convert/layouts"
 )
 
 // blockPool waits until all are known, since an erasure-coded class names two.
@@ -27,15 +28,19 @@ func (c *converter) blockPool(s source) {
 		s.at.Drop("not converted: it sets up one of Ceph's own pools, which is no place for volumes")
 		return
 	}
-	pool.layout = dataLayout(s.spec)
-	s.spec.Get("application").AcceptIf("rbd")
-	if i := slices.IndexFunc(c.pools, func(p *blockPool) bool { return p.namespace == s.namespace && p.name == s.name }); i >= 0 {
-		a, b := pool.layout, c.pools[i].layout
-		a.FailureDomain, b.FailureDomain = cmp.Or(a.FailureDomain, v1alpha1.DomainHost), cmp.Or(b.FailureDomain, v1alpha1.DomainHost)
-		s.repeats(c.pools[i].source, equality.Semantic.DeepEqual(a, b))
+	if c.takeExisting(s, blockClass, pool.cephName) {
 		return
 	}
-	c.pools = append(c.pools, pool)
+	pool.layout = layouts.Data(s.spec)
+	s.spec.Get("application").AcceptIf("rbd")
+	key := [2]string{s.namespace, s.name}
+	if first := c.poolNamed[key]; first != nil {
+		a, b := pool.layout, first.layout
+		a.FailureDomain, b.FailureDomain = cmp.Or(a.FailureDomain, v1alpha1.DomainHost), cmp.Or(b.FailureDomain, v1alpha1.DomainHost)
+		s.repeats(first.source, equality.Semantic.DeepEqual(a, b))
+		return
+	}
+	c.pools, c.poolNamed[key] = append(c.pools, pool), pool
 }
 
 func (c *converter) findPool(namespace, cephName string) *blockPool {
@@ -47,15 +52,18 @@ func (c *converter) findPool(namespace, cephName string) *blockPool {
 
 func (c *converter) emitPools() {
 	for _, k := range c.classes {
+		if k.kind != blockClass || k.used {
+			continue
+		}
 		headers, data := c.findPool(k.namespace, k.target), c.findPool(k.namespace, cmp.Or(k.dataPool, k.target))
-		if k.kind != blockClass || headers == nil || data == nil {
+		if headers == nil || data == nil {
 			continue
 		}
 		data.classes = append(data.classes, k)
 		if headers != data {
 			headers.headersOf = data
-			if checkMetadata(headers.spec, headers.layout, data.layout) != "" {
-				headers.spec.Get("deviceClass").Note("the headers of the images in %s go on the same disks as their data", data.name)
+			if layouts.CheckMetadata(headers.spec, headers.layout, data.layout) != "" {
+				headers.spec.Get("deviceClass").Decide("the headers of the images in %s go on the same disks as their data", data.name)
 			}
 		}
 	}

@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/cli/convert/devices"
 	"keelson.dev/keelson/internal/cli/convert/input"
+	"keelson.dev/keelson/internal/cli/convert/layouts"
 )
 
 func (c *converter) quartermaster(s source) {
@@ -30,10 +32,10 @@ func (c *converter) quartermaster(s source) {
 		}
 	case "swift":
 		const proxyPort = 8080
-		kind.Note("Ceph takes the place of Swift, and its gateways serve the Swift API")
+		kind.Decide("Ceph takes the place of Swift, and its gateways serve the Swift API")
 		made := c.newCluster(s, "ceph", "")
 		made.Spec.Storage = c.storageNodes(nodes)
-		c.emitStore(s, v1alpha1.ObjectStoreSpec{Cluster: made.Name, Layout: replicated(v1alpha1.DefaultReplicas), Swift: true, Port: new(int32(proxyPort))})
+		c.emitStore(s, v1alpha1.ObjectStoreSpec{Cluster: made.Name, Layout: layouts.Replicated(v1alpha1.DefaultReplicas), Swift: true, Port: new(int32(proxyPort))})
 	default:
 		kind.Refuse("must be glusterfs, nfs or swift")
 	}
@@ -48,10 +50,10 @@ func (c *converter) storageNodes(nodes []input.Value) (entries []v1alpha1.Storag
 		var entry v1alpha1.Storage
 		for _, device := range node.Get("devices").Items() {
 			entry.Disks = cmp.Or(entry.Disks, &v1alpha1.DiskSelector{})
-			entry.Disks.Paths = appendOnce(entry.Disks.Paths, devicePath(device))
+			entry.Disks.Paths = input.AppendOnce(entry.Disks.Paths, devices.Path(device))
 		}
 		for _, directory := range node.Get("directories").Items() {
-			entry.Directories = appendOnce(entry.Directories, c.directory(directory, directory.Text()))
+			entry.Directories = input.AppendOnce(entry.Directories, devices.Directory(directory, directory.Text(), c.DirectorySize))
 		}
 		entries = appendStorageNode(entries, entry, node)
 	}
@@ -62,7 +64,7 @@ func appendStorageNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, node 
 	node.Get("storageNetwork").Drop("left out: daemons use each Node's own address, or the one in network.publicCIDRs")
 	name, selector := node.Get("nodeName"), node.Get("nodeSelector")
 	if name.Given() || !selector.Given() {
-		return appendNode(entries, entry, name)
+		return devices.AppendNode(entries, entry, name)
 	}
 	// Quartermaster schedules one pod with the selector.
 	if host := selector.Get(corev1.LabelHostname); !host.Given() {
@@ -74,7 +76,7 @@ func appendStorageNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, node 
 
 // glusterLayout keeps the copies as far apart as Heketi does, which spreads three over the zones.
 func glusterLayout(nodes input.Value) v1alpha1.Layout {
-	layout, zones := replicated(v1alpha1.DefaultReplicas), map[int32]bool{}
+	layout, zones := layouts.Replicated(v1alpha1.DefaultReplicas), map[int32]bool{}
 	for _, node := range nodes.Items() {
 		zone := node.Get("glusterfs", "zone")
 		zones[cmp.Or(zone.Number(), 1)] = true
@@ -110,12 +112,12 @@ func (c *converter) nfsNode(s source, node input.Value, several bool) {
 		}
 		made := c.newCluster(from, "nfs", "")
 		if from.name != s.name {
-			directory.Note("an NFS cluster is one directory on one node, so this one gets the cluster %s", made.Name)
+			directory.Decide("an NFS cluster is one directory on one node, so this one gets the cluster %s", made.Name)
 		}
 		// Quartermaster's own default.
 		size := cmp.Or(node.Get("nfs", "size").Quantity(), new(resource.MustParse("10Gi")))
 		entry := v1alpha1.Storage{Directories: []v1alpha1.Directory{{Path: path.Clean(directory.Text()), Size: *size}}}
 		made.Spec.Storage = appendStorageNode(nil, entry, node)
-		c.emitFilesystem(from, made, replicated(1))
+		c.emitFilesystem(from, made, layouts.Replicated(1))
 	}
 }

@@ -34,6 +34,10 @@ func quartermasterWith(kind, nodes string) string {
 	return object("storage.coreos.com/v1alpha1", "StorageCluster", "type: "+kind+", storageNodes: ["+nodes+"]")
 }
 
+func application(helm string) string {
+	return object("argoproj.io/v1alpha1", "Application", "source: {chart: rook-ceph-cluster, helm: {"+helm+"}}")
+}
+
 var refusals = []struct{ input, want string }{
 	// Encryption.
 	{storageOf(`config: {encryptedDevice: "true"}`), "storage.config.encryptedDevice"},
@@ -48,7 +52,8 @@ var refusals = []struct{ input, want string }{
 	{poolWith("") + classWith(`pool: it, encrypted: "true"`), "parameters.encrypted"},
 	{poolWith("") + classWith(`pool: it, mapOptions: "krbd:ms_mode=secure"`), "parameters.mapOptions"},
 	{storeWith("security: {s3: {tokenSecretName: t}}"), "security.s3"},
-	{storeWith("gateway: {securePort: 443}"), "securePort"},
+	{poolWith("") + strings.Replace(classWith("pool: it"), "parameters", "mountOptions: [ms_mode=secure], parameters", 1), "mountOptions[0]"},
+	{rook("CephCluster", "external: {enable: true}, network: {connections: {encryption: {enabled: true}}}"), "encryption could be lost"},
 	{storeWith("gateway: {rgwConfig: {rgw_crypt_require_ssl: 'true'}}"), "rgw_crypt_require_ssl"},
 	// Redundancy.
 	{rook("CephCluster", "mon: {count: 9}"), "mon.count"},
@@ -80,7 +85,6 @@ var refusals = []struct{ input, want string }{
 	{storageOf("nodes: [{name: a, devices: [{name: sdb, config: {deviceClass: cold}}, {name: sdc}]}]"), "one deviceClass"},
 	{rook("CephCluster", "placement: {osd: {nodeAffinity: {requiredDuringScheduling: {a: b}}}}"), "unknown field"},
 	{rook("CephCluster", "placement: {osd: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}}"), "more nodes"},
-	{rook("CephCluster", "external: {enable: true}"), "external.enable"},
 	{poolWith("crushRoot: fast"), "crushRoot"},
 	{"cephClusterSpec: {storage: {nodes: [{name: a}]}}", "the chart sets useAllNodes"},
 	{object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "chartRef: {name: rook-ceph-cluster}, valuesFrom: [{name: more}]"), "valuesFrom"},
@@ -90,7 +94,31 @@ var refusals = []struct{ input, want string }{
 	{rook("CephClient", "caps: {osd: 'profile rbd pool=a namespace=b'}"), "caps.osd"},
 	{rook("CephClient", "caps: {osd: 'allow rw tag cephfs data=a', mds: 'allow rw path=/b'}"), "caps.mds"},
 	{quartermasterWith("nfs", "{nodeName: a, directories: [/a], nfs: {readOnly: true}}"), "readOnly"},
+	// What would not work.
+	{storageOf("useAllDevices: true"), "selects no disk or directory"},
+	{storageOf("useAllNodes: true"), "selects no disk or directory"},
+	{storageOf("useAllDevices: true, nodes: [{name: a, useAllDevices: false}]"), "selects no disk or directory"},
+	{"cephClusterSpec: {storage: {useAllDevices: null}}", "selects no disk or directory"},
+	{"cephClusterSpec: {storage: null}", "selects no disk or directory"},
+	{storageOf("useAllDevices: true, nodes: [{name: a}, {name: b}]") + poolWith(""), "needs 3 nodes with devices, and the cluster lists 2"},
+	{storageOf("nodes: [{name: a, devices: [{name: sdb}, {name: sdc}]}]") + poolWith("failureDomain: osd"), "needs 3 devices"},
+	{storageOf("useAllNodes: true, useAllDevices: true") + poolWith("deviceClass: cold"), "can be of the class cold"},
+	{storageOf("useAllNodes: true, deviceFilter: ^sd") + poolWith("deviceClass: nvme"), "can be of the class nvme"},
+	{storageOf("useAllNodes: true, deviceFilter: ^nvme") + poolWith("deviceClass: hdd"), "can be of the class hdd"},
+	{storageOf("useAllNodes: true, useAllDevices: true") + storeWith("metadataPool: {replicated: {size: 3}, deviceClass: quick}"), "the metadata of the ObjectStore it"},
+	{rook("CephCluster", "mon: {count: 3}, storage: {useAllDevices: true, nodes: [{name: a}]}"), "mon.count: 3 monitors need as many nodes"},
+	{rook("CephCluster", "cephVersion: {image: example.com/ceph:v17.2.7}"), "Ceph 18 and later"},
+	{rook("CephCluster", "external: {enable: true}") + storeWith(""), "no object store on an external Ceph"},
+	{rook("CephCluster", "external: {enable: true}") + rook("CephClient", "caps: {osd: 'profile rbd pool=a'}"), "no ClientKey on an external Ceph"},
+	// What is not in the input.
+	{application("valueFiles: [$site/values.yaml]"), "give the values file instead"},
+	{application("valueFiles: [more.yaml], valuesObject: {cephFileSystems: [], clusterName: a}"), "argocd app manifests"},
+	{application("fileParameters: [{name: configOverride, path: ceph.conf}]"), "fileParameters"},
+	{application("parameters: [{name: 'cephBlockPools[1].name', value: a}]"), "no item 0"},
+	{application("parameters: [{name: 'a..b', value: a}]"), "must be a path"},
+	{application("values: 'a: b: c'"), "not valid YAML"},
 	// Faults.
+	{rook("CephCluster", "network: {provider: host, addressRanges: {public: [10.0.0.1]}}"), "public[0]: must be a network"},
 	{strings.Replace(poolWith(""), "name: it", "name: Été", 1), "Kubernetes would not take its name"},
 	{rook("CephBlockPool", "replicated: {size: 11}"), "spec.replicas: should be less than or equal to 10"},
 	{rook("CephBlockPool", "replicated: {size: three}"), "whole number"},
@@ -103,7 +131,7 @@ var refusals = []struct{ input, want string }{
 func TestRefusals(t *testing.T) {
 	for _, c := range refusals {
 		result, printed := convertText(t, c.input, defaults)
-		if printed != "" || !slices.ContainsFunc(result.Notes, func(n input.Note) bool { return n.Refusal && strings.Contains(n.String(), c.want) }) {
+		if printed != "" || !slices.ContainsFunc(result.Notes, func(n input.Note) bool { return n.Weight == input.Refusal && strings.Contains(n.String(), c.want) }) {
 			t.Errorf("%s\nwant a refusal with %q; got %v\n%s", c.input, c.want, result.Notes, printed)
 		}
 	}
@@ -112,14 +140,11 @@ func TestRefusals(t *testing.T) {
 func TestSelectionIsNeverWider(t *testing.T) {
 	sdb := &v1alpha1.DiskSelector{Paths: []v1alpha1.DevicePath{"/dev/sdb"}}
 	for input, want := range map[string][]v1alpha1.Storage{
-		storageOf("useAllDevices: true"): nil,
-		storageOf("useAllNodes: true"):   {{}},
 		storageOf("useAllNodes: true, useAllDevices: true, deviceFilter: ^sd, devices: [{name: sdb}]"):  {{Disks: sdb}},
 		storageOf("useAllNodes: true, devices: [{name: sdb}], nodes: [{name: a, useAllDevices: true}]"): {{Disks: sdb}},
 		storageOf("devices: [{name: sdb}], nodes: [{name: a, deviceFilter: ^sd}]"):                      {{Nodes: []v1alpha1.NodeName{"a"}, Disks: sdb}},
-		storageOf("useAllDevices: true, nodes: [{name: a, useAllDevices: false}]"):                      {{Nodes: []v1alpha1.NodeName{"a"}}},
-		"cephClusterSpec: {storage: {useAllDevices: null}}":                                             {{}},
-		"cephClusterSpec: {storage: null}":                                                              nil,
+		storageOf("devices: [{name: sdb}], useAllNodes: true, directories: []"):                         {{Disks: sdb}},
+		storageOf("useAllNodes: true, directories: [{path: /mnt/a}]"):                                   {{Directories: []v1alpha1.Directory{{Path: "/mnt/a", Size: defaults.DirectorySize}}}},
 	} {
 		result, _ := convertText(t, input, defaults)
 		if diff := cmp.Diff(want, result.Objects[0].(*v1alpha1.StorageCluster).Spec.Storage); diff != "" {

@@ -11,6 +11,8 @@ import (
 	"keelson.dev/keelson/internal/cli/convert/input"
 )
 
+const longest = 1024
+
 // FromNames converts a deviceFilter.
 func FromNames(v input.Value) string {
 	expression, err := namesToPaths(v.Text())
@@ -30,13 +32,14 @@ func FromPaths(v input.Value) string {
 
 // checkFilter looks for devices that Rook passes over whatever its filter says, and Keelson would take.
 func checkFilter(v input.Value, expression string) {
+	if len(expression) > longest {
+		v.Refuse("it is too long for a pathRegex")
+		return
+	}
 	compiled, err := regexp.Compile(expression)
 	if err != nil {
 		v.Refuse("%v", err)
 		return
-	}
-	if strings.Contains(v.Text(), "${") {
-		v.Refuse("it holds a variable; substitute that first")
 	}
 	skipped := []string{"/dev/rbd0", "/dev/dm-0"}
 	// Rook can be told to use loop devices, so a filter for nothing else means them.
@@ -51,7 +54,6 @@ func checkFilter(v input.Value, expression string) {
 // namesToPaths turns an expression for kernel names into one that matches /dev/NAME for the same names.
 // It must match no link: with just a prefix, ^[^r] would match every disk through /dev/disk/by-id.
 func namesToPaths(filter string) (string, error) {
-	const longest = 1024
 	if len(filter) > longest {
 		return "", errors.New("it is too long for a pathRegex")
 	}

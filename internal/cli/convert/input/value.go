@@ -32,6 +32,12 @@ func (v Value) Node() *manifests.Node { return v.node }
 // Key is the last part of the field's path.
 func (v Value) Key() string { return v.path[strings.LastIndex(v.path, ".")+1:] }
 
+// Path is the field's place in its object, as in spec.storage.nodes[0].
+func (v Value) Path() string { return v.path }
+
+// Line is that of the field, or of the nearest one that exists.
+func (v Value) Line() int { return v.line }
+
 // Absent returns a field of the same document that is not there.
 func (v Value) Absent() Value { return Value{doc: v.doc} }
 
@@ -42,7 +48,7 @@ func (v Value) is(kind manifests.Kind, name string) bool {
 	if v.node == nil || v.node.Kind == manifests.Null {
 		return false
 	}
-	if v.node.Kind != kind && v.Given() {
+	if v.node.Kind != kind && v.Given() && !v.refuseVariable("", v.node.Text) {
 		v.Refuse("must be %s", name)
 	}
 	return v.node.Kind == kind
@@ -51,8 +57,8 @@ func (v Value) is(kind manifests.Kind, name string) bool {
 // Get returns the field at a path of keys below this one.
 func (v Value) Get(keys ...string) Value {
 	for _, key := range keys {
-		child := Value{doc: v.doc, path: strings.TrimPrefix(v.path+"."+key, "."), line: v.line}
-		if v.is(manifests.Map, "a map") && v.node.Get(key) != nil {
+		child := Value{doc: v.doc, path: clip(strings.TrimPrefix(v.path+"."+key, ".")), line: v.line}
+		if v.is(manifests.Map, "a map") && v.node.Get(key) != nil && v.doc.account.Charge(fieldCost) {
 			child.node, child.line = v.node.Get(key), v.node.Get(key).Line
 		}
 		v = child
@@ -62,15 +68,27 @@ func (v Value) Get(keys ...string) Value {
 
 // Keys returns those of a map.
 func (v Value) Keys() []string {
-	if !v.is(manifests.Map, "a map") {
+	if !v.is(manifests.Map, "a map") || !v.doc.account.Charge(len(v.node.Keys)) {
 		return nil
 	}
 	return v.node.Keys
 }
 
+// Entries is Keys for a map that is copied to the output, where each key costs much more.
+func (v Value) Entries() []string {
+	const most = 1000
+	keys := v.Keys()
+	if len(keys) > most {
+		v.Refuse("it has more than %d entries", most)
+		return nil
+	}
+	v.doc.account.Charge(len(keys) * noteCost)
+	return keys
+}
+
 // Items returns those of a list.
 func (v Value) Items() []Value {
-	if !v.is(manifests.List, "a list") {
+	if !v.is(manifests.List, "a list") || !v.doc.account.Charge(len(v.node.Items)*(fieldCost+len(v.path))) {
 		return nil
 	}
 	items := make([]Value, len(v.node.Items))
@@ -78,6 +96,52 @@ func (v Value) Items() []Value {
 		items[i] = Value{v.doc, item, fmt.Sprintf("%s[%d]", v.path, i), item.Line}
 	}
 	return items
+}
+
+// parts returns the fields of a map, or the items of a list.
+func (v Value) parts() (parts []Value) {
+	if v.node != nil && v.node.Kind == manifests.List {
+		return v.Items()
+	}
+	if v.node != nil && v.node.Kind == manifests.Map {
+		for _, key := range v.Keys() {
+			parts = append(parts, v.Get(key))
+		}
+	}
+	return parts
+}
+
+// Embedded reads a string that holds YAML.
+func (v Value) Embedded() Value {
+	if v.Unchecked() == "" {
+		return v
+	}
+	root, values, err := v.node.Embedded()
+	if err != nil {
+		v.Refuse("%v", err)
+	}
+	if v.node = nil; v.doc.account.Charge(values * valueCost) {
+		v.node = root
+	}
+	v.doc.embedded = append(v.doc.embedded, v)
+	return v
+}
+
+// Editable returns the field, or an empty map in place of one that is absent.
+func (v Value) Editable() Value {
+	if v.node == nil {
+		v.node = &manifests.Node{Kind: manifests.Map, Line: v.line}
+		v.doc.embedded = append(v.doc.embedded, v)
+	}
+	return v
+}
+
+// Put changes what is at a path below an Editable field.
+func (v Value) Put(path []any, value *manifests.Node) error {
+	if !v.doc.account.Charge((len(path) + len(value.Items)) * valueCost) {
+		return nil
+	}
+	return v.node.Put(path, value)
 }
 
 // Given reports whether the field says anything. Example files are full of keys with nothing under them.
@@ -106,9 +170,16 @@ func (v Value) AcceptIf(texts ...string) {
 	}
 }
 
-// Text reads a scalar, and is empty for one that is absent.
+// Text reads a scalar, and is empty for one that is absent. It refuses one that holds a variable.
 func (v Value) Text() string {
-	if !v.is(manifests.Scalar, "text") {
+	text := v.Unchecked()
+	v.refuseVariable("", text)
+	return text
+}
+
+// Unchecked is Text for a scalar that may hold a variable.
+func (v Value) Unchecked() string {
+	if !v.is(manifests.Scalar, "text") || !v.doc.account.Charge(len(v.node.Text)) {
 		return ""
 	}
 	v.Accept()
@@ -188,7 +259,15 @@ func Decode[T any](v Value) (decoded T) {
 		return decoded
 	}
 	v.Accept()
-	unknown, err := kubejson.UnmarshalStrict(v.node.JSON(), &decoded)
+	if v.refuseVariablesWithin() {
+		return decoded
+	}
+	encoded := v.node.JSON()
+	// An empty struct takes three bytes in JSON, and a hundred in memory.
+	if !v.doc.account.Charge(32 * len(encoded)) {
+		return decoded
+	}
+	unknown, err := kubejson.UnmarshalStrict(encoded, &decoded)
 	if err == nil && len(unknown) > 0 {
 		err = unknown[0]
 	}
@@ -196,4 +275,13 @@ func Decode[T any](v Value) (decoded T) {
 		v.Refuse("%v", err)
 	}
 	return decoded
+}
+
+// AppendOnce adds an item that a list lacks. Searching a list that is too long for any CRD would only cost time.
+func AppendOnce[T comparable](list []T, item T) []T {
+	const longestUseful = 1000
+	if len(list) <= longestUseful && slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }

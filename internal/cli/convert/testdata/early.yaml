@@ -14,7 +14,7 @@ spec:
 apiVersion: rook.io/v1alpha1
 kind: Pool
 metadata: {name: coded, namespace: first}
-spec: {erasureCode: {dataChunks: 2, codingChunks: 2}}
+spec: {erasureCode: {dataChunks: 2, codingChunks: 1}}
 ---
 apiVersion: rook.io/v1alpha1
 kind: Pool

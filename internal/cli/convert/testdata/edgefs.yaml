@@ -7,7 +7,7 @@ apiVersion: edgefs.rook.io/v1
 kind: Cluster
 metadata: {name: rim, namespace: edge}
 spec:
-  sysRepCount: 4
+  sysRepCount: 2
   network: {serverIfName: eth1}
   placement:
     target: {tolerations: [{key: edge, operator: Exists}]}

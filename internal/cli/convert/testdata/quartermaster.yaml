@@ -23,4 +23,4 @@ metadata: {name: rings}
 spec:
   type: swift
   image: registry.example.com/swift:1
-  storageNodes: [{nodeName: ash, devices: [sdc1]}]
+  storageNodes: [{nodeName: ash, devices: [sdc1]}, {nodeName: birch, devices: [sdc1]}, {nodeName: cedar, devices: [sdc1]}]

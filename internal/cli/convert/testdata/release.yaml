@@ -6,7 +6,7 @@ spec:
   interval: 1h
   chart: {spec: {chart: rook-ceph-cluster}}
   values:
-    cephImage: {repository: registry.example.com/ceph, tag: v17.2.7}
+    cephImage: {repository: registry.example.com/ceph, tag: v18.2.7}
     toolbox: {enabled: true}
     configOverride: |
       [global]

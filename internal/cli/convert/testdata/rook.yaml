@@ -88,12 +88,12 @@ volumeBindingMode: WaitForFirstConsumer
 apiVersion: ceph.rook.io/v1
 kind: CephBlockPool
 metadata: {name: headers, namespace: storage}
-spec: {replicated: {size: 3}}
+spec: {replicated: {size: 3}, failureDomain: osd}
 ---
 apiVersion: ceph.rook.io/v1
 kind: CephBlockPool
 metadata: {name: bulk, namespace: storage}
-spec: {erasureCoded: {dataChunks: 4, codingChunks: 2}, deviceClass: hdd}
+spec: {erasureCoded: {dataChunks: 4, codingChunks: 2}, failureDomain: osd, deviceClass: hdd}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass

@@ -1,4 +1,5 @@
-package convert
+// Package layouts reads how the pools of Rook protect and place their data.
+package layouts
 
 import (
 	"cmp"
@@ -12,7 +13,8 @@ import (
 // domains go from the narrowest to the widest.
 var domains = []v1alpha1.FailureDomain{v1alpha1.DomainDisk, v1alpha1.DomainHost, v1alpha1.DomainRack, v1alpha1.DomainZone}
 
-func failureDomain(v input.Value) v1alpha1.FailureDomain {
+// FailureDomain reads the name of one.
+func FailureDomain(v input.Value) v1alpha1.FailureDomain {
 	switch name := v1alpha1.FailureDomain(v.Text()); {
 	case name == "osd" || name == "device":
 		return v1alpha1.DomainDisk
@@ -23,14 +25,15 @@ func failureDomain(v input.Value) v1alpha1.FailureDomain {
 	return ""
 }
 
-func replicated(copies int32) v1alpha1.Layout {
+// Replicated is the layout with this many copies.
+func Replicated(copies int32) v1alpha1.Layout {
 	return v1alpha1.Layout{Replicas: copies, AllowNoRedundancy: copies == 1}
 }
 
 // protection reads how a Rook pool of any age keeps its data safe.
 func protection(pool input.Value) v1alpha1.Layout {
 	copies, coded := pool.Get("replicated").Or(pool.Get("replication")), pool.Get("erasureCoded").Or(pool.Get("erasureCode"))
-	layout := replicated(copies.Get("size").Number())
+	layout := Replicated(copies.Get("size").Number())
 	// A pool that has been stored has zeros for the kind that it does not use.
 	if chunks := (v1alpha1.ErasureCoding{DataChunks: coded.Get("dataChunks").Number(), CodingChunks: coded.Get("codingChunks").Number()}); chunks != (v1alpha1.ErasureCoding{}) {
 		layout.ErasureCoded = &chunks
@@ -40,12 +43,8 @@ func protection(pool input.Value) v1alpha1.Layout {
 	if safe := copies.Get("requireSafeReplicaSize"); safe.Flag() && layout.Replicas == 1 {
 		safe.Refuse("it forbids the one replica that size asks for")
 	}
-	layout.FailureDomain = failureDomain(pool.Get("failureDomain"))
+	layout.FailureDomain = FailureDomain(pool.Get("failureDomain"))
 	layout.DeviceClass = v1alpha1.DeviceClass(pool.Get("deviceClass").Text())
-
-	if layout.DeviceClass == "nvme" {
-		pool.Get("deviceClass").Note("Keelson takes NVMe disks to be of the class ssd, unless the cluster has ceph.nvmeDeviceClass: nvme")
-	}
 
 	if root := pool.Get("crushRoot"); root.Text() != "" && root.Text() != "default" {
 		root.Refuse("Keelson has one CRUSH root, so the data would reach more disks; use a deviceClass")
@@ -56,7 +55,7 @@ func protection(pool input.Value) v1alpha1.Layout {
 			several.Refuse("Keelson puts one copy or chunk in each failure domain")
 		}
 	}
-	refuseMirroring(pool)
+	RefuseMirroring(pool)
 	if size := pool.Get("parameters", "size"); int(size.Number()) > model.Width(layout) {
 		size.Refuse("it asks for more copies than replicated.size")
 	} else {
@@ -67,19 +66,20 @@ func protection(pool input.Value) v1alpha1.Layout {
 	} else if int(least.Number()) > model.MinSize(layout) {
 		layout.MinAvailable = least.Number()
 	} else if int(least.Number()) < model.MinSize(layout) {
-		least.Drop("left out: Keelson takes writes only with %d copies or chunks", model.MinSize(layout))
+		least.Lose("left out: Keelson takes writes only with %d copies or chunks; to risk fewer, set minAvailable", model.MinSize(layout))
 	}
 	return layout
 }
 
-func refuseMirroring(spec input.Value) {
+// RefuseMirroring checks the spec of a pool or a filesystem.
+func RefuseMirroring(spec input.Value) {
 	if enabled := spec.Get("mirroring", "enabled"); enabled.Flag() {
 		enabled.Refuse("Keelson does not mirror to another cluster, which is less redundancy")
 	}
 }
 
-// dataLayout reads a pool that holds users' data.
-func dataLayout(pool input.Value) v1alpha1.Layout {
+// Data reads a pool that holds users' data.
+func Data(pool input.Value) v1alpha1.Layout {
 	layout := protection(pool)
 	if quota := pool.Get("quotas", "maxSize").Or(pool.Get("quotas", "maxBytes")).Quantity(); quota != nil && !quota.IsZero() {
 		layout.Quota = quota
@@ -97,9 +97,9 @@ func dataLayout(pool input.Value) v1alpha1.Layout {
 	return layout
 }
 
-// checkMetadata compares a metadata pool with the one that Keelson derives from the data's layout, and
+// CheckMetadata compares a metadata pool with the one that Keelson derives from the data's layout, and
 // returns its class if that is another.
-func checkMetadata(at input.Value, metadata, data v1alpha1.Layout) v1alpha1.DeviceClass {
+func CheckMetadata(at input.Value, metadata, data v1alpha1.Layout) v1alpha1.DeviceClass {
 	width := func(l v1alpha1.Layout) int {
 		return slices.Index(domains, cmp.Or(l.FailureDomain, v1alpha1.DomainHost))
 	}
@@ -117,16 +117,17 @@ func checkMetadata(at input.Value, metadata, data v1alpha1.Layout) v1alpha1.Devi
 	return metadata.DeviceClass
 }
 
-func metadataClass(pool input.Value, data v1alpha1.Layout) v1alpha1.DeviceClass {
+// MetadataClass is CheckMetadata for a pool that has not been read yet.
+func MetadataClass(pool input.Value, data v1alpha1.Layout) v1alpha1.DeviceClass {
 	if !pool.Given() {
 		return ""
 	}
 	pool.Get("parameters", "compression_mode").AcceptIf("none")
-	return checkMetadata(pool, protection(pool), data)
+	return CheckMetadata(pool, protection(pool), data)
 }
 
-// keepOnDelete accounts for Rook's switches that decide whether deleting an object erases its data.
-func keepOnDelete(spec input.Value, switches ...string) {
+// KeepOnDelete accounts for Rook's switches that decide whether deleting an object erases its data.
+func KeepOnDelete(spec input.Value, switches ...string) {
 	for _, name := range switches {
 		if keep := spec.Get(name); keep.Given() && !keep.Flag() {
 			keep.Note("left out: deleting the object keeps the data, unless you set deletionPolicy: Delete")

@@ -1,4 +1,5 @@
-package convert
+// Package daemons converts the settings of daemons: their placement, resources and metadata, and Ceph's options.
+package daemons
 
 import (
 	"slices"
@@ -10,11 +11,14 @@ import (
 	"keelson.dev/keelson/internal/cli/convert/input"
 )
 
-// takeDaemonSettings reads the maps of a Rook cluster that are keyed by daemon.
-func (k *cluster) takeDaemonSettings(spec input.Value) {
+// Settings fills in those of one cluster.
+type Settings struct{ Spec *v1alpha1.StorageClusterSpec }
+
+// TakeAll reads the maps of a Rook cluster that are keyed by daemon.
+func (k Settings) TakeAll(spec input.Value) {
 	for _, daemon := range []string{v1alpha1.AllDaemons, "mon", "mgr", "osd", "mds", "rgw"} {
-		k.takeDaemon(daemon, func(field string) input.Value { return spec.Get(field, daemon) })
-		adopt(&k.Spec.PriorityClassNames, daemon, spec.Get("priorityClassNames", daemon), input.Value.Text)
+		k.Take(daemon, func(field string) input.Value { return spec.Get(field, daemon) })
+		Adopt(&k.Spec.PriorityClassNames, daemon, spec.Get("priorityClassNames", daemon), input.Value.Text)
 	}
 	for _, daemon := range []string{v1alpha1.AllDaemons, "osd", "prepareosd"} {
 		spec.Get("placement", daemon, "podAffinity", "requiredDuringSchedulingIgnoredDuringExecution").
@@ -27,15 +31,16 @@ func (k *cluster) takeDaemonSettings(spec input.Value) {
 	k.separateAffinities(spec.Get("placement", v1alpha1.AllDaemons, "nodeAffinity"), spec.Get("storage", "onlyApplyOSDPlacement").Flag())
 }
 
-func (k *cluster) takeDaemon(daemon string, field func(name string) input.Value) {
-	adopt(&k.Spec.Placement, daemon, field("placement"), placement)
-	adopt(&k.Spec.Resources, daemon, field("resources"), resources)
-	adopt(&k.Spec.Annotations, daemon, field("annotations"), metadata)
-	adopt(&k.Spec.Labels, daemon, field("labels"), metadata)
+// Take reads the settings of one type of daemon.
+func (k Settings) Take(daemon string, field func(name string) input.Value) {
+	Adopt(&k.Spec.Placement, daemon, field("placement"), Placement)
+	Adopt(&k.Spec.Resources, daemon, field("resources"), resources)
+	Adopt(&k.Spec.Annotations, daemon, field("annotations"), Metadata)
+	Adopt(&k.Spec.Labels, daemon, field("labels"), Metadata)
 }
 
-// adopt sets a daemon's entry in one of a cluster's maps. Several filesystems may ask for the same one.
-func adopt[T any](entries *map[string]T, daemon string, v input.Value, read func(input.Value) T) {
+// Adopt sets a daemon's entry in one of a cluster's maps. Several filesystems may ask for the same one.
+func Adopt[T any](entries *map[string]T, daemon string, v input.Value, read func(input.Value) T) {
 	var zero T
 	entry := read(v)
 	switch have, taken := (*entries)[daemon]; {
@@ -43,13 +48,13 @@ func adopt[T any](entries *map[string]T, daemon string, v input.Value, read func
 	case !taken:
 		put(entries, daemon, entry)
 	case !equality.Semantic.DeepEqual(entry, have):
-		v.Note("left out: a cluster has one such setting for every %s, and an earlier object gave another", daemon)
+		v.Decide("left out: a cluster has one such setting for every %s, and an earlier object gave another", daemon)
 	}
 }
 
 // separateAffinities copies the affinity of "all" to each daemon, if any has its own. In Rook a
 // monitor's or a manager's takes the place of that one, and in Keelson both would apply.
-func (k *cluster) separateAffinities(at input.Value, osdAlone bool) {
+func (k Settings) separateAffinities(at input.Value, osdAlone bool) {
 	of := func(daemon string) *corev1.NodeAffinity { return k.Spec.Placement[daemon].NodeAffinity }
 	all := of(v1alpha1.AllDaemons)
 	if all == nil || (of("mon") == nil && of("mgr") == nil && !osdAlone) {
@@ -66,7 +71,7 @@ func (k *cluster) separateAffinities(at input.Value, osdAlone bool) {
 	}
 }
 
-func (k *cluster) setAffinity(daemon string, affinity *corev1.NodeAffinity) {
+func (k Settings) setAffinity(daemon string, affinity *corev1.NodeAffinity) {
 	entry := k.Spec.Placement[daemon]
 	entry.NodeAffinity = affinity
 	put(&k.Spec.Placement, daemon, entry)
@@ -107,13 +112,14 @@ func both(at input.Value, a, b *corev1.NodeAffinity) *corev1.NodeAffinity {
 	return out
 }
 
-func placement(v input.Value) v1alpha1.Placement {
+// Placement reads the parts of a placement that Keelson has.
+func Placement(v input.Value) v1alpha1.Placement {
 	return v1alpha1.Placement{NodeAffinity: input.Decode[*corev1.NodeAffinity](v.Get("nodeAffinity")), Tolerations: input.Decode[[]corev1.Toleration](v.Get("tolerations"))}
 }
 
 func resources(v input.Value) v1alpha1.Resources {
 	list := func(v input.Value) (amounts corev1.ResourceList) {
-		for _, name := range v.Keys() {
+		for _, name := range v.Entries() {
 			if q := v.Get(name).Quantity(); q != nil {
 				put(&amounts, corev1.ResourceName(name), *q)
 			}
@@ -123,16 +129,17 @@ func resources(v input.Value) v1alpha1.Resources {
 	return v1alpha1.Resources{Requests: list(v.Get("requests")), Limits: list(v.Get("limits"))}
 }
 
-func metadata(v input.Value) (m v1alpha1.Metadata) {
-	for _, key := range v.Keys() {
+// Metadata reads labels or annotations.
+func Metadata(v input.Value) (m v1alpha1.Metadata) {
+	for _, key := range v.Entries() {
 		put(&m, key, v1alpha1.MetadataValue(v.Get(key).Text()))
 	}
 	return m
 }
 
-// daemonOptions reads a gateway's own settings.
-func daemonOptions(v input.Value) (options v1alpha1.DaemonOptions) {
-	if p := placement(v.Get("placement")); p.NodeAffinity != nil || len(p.Tolerations) > 0 {
+// Options reads a gateway's own settings.
+func Options(v input.Value) (options v1alpha1.DaemonOptions) {
+	if p := Placement(v.Get("placement")); p.NodeAffinity != nil || len(p.Tolerations) > 0 {
 		options.Placement = &p
 	}
 	if r := resources(v.Get("resources")); len(r.Requests)+len(r.Limits) > 0 {
@@ -141,9 +148,9 @@ func daemonOptions(v input.Value) (options v1alpha1.DaemonOptions) {
 	return options
 }
 
-// noteSharedAffinity tells of a difference: Rook keeps a cluster's placement to the cluster's own daemons.
-func (k *cluster) noteSharedAffinity(own input.Value) {
+// NoteSharedAffinity tells of a difference: Rook keeps a cluster's placement to the cluster's own daemons.
+func (k Settings) NoteSharedAffinity(own input.Value) {
 	if own.Given() && k.Spec.Placement[v1alpha1.AllDaemons].NodeAffinity != nil {
-		own.Note("in Keelson the cluster's placement.all applies too, so a node must suit both")
+		own.Decide("in Keelson the cluster's placement.all applies too, so a node must suit both")
 	}
 }

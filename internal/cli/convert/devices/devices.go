@@ -1,4 +1,5 @@
-package convert
+// Package devices converts the selection of nodes, disks and directories.
+package devices
 
 import (
 	"cmp"
@@ -9,22 +10,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/convert/devicefilter"
+	"keelson.dev/keelson/internal/cli/convert/fit"
 	"keelson.dev/keelson/internal/cli/convert/input"
 )
 
-// dialect is how one reader of Rook's storage section differs from today's CephCluster.
-type dialect struct {
-	// chart: useAllNodes and useAllDevices are true unless they are there, if only as null.
-	chart bool
-	// directories: they are a kind of storage, and a node that is given nothing uses one.
-	directories bool
-	// oneMedium: a cluster uses spinning disks or SSDs, never both.
-	oneMedium bool
+// Dialect is how one reader of Rook's storage section differs from today's CephCluster.
+type Dialect struct {
+	// Chart: useAllNodes and useAllDevices are true unless they are there, if only as null.
+	Chart bool
+	// FallbackDirectory, if set, is used by a node that is given nothing.
+	FallbackDirectory string
+	// DirectorySize is given to each directory.
+	DirectorySize resource.Quantity
+	// OneMedium: a cluster uses spinning disks or SSDs, never both.
+	OneMedium bool
 }
 
 // scope is a node's storage settings, with the cluster's behind them.
@@ -42,30 +47,36 @@ func (s scope) Get(keys ...string) input.Value {
 	return own
 }
 
-func (c *converter) storage(in input.Value, d dialect, clusterName string) []v1alpha1.Storage {
+// Storage converts the storage section of a cluster.
+func Storage(in input.Value, d Dialect) []v1alpha1.Storage {
 	in.Get("storageClassDeviceSets").Forbid("Keelson does not put OSDs on claims; select the nodes' own disks instead")
 	everyNode, nodes := in.Get("useAllNodes"), in.Get("nodes")
-	implied := d.chart && everyNode.Node() == nil
+	implied := d.Chart && everyNode.Node() == nil
 	switch {
 	case implied && nodes.Given():
 		nodes.Refuse("the chart sets useAllNodes, so Rook ignores this list and uses every node; set useAllNodes to false, or remove the list")
 		return nil
 	case everyNode.Flag() || implied:
 		nodes.Drop("left out: with useAllNodes, Rook ignores this list and uses every node")
-		return []v1alpha1.Storage{c.entry(scope{in, in}, d, clusterName)}
+		return []v1alpha1.Storage{entryOf(scope{in, in}, d)}
 	case !nodes.Given():
 		refuseEncryptedDevice(in.Get("config", "encryptedDevice"))
-		in.Note("it selects no node, so the cluster has nowhere to keep data")
 	}
 	var entries []v1alpha1.Storage
+	listed := map[string]bool{}
 	for _, node := range nodes.Items() {
-		entries = appendNode(entries, c.entry(scope{node, in}, d, clusterName), node.Get("name"))
+		if name := node.Get("name").Text(); name != "" && listed[name] {
+			node.Lose("left out: the node is listed before, and uses its first entry")
+		} else {
+			listed[name] = true
+			entries = AppendNode(entries, entryOf(scope{node, in}, d), node.Get("name"))
+		}
 	}
 	return entries
 }
 
-// appendNode lets a node share the entry of the one before it, since a spec has room for few.
-func appendNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, at input.Value) []v1alpha1.Storage {
+// AppendNode lets a node share the entry of the one before it, since a spec has room for few.
+func AppendNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, at input.Value) []v1alpha1.Storage {
 	name := at.Text()
 	if _, err := netip.ParseAddr(name); name == "" {
 		at.Refuse("the node has no name, and an entry without one would select every node")
@@ -77,7 +88,7 @@ func appendNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, at input.Val
 	if len(entries) > 0 {
 		last := &entries[len(entries)-1]
 		if entry.Nodes = last.Nodes; len(last.Nodes) > 0 && equality.Semantic.DeepEqual(entry, *last) {
-			last.Nodes = appendOnce(last.Nodes, v1alpha1.NodeName(name))
+			last.Nodes = input.AppendOnce(last.Nodes, v1alpha1.NodeName(name))
 			return entries
 		}
 	}
@@ -85,43 +96,34 @@ func appendNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, at input.Val
 	return append(entries, entry)
 }
 
-func appendOnce[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
-}
-
-func (c *converter) entry(s scope, d dialect, clusterName string) v1alpha1.Storage {
+func entryOf(s scope, d Dialect) v1alpha1.Storage {
 	s.Get("volumeClaimTemplates").Forbid("Keelson does not put OSDs on claims; select the nodes' own disks instead")
 	refuseEncryptedDevice(s.Get("config", "encryptedDevice"))
 	entry := v1alpha1.Storage{Disks: disks(s, d), DeviceClass: deviceClass(s)}
 	if faster := s.Get("config", "metadataDevice").Or(s.Get("metadataDevice")); entry.Disks != nil && len(entry.Disks.Paths) == 0 {
 		faster.Forbid("an OSD is one device in Keelson, which could take this one for data; list the data disks under devices")
 	} else {
-		faster.Drop("no equivalent: an OSD keeps its metadata on its own disk")
+		faster.Lose("left out: an OSD keeps its metadata on its own disk")
 	}
-	if d.oneMedium && entry.Disks != nil {
+	if d.OneMedium && entry.Disks != nil {
 		ssd := s.Get("config", "useAllSSD")
 		if entry.Disks.Rotational = new(!ssd.Flag()); *entry.Disks.Rotational {
-			ssd.Note("without it EdgeFS keeps data on spinning disks only, so the selector has rotational: true")
+			ssd.Decide("without it EdgeFS keeps data on spinning disks only, so the selector has rotational: true")
 		}
 	}
-	if !d.directories {
-		return entry
-	}
 	for _, directory := range s.Get("directories").Items() {
-		entry.Directories = appendOnce(entry.Directories, c.directory(directory.Get("path"), directory.Get("path").Text()))
+		entry.Directories = input.AppendOnce(entry.Directories, Directory(directory.Get("path"), directory.Get("path").Text(), d.DirectorySize))
 	}
-	if entry.Disks == nil && len(entry.Directories) == 0 {
-		entry.Directories = append(entry.Directories, c.directory(s.node, "/srv/keelson/"+clusterName))
+	if entry.Disks == nil && len(entry.Directories) == 0 && d.FallbackDirectory != "" {
+		entry.Directories = append(entry.Directories, Directory(s.node, d.FallbackDirectory, d.DirectorySize))
 	}
 	return entry
 }
 
-func (c *converter) directory(at input.Value, name string) v1alpha1.Directory {
-	directory := v1alpha1.Directory{Path: path.Clean(name), Size: c.DirectorySize}
-	at.Note("the data goes in the directory %s, which needs a size and gets %s; give another with --directory-size", directory.Path, &directory.Size)
+// Directory gives a directory the size that the old systems did not need.
+func Directory(at input.Value, name string, size resource.Quantity) v1alpha1.Directory {
+	directory := v1alpha1.Directory{Path: path.Clean(name), Size: size}
+	at.Decide("the data goes in the directory %s, which needs a size and gets %s; give another with --directory-size", directory.Path, &directory.Size)
 	return directory
 }
 
@@ -132,9 +134,9 @@ func refuseEncryptedDevice(encrypted input.Value) {
 }
 
 // disks follows Rook, which uses only the first of these four that a node has or inherits.
-func disks(s scope, d dialect) *v1alpha1.DiskSelector {
+func disks(s scope, d Dialect) *v1alpha1.DiskSelector {
 	devices, byName, byPath, all := s.Get("devices"), s.Get("deviceFilter"), s.Get("devicePathFilter"), s.Get("useAllDevices")
-	everything := all.Flag() || (d.chart && all.Node() == nil)
+	everything := all.Flag() || (d.Chart && all.Node() == nil)
 	overruled := func(by input.Value, others ...input.Value) {
 		for _, other := range others {
 			if other != all || everything {
@@ -148,7 +150,7 @@ func disks(s scope, d dialect) *v1alpha1.DiskSelector {
 		selector := &v1alpha1.DiskSelector{}
 		for _, device := range devices.Items() {
 			refuseEncryptedDevice(device.Get("config", "encryptedDevice"))
-			selector.Paths = appendOnce(selector.Paths, devicePath(device.Get("fullpath").Or(device.Get("name"))))
+			selector.Paths = input.AppendOnce(selector.Paths, Path(device.Get("fullpath").Or(device.Get("name"))))
 		}
 		return selector
 	case byName.Text() == "all":
@@ -161,11 +163,12 @@ func disks(s scope, d dialect) *v1alpha1.DiskSelector {
 	case !everything:
 		return nil
 	}
-	all.Or(byName).Note("this takes every blank, whole, local disk of the nodes; partitions and cloud or network volumes need paths or pathRegex")
+	all.Or(byName).Decide("this takes every blank, whole, local disk of the nodes; partitions and cloud or network volumes need paths or pathRegex")
 	return &v1alpha1.DiskSelector{All: true}
 }
 
-func devicePath(v input.Value) v1alpha1.DevicePath {
+// Path reads the name of a device, or its path.
+func Path(v input.Value) v1alpha1.DevicePath {
 	name := v.Text()
 	if name == "" {
 		v.Refuse("the device has no name")
@@ -180,8 +183,12 @@ func devicePath(v input.Value) v1alpha1.DevicePath {
 func deviceClass(s scope) v1alpha1.DeviceClass {
 	inherited := s.Get("config", "deviceClass").Text()
 	var classes []string
+	// byHardware holds while the class nvme is given to NVMe disks only, and to all that are given any.
+	byHardware := true
 	for _, device := range s.Get("devices").Items() {
-		classes = append(classes, cmp.Or(device.Get("config", "deviceClass").Text(), inherited))
+		class, isNVMe := cmp.Or(device.Get("config", "deviceClass").Text(), inherited), fit.IsNVMe(Path(device.Get("fullpath").Or(device.Get("name"))))
+		classes = append(classes, class)
+		byHardware = byHardware && (class == "" || isNVMe == (class == string(fit.NVMe)))
 	}
 	slices.Sort(classes)
 	switch classes = slices.Compact(classes); {
@@ -189,10 +196,12 @@ func deviceClass(s scope) v1alpha1.DeviceClass {
 		return v1alpha1.DeviceClass(inherited)
 	case len(classes) == 1:
 		return v1alpha1.DeviceClass(classes[0])
-	case slices.ContainsFunc(classes, func(class string) bool { return class != "" && class != "hdd" && class != "ssd" }):
+	case slices.ContainsFunc(classes, func(class string) bool {
+		return class != "" && class != "hdd" && class != "ssd" && (class != string(fit.NVMe) || !byHardware)
+	}):
 		s.Get("devices").Refuse("Keelson gives one deviceClass to all of a node's disks, or else hdd and ssd by their hardware, so pools would reach other disks than now")
 	default:
-		s.Get("devices").Note("each config.deviceClass is left out: the disks get hdd or ssd by their hardware")
+		s.Get("devices").Decide("each config.deviceClass is left out: the disks get their classes by their hardware")
 	}
 	return ""
 }
