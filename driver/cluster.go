@@ -123,6 +123,8 @@ type Identity struct {
 	Epoch int64 `json:"epoch"`
 	// Adopted is true if the identity was recovered from a node. State may then be older than the cluster's real state.
 	Adopted bool `json:"adopted,omitempty"`
+	// Followed is true if the identity came from a Follower. No node has a copy of it.
+	Followed bool `json:"followed,omitempty"`
 	// State belongs to the driver, and the core does not interpret it. It may contain keys.
 	State json.RawMessage `json:"state"`
 }

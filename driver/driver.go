@@ -67,6 +67,17 @@ type Connector interface {
 	Connect(spec *v1alpha1.StorageClusterSpec) Observer
 }
 
+// Follower is implemented by an Observer that reaches its cluster with credentials from an administrator's Secret. The
+// core then learns the cluster's identity from it, and does not call Found.
+type Follower interface {
+	// SecretName names that Secret, which is in Keelson's namespace.
+	SecretName(spec *v1alpha1.StorageClusterSpec) string
+	// Follow returns the cluster's ID, and the state with which to reach it from now on. The core calls it in every
+	// reconcile, the first time with an empty Identity. It may take some seconds to try new credentials. After an error,
+	// the stored state stays in use.
+	Follow(ctx context.Context, c *Cluster, secret map[string][]byte) (id string, state json.RawMessage, err error)
+}
+
 // Observer is the minimum that an open cluster implements. It may also implement Managed, Block, File, Object and Keys.
 type Observer interface {
 	// Observe reports the health of the whole cluster. It is also called while the cluster is paused.

@@ -24,6 +24,13 @@ type Inventory interface {
 	Inventory(ctx context.Context, c *Cluster) ([]Stored, error)
 }
 
+// Adopter is implemented by a System whose Pools, Filesystems and ObjectStores can stand for data that Keelson did not
+// make. With any other, the core refuses spec.existing.
+type Adopter interface {
+	// TakesExisting does nothing. It only marks the System.
+	TakesExisting()
+}
+
 // Revoker is implemented by an Inventory whose data has keys of its own.
 type Revoker interface {
 	// RevokeRetained revokes the keys to data that has no object, as the object's deletion would have done if it had

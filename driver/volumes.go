@@ -71,7 +71,11 @@ type File interface {
 
 // DataState is what a storage system reports about the data of a Pool, Filesystem or ObjectStore.
 type DataState struct {
+	// Names become status.storedAs. They are optional.
+	Names    []string
 	Replicas int32
+	// Coding is that of erasure-coded data. It may be left out if the spec gives it.
+	Coding *v1alpha1.ErasureCoding
 	// Protection describes the layout that is in force, such as "3 copies by host".
 	Protection string
 	// NoRedundancy is true if there is only one replica.

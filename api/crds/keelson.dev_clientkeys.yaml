@@ -91,6 +91,11 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: set
+              guest:
+                description: |-
+                  Guest makes this the key of another Kubernetes, whose Keelson uses it in spec.ceph.external. It then reaches a part
+                  of its own in each Pool and Filesystem, and none of this cluster's volumes or another guest's.
+                type: boolean
               pools:
                 description: Pools are the names of the Pools that the key gives access
                   to, including all of their volumes.
@@ -146,6 +151,10 @@ spec:
             - message: name at least one pool or filesystem
               rule: (has(self.pools) && self.pools.size() > 0) || (has(self.filesystems)
                 && self.filesystems.size() > 0)
+            - message: guest cannot change
+              rule: (has(self.guest) && self.guest) == (has(oldSelf.guest) && oldSelf.guest)
+            - message: a guest needs the access ReadWrite
+              rule: '!has(self.guest) || !self.guest || self.access == ''ReadWrite'''
           status:
             default:
               observedGeneration: 0

@@ -97,7 +97,7 @@ spec:
                 default: Retain
                 description: |-
                   DeletionPolicy says what happens to the data when the Filesystem is deleted. Retain keeps it, so that applying
-                  the Filesystem again adopts it, and Delete erases it.
+                  the Filesystem again adopts it, and Delete erases it. With existing, Delete erases only the volumes in the trash.
                 enum:
                 - Retain
                 - Delete
@@ -137,6 +137,25 @@ spec:
                 - message: 'erasureCoded cannot change: make a new object and copy
                     the data'
                   rule: self == oldSelf
+              existing:
+                description: |-
+                  Existing makes the object stand for a pool, filesystem or zone that Keelson did not make, by its name in the storage
+                  system. Keelson never changes its layout, and never erases it or anything in it that Keelson did not make.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must be letters, digits, hyphens, underscores and dots,
+                    such as replicapool
+                  rule: self.matches('^[A-Za-z0-9][-_.A-Za-z0-9]*$')
+              existingDataPool:
+                description: ExistingDataPool is the one among an existing filesystem's
+                  data pools that new volumes use. The default is its first.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must be letters, digits, hyphens, underscores and dots,
+                    such as replicapool
+                  rule: self.matches('^[A-Za-z0-9][-_.A-Za-z0-9]*$')
               failureDomain:
                 default: host
                 description: FailureDomain is the unit that no two replicas or chunks
@@ -286,6 +305,9 @@ spec:
             - cluster
             type: object
             x-kubernetes-validations:
+            - message: existingDataPool needs existing, and metadataDeviceClass cannot
+                go with that
+              rule: 'has(self.existing) ? !has(self.metadataDeviceClass) : !has(self.existingDataPool)'
             - message: give replicas or erasureCoded, not both
               rule: '!(has(self.replicas) && has(self.erasureCoded))'
             - message: 'with one replica, losing one disk loses the data: set allowNoRedundancy
@@ -301,6 +323,15 @@ spec:
                 >= self.erasureCoded.dataChunks && self.minAvailable <= self.erasureCoded.dataChunks
                 + self.erasureCoded.codingChunks : self.minAvailable <= (has(self.replicas)
                 ? self.replicas : 3))'
+            - message: existing cannot change
+              rule: has(self.existing) == has(oldSelf.existing) && (!has(self.existing)
+                || self.existing == oldSelf.existing)
+            - message: 'with existing, the layout is left as it is: take out replicas,
+                erasureCoded, minAvailable, failureDomain, deviceClass, quota and
+                compression'
+              rule: '!has(self.existing) || !(has(self.replicas) || has(self.erasureCoded)
+                || has(self.minAvailable) || has(self.deviceClass) || has(self.quota)
+                || has(self.compression) || self.failureDomain != ''host'')'
           status:
             default:
               observedGeneration: 0
@@ -478,6 +509,15 @@ spec:
               storageClass:
                 description: StorageClass is the name of the Filesystem's StorageClass.
                 type: string
+              storedAs:
+                description: |-
+                  StoredAs is what the data is called in the storage system, in the form that existing takes. A second name is that
+                  for existingMetadataPool or existingDataPool.
+                items:
+                  type: string
+                maxItems: 2
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

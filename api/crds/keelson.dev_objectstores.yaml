@@ -185,6 +185,16 @@ spec:
                 - message: 'erasureCoded cannot change: make a new object and copy
                     the data'
                   rule: self == oldSelf
+              existing:
+                description: |-
+                  Existing makes the object stand for a pool, filesystem or zone that Keelson did not make, by its name in the storage
+                  system. Keelson never changes its layout, and never erases it or anything in it that Keelson did not make.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must be letters, digits, hyphens, underscores and dots,
+                    such as replicapool
+                  rule: self.matches('^[A-Za-z0-9][-_.A-Za-z0-9]*$')
               failureDomain:
                 default: host
                 description: FailureDomain is the unit that no two replicas or chunks
@@ -635,6 +645,10 @@ spec:
                 || self.port != 0'
             - message: service.secureNodePort needs a securePort
               rule: '!has(self.service) || !has(self.service.secureNodePort) || has(self.securePort)'
+            - message: 'an existing store is left as it is: take out metadataDeviceClass
+                and deletionPolicy'
+              rule: '!has(self.existing) || (!has(self.metadataDeviceClass) && self.deletionPolicy
+                != ''Delete'')'
             - message: give replicas or erasureCoded, not both
               rule: '!(has(self.replicas) && has(self.erasureCoded))'
             - message: 'with one replica, losing one disk loses the data: set allowNoRedundancy
@@ -650,6 +664,15 @@ spec:
                 >= self.erasureCoded.dataChunks && self.minAvailable <= self.erasureCoded.dataChunks
                 + self.erasureCoded.codingChunks : self.minAvailable <= (has(self.replicas)
                 ? self.replicas : 3))'
+            - message: existing cannot change
+              rule: has(self.existing) == has(oldSelf.existing) && (!has(self.existing)
+                || self.existing == oldSelf.existing)
+            - message: 'with existing, the layout is left as it is: take out replicas,
+                erasureCoded, minAvailable, failureDomain, deviceClass, quota and
+                compression'
+              rule: '!has(self.existing) || !(has(self.replicas) || has(self.erasureCoded)
+                || has(self.minAvailable) || has(self.deviceClass) || has(self.quota)
+                || has(self.compression) || self.failureDomain != ''host'')'
           status:
             default:
               observedGeneration: 0
@@ -883,6 +906,15 @@ spec:
                   SecureEndpoint is the store's HTTPS URL, with a host name that its certificate covers. If it is set, Buckets get
                   this URL.
                 type: string
+              storedAs:
+                description: |-
+                  StoredAs is what the data is called in the storage system, in the form that existing takes. A second name is that
+                  for existingMetadataPool or existingDataPool.
+                items:
+                  type: string
+                maxItems: 2
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

@@ -111,6 +111,22 @@ spec:
                     description: EncryptInTransit encrypts all traffic between daemons
                       and clients.
                     type: boolean
+                  external:
+                    description: External makes Keelson use a Ceph that something
+                      else runs. It then starts no daemon and takes no disk.
+                    properties:
+                      secretName:
+                        description: SecretName is the name of a Secret in keelson-system
+                          that has the entries userID, key and monitors.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be lower-case letters, digits, hyphens and
+                            dots, with a letter or a digit at each end
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                    required:
+                    - secretName
+                    type: object
                   monitors:
                     description: CephMonitors configure the monitors.
                     properties:
@@ -161,6 +177,12 @@ spec:
                         with a letter and not end with a hyphen
                       rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
                 type: object
+                x-kubernetes-validations:
+                - message: 'Keelson does not configure an external Ceph: only mutedWarnings
+                    can go with external'
+                  rule: '!has(self.external) || !(has(self.monitors) || has(self.config)
+                    || has(self.encryptInTransit) || has(self.nvmeDeviceClass) ||
+                    has(self.dashboard))'
               dataDir:
                 default: /var/lib/keelson
                 description: DataDir is where each node keeps this cluster's state,
@@ -213,8 +235,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               image:
-                description: Image is the container image of the storage system's
-                  daemons. Upgrading Keelson never changes it.
+                description: |-
+                  Image is the container image of the storage system's daemons. Upgrading Keelson never changes it. It is required,
+                  except with ceph.external.
                 maxLength: 512
                 type: string
                 x-kubernetes-validations:
@@ -937,11 +960,26 @@ spec:
                 type: object
             required:
             - driver
-            - image
             type: object
             x-kubernetes-validations:
             - message: spec.ceph needs the driver ceph
               rule: '!has(self.ceph) || self.driver == ''ceph'''
+            - fieldPath: .image
+              message: image is required
+              reason: FieldValueRequired
+              rule: has(self.image) || (has(self.ceph) && has(self.ceph.external))
+            - message: a cluster cannot become external, or stop being so
+              rule: (has(self.ceph) && has(self.ceph.external)) == (has(oldSelf.ceph)
+                && has(oldSelf.ceph.external))
+            - message: 'Keelson runs no daemons for an external Ceph, and never erases
+                it: give only driver, ceph and id'
+              rule: '!has(self.ceph) || !has(self.ceph.external) || !(has(self.image)
+                || has(self.imagePullSecrets) || has(self.storage) || has(self.retire)
+                || has(self.upgrade) || has(self.ignoreNodes) || has(self.placement)
+                || has(self.resources) || has(self.annotations) || has(self.labels)
+                || has(self.priorityClassNames) || self.deletionPolicy == ''Delete''
+                || self.network.mode != ''Host'' || has(self.network.publicCIDRs)
+                || has(self.network.clusterCIDRs))'
           status:
             default:
               observedGeneration: 0

@@ -25,6 +25,8 @@ type ClientKey struct {
 
 // ClientKeySpec says what the key gives access to, and where to write it.
 // +kubebuilder:validation:XValidation:rule="(has(self.pools) && self.pools.size() > 0) || (has(self.filesystems) && self.filesystems.size() > 0)",message="name at least one pool or filesystem"
+// +kubebuilder:validation:XValidation:rule="(has(self.guest) && self.guest) == (has(oldSelf.guest) && oldSelf.guest)",message="guest cannot change"
+// +kubebuilder:validation:XValidation:rule="!has(self.guest) || !self.guest || self.access == 'ReadWrite'",message="a guest needs the access ReadWrite"
 type ClientKeySpec struct {
 	// Cluster is the name of the StorageCluster.
 	// +kubebuilder:validation:MaxLength=40
@@ -43,6 +45,10 @@ type ClientKeySpec struct {
 
 	// +kubebuilder:default=ReadWrite
 	Access Access `json:"access,omitempty"`
+
+	// Guest makes this the key of another Kubernetes, whose Keelson uses it in spec.ceph.external. It then reaches a part
+	// of its own in each Pool and Filesystem, and none of this cluster's volumes or another guest's.
+	Guest bool `json:"guest,omitempty"`
 
 	// Secret is the Secret to write the key to.
 	Secret SecretName `json:"secret"`

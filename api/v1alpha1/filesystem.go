@@ -27,6 +27,7 @@ type Filesystem struct {
 }
 
 // FilesystemSpec is the desired state of a Filesystem.
+// +kubebuilder:validation:XValidation:rule="has(self.existing) ? !has(self.metadataDeviceClass) : !has(self.existingDataPool)",message="existingDataPool needs existing, and metadataDeviceClass cannot go with that"
 type FilesystemSpec struct {
 	// Cluster is the name of the StorageCluster.
 	// +kubebuilder:validation:MaxLength=40
@@ -35,6 +36,9 @@ type FilesystemSpec struct {
 	Cluster string `json:"cluster"`
 
 	Layout `json:",inline"`
+
+	// ExistingDataPool is the one among an existing filesystem's data pools that new volumes use. The default is its first.
+	ExistingDataPool ForeignName `json:"existingDataPool,omitempty"`
 
 	// MetadataDeviceClass is the class of the devices that hold the metadata. The default is deviceClass.
 	MetadataDeviceClass DeviceClass `json:"metadataDeviceClass,omitempty"`
@@ -58,7 +62,7 @@ type FilesystemSpec struct {
 	NFS *NFSExport `json:"nfs,omitempty"`
 
 	// DeletionPolicy says what happens to the data when the Filesystem is deleted. Retain keeps it, so that applying
-	// the Filesystem again adopts it, and Delete erases it.
+	// the Filesystem again adopts it, and Delete erases it. With existing, Delete erases only the volumes in the trash.
 	// +kubebuilder:default=Retain
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 }

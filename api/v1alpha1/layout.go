@@ -10,7 +10,12 @@ import (
 // +kubebuilder:validation:XValidation:rule="!has(self.replicas) || self.replicas > 1 || (has(self.allowNoRedundancy) && self.allowNoRedundancy)",message="with one replica, losing one disk loses the data: set allowNoRedundancy to accept that"
 // +kubebuilder:validation:XValidation:rule="has(self.erasureCoded) == has(oldSelf.erasureCoded)",message="data cannot change between replicated and erasure-coded: make a new object and copy the data"
 // +kubebuilder:validation:XValidation:rule="!has(self.minAvailable) || (has(self.erasureCoded) ? self.minAvailable >= self.erasureCoded.dataChunks && self.minAvailable <= self.erasureCoded.dataChunks + self.erasureCoded.codingChunks : self.minAvailable <= (has(self.replicas) ? self.replicas : 3))",message="minAvailable cannot be more than the replicas or the chunks, or less than dataChunks"
+// +kubebuilder:validation:XValidation:rule="has(self.existing) == has(oldSelf.existing) && (!has(self.existing) || self.existing == oldSelf.existing)",message="existing cannot change"
+// +kubebuilder:validation:XValidation:rule="!has(self.existing) || !(has(self.replicas) || has(self.erasureCoded) || has(self.minAvailable) || has(self.deviceClass) || has(self.quota) || has(self.compression) || self.failureDomain != 'host')",message="with existing, the layout is left as it is: take out replicas, erasureCoded, minAvailable, failureDomain, deviceClass, quota and compression"
 type Layout struct {
+	// Existing makes the object stand for a pool, filesystem or zone that Keelson did not make, by its name in the storage
+	// system. Keelson never changes its layout, and never erases it or anything in it that Keelson did not make.
+	Existing ForeignName `json:"existing,omitempty"`
 	// Replicas is the number of complete copies of the data. The default is 3.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=10
@@ -85,6 +90,11 @@ type ClassOptions struct {
 type DataStatus struct {
 	Status `json:",inline"`
 
+	// StoredAs is what the data is called in the storage system, in the form that existing takes. A second name is that
+	// for existingMetadataPool or existingDataPool.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=2
+	StoredAs []string `json:"storedAs,omitempty"`
 	// Replicas is the number of replicas of the data or, if the data is erasure-coded, of its metadata.
 	Replicas int32 `json:"replicas,omitempty"`
 	// Protection describes the layout in words. It also says so if some data has fewer replicas than the layout asks

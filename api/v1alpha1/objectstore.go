@@ -32,6 +32,7 @@ type ObjectStore struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.port) || !has(self.securePort) || self.port != self.securePort",message="port and securePort must differ"
 // +kubebuilder:validation:XValidation:rule="!has(self.service) || !has(self.service.nodePort) || !has(self.port) || self.port != 0",message="service.nodePort needs a port"
 // +kubebuilder:validation:XValidation:rule="!has(self.service) || !has(self.service.secureNodePort) || has(self.securePort)",message="service.secureNodePort needs a securePort"
+// +kubebuilder:validation:XValidation:rule="!has(self.existing) || (!has(self.metadataDeviceClass) && self.deletionPolicy != 'Delete')",message="an existing store is left as it is: take out metadataDeviceClass and deletionPolicy"
 type ObjectStoreSpec struct {
 	// Cluster is the name of the StorageCluster.
 	// +kubebuilder:validation:MaxLength=40

@@ -105,7 +105,11 @@ func (s *StorageClusterSpec) RetireActionFor(node, device string) (action Retire
 }
 
 // CephOptions are the settings that apply only to the driver ceph.
+// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.monitors) || has(self.config) || has(self.encryptInTransit) || has(self.nvmeDeviceClass) || has(self.dashboard))",message="Keelson does not configure an external Ceph: only mutedWarnings can go with external"
 type CephOptions struct {
+	// External makes Keelson use a Ceph that something else runs. It then starts no daemon and takes no disk.
+	External *CephExternal `json:"external,omitempty"`
+
 	Monitors CephMonitors `json:"monitors,omitzero"`
 	// Config holds Ceph's own options, by section. A section is global, a type of daemon, or one daemon such as osd.3.
 	// +kubebuilder:validation:MaxProperties=64
@@ -132,6 +136,14 @@ func (o CephOptions) ClassAt(path string) DeviceClass {
 		return o.NVMeDeviceClass
 	}
 	return ""
+}
+
+// CephExternal says how to reach a Ceph that Keelson does not run.
+type CephExternal struct {
+	// SecretName is the name of a Secret in keelson-system that has the entries userID, key and monitors.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')`,message="must be lower-case letters, digits, hyphens and dots, with a letter or a digit at each end"
+	SecretName string `json:"secretName"`
 }
 
 // CephMonitors configure the monitors.

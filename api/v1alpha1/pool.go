@@ -24,6 +24,8 @@ type Pool struct {
 }
 
 // PoolSpec is the desired state of a Pool.
+// +kubebuilder:validation:XValidation:rule="has(self.existing) || !has(self.existingMetadataPool)",message="existingMetadataPool needs existing"
+// +kubebuilder:validation:XValidation:rule="has(self.existingMetadataPool) == has(oldSelf.existingMetadataPool) && (!has(self.existingMetadataPool) || self.existingMetadataPool == oldSelf.existingMetadataPool)",message="existingMetadataPool cannot change"
 type PoolSpec struct {
 	// Cluster is the name of the StorageCluster.
 	// +kubebuilder:validation:MaxLength=40
@@ -32,6 +34,9 @@ type PoolSpec struct {
 	Cluster string `json:"cluster"`
 
 	Layout `json:",inline"`
+
+	// ExistingMetadataPool is the replicated pool for the images' headers, if existing names an erasure-coded one.
+	ExistingMetadataPool ForeignName `json:"existingMetadataPool,omitempty"`
 
 	// KeepDeleted is how long a deleted volume stays in the trash before it is erased.
 	// +kubebuilder:default="24h"
@@ -49,7 +54,7 @@ type PoolSpec struct {
 	StorageClass BlockClassOptions `json:"storageClass,omitzero"`
 
 	// DeletionPolicy says what happens to the data when the Pool is deleted. Retain keeps it, so that applying the Pool
-	// again adopts it, and Delete erases it.
+	// again adopts it, and Delete erases it. With existing, Delete erases only the volumes in the trash.
 	// +kubebuilder:default=Retain
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 }

@@ -42,3 +42,8 @@ const (
 // +kubebuilder:validation:MaxLength=40
 // +kubebuilder:validation:XValidation:rule=`self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')`,message="must be lower-case letters, digits and hyphens, start with a letter and not end with a hyphen"
 type Name string
+
+// ForeignName is the name of something in a storage system that Keelson did not make.
+// +kubebuilder:validation:MaxLength=128
+// +kubebuilder:validation:XValidation:rule=`self.matches('^[A-Za-z0-9][-_.A-Za-z0-9]*$')`,message="must be letters, digits, hyphens, underscores and dots, such as replicapool"
+type ForeignName string

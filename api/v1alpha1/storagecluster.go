@@ -31,6 +31,9 @@ type StorageCluster struct {
 
 // StorageClusterSpec is the desired state of a StorageCluster.
 // +kubebuilder:validation:XValidation:rule="!has(self.ceph) || self.driver == 'ceph'",message="spec.ceph needs the driver ceph"
+// +kubebuilder:validation:XValidation:rule="has(self.image) || (has(self.ceph) && has(self.ceph.external))",message="image is required",fieldPath=".image",reason="FieldValueRequired"
+// +kubebuilder:validation:XValidation:rule="(has(self.ceph) && has(self.ceph.external)) == (has(oldSelf.ceph) && has(oldSelf.ceph.external))",message="a cluster cannot become external, or stop being so"
+// +kubebuilder:validation:XValidation:rule="!has(self.ceph) || !has(self.ceph.external) || !(has(self.image) || has(self.imagePullSecrets) || has(self.storage) || has(self.retire) || has(self.upgrade) || has(self.ignoreNodes) || has(self.placement) || has(self.resources) || has(self.annotations) || has(self.labels) || has(self.priorityClassNames) || self.deletionPolicy == 'Delete' || self.network.mode != 'Host' || has(self.network.publicCIDRs) || has(self.network.clusterCIDRs))",message="Keelson runs no daemons for an external Ceph, and never erases it: give only driver, ceph and id"
 type StorageClusterSpec struct {
 	// Driver names the storage system, such as ceph.
 	// +kubebuilder:validation:MaxLength=40
@@ -38,10 +41,11 @@ type StorageClusterSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="driver cannot change"
 	Driver string `json:"driver"`
 
-	// Image is the container image of the storage system's daemons. Upgrading Keelson never changes it.
+	// Image is the container image of the storage system's daemons. Upgrading Keelson never changes it. It is required,
+	// except with ceph.external.
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^[^\s]+$')`,message="image must be the name of a container image, with no spaces"
-	Image string `json:"image"`
+	Image string `json:"image,omitempty"`
 
 	// ImagePullSecrets name the Secrets in keelson-system with which the nodes pull the image.
 	// +kubebuilder:validation:MaxItems=16

@@ -12,10 +12,12 @@ import (
 
 	"github.com/google/uuid"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/turns"
 	"keelson.dev/keelson/drivers/ceph/internal/auth"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
+	"keelson.dev/keelson/drivers/ceph/internal/external"
 	"keelson.dev/keelson/drivers/ceph/internal/fullness"
 	"keelson.dev/keelson/drivers/ceph/internal/health"
 	"keelson.dev/keelson/drivers/ceph/internal/mgr"
@@ -31,8 +33,8 @@ import (
 // Driver runs Ceph 18 and later.
 type Driver struct {
 	model.Driver
-	// Connect is nil except in tests, which simulate Ceph or connect as another user.
-	Connect func() client.Connection
+	// Dial is nil except in tests, which simulate Ceph or connect as another user.
+	Dial func() client.Connection
 }
 
 // Found makes the keys and the whole first monitor map, so that all monitors can start at once.
@@ -56,10 +58,18 @@ func (Driver) Found(c *driver.Cluster, nodes []driver.Node, others []driver.Iden
 
 // Open implements driver.Driver.
 func (d Driver) Open() driver.System {
-	if d.Connect != nil {
-		return newSystem(d.Connect())
+	if d.Dial != nil {
+		return newSystem(d.Dial())
 	}
 	return newSystem(client.NewLink())
+}
+
+// Connect implements driver.Connector.
+func (Driver) Connect(spec *v1alpha1.StorageClusterSpec) driver.Observer {
+	if spec.Ceph.External == nil {
+		return nil
+	}
+	return external.New()
 }
 
 func newSystem(conn client.Connection) *system {
@@ -105,6 +115,7 @@ var _ interface {
 	driver.AdminChannel
 	driver.Inventory
 	driver.Revoker
+	driver.Adopter
 } = (*system)(nil)
 
 func (s *system) Close() { s.ceph.Close() }

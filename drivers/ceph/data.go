@@ -9,7 +9,9 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/auth"
 	"keelson.dev/keelson/drivers/ceph/internal/cephfs"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/internal/cluster"
 	"keelson.dev/keelson/drivers/ceph/internal/pool"
+	"keelson.dev/keelson/drivers/ceph/internal/rbd"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/fence"
 	"keelson.dev/keelson/drivers/ceph/internal/rgw"
 	"keelson.dev/keelson/drivers/ceph/internal/work"
@@ -94,6 +96,9 @@ func (s *system) AdminCertificate(c *driver.Cluster, store *v1alpha1.ObjectStore
 	return certificate.DER, err
 }
 
+// TakesExisting implements driver.Adopter.
+func (*system) TakesExisting() {}
+
 // Inventory implements driver.Inventory.
 func (s *system) Inventory(ctx context.Context, c *driver.Cluster) ([]driver.Stored, error) {
 	return pool.Inventory(ctx, s.view(c).Ceph)
@@ -131,6 +136,9 @@ func keysToRevoke(retained driver.Stored, nodes []driver.Node, ignored []v1alpha
 func (s *system) EnsureKey(ctx context.Context, c *driver.Cluster, key *v1alpha1.ClientKey,
 	grant driver.Grant) (map[string][]byte, error) {
 	h, profile, rights := s.open(c), "rbd", "rw"
+	if key.Spec.Guest {
+		return ensureGuestKey(ctx, h, key, grant)
+	}
 	if key.Spec.Access == v1alpha1.ReadOnly {
 		profile, rights = "rbd-read-only", "r"
 	}
@@ -148,6 +156,27 @@ func (s *system) EnsureKey(ctx context.Context, c *driver.Cluster, key *v1alpha1
 			return nil, err
 		}
 		filesystems = append(filesystems, cephfs.Caps(rights, name, "/"))
+	}
+	return h.Keys.EnsureClientKey(ctx, key, auth.GrantCaps(pools, filesystems, key.Spec.Access))
+}
+
+// ensureGuestKey makes room for another Kubernetes in each Pool and Filesystem, and a key that reaches nothing else.
+func ensureGuestKey(ctx context.Context, h cluster.Handle, key *v1alpha1.ClientKey, grant driver.Grant) (map[string][]byte, error) {
+	scope := auth.GuestScope(key)
+	var pools, filesystems []cephx.Caps
+	for _, p := range grant.Pools {
+		caps, err := rbd.AdmitGuest(ctx, h.Ceph, p, scope)
+		if err != nil {
+			return nil, err
+		}
+		pools = append(pools, caps)
+	}
+	for _, fs := range grant.Filesystems {
+		caps, err := cephfs.GuestCaps(ctx, h.Ceph.Reader, fs, scope)
+		if err != nil {
+			return nil, err
+		}
+		filesystems = append(filesystems, caps)
 	}
 	return h.Keys.EnsureClientKey(ctx, key, auth.GrantCaps(pools, filesystems, key.Spec.Access))
 }

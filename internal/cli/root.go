@@ -28,6 +28,7 @@ import (
 	"keelson.dev/keelson/internal/cli/recovery"
 	"keelson.dev/keelson/internal/cli/screen"
 	"keelson.dev/keelson/internal/cli/setup"
+	"keelson.dev/keelson/internal/cli/share"
 	"keelson.dev/keelson/internal/cli/status"
 	"keelson.dev/keelson/internal/cli/volumes"
 	"keelson.dev/keelson/internal/version"
@@ -127,7 +128,7 @@ func newRoot(conn *kube.Connection) *cobra.Command {
 			volumes.TrashCommand(conn), volumes.RestoreCommand(conn), volumes.PurgeCommand(conn)),
 		group("recover", "Bring back what a disaster has taken", recovery.QuorumCommand(conn), recovery.VolumesCommand(conn)),
 		setup.InstallCommand(conn), setup.UninstallCommand(conn), setup.PushCommand(),
-		plan.InitCommand(conn), plan.Command(conn, models), convert.Command(),
+		plan.InitCommand(conn), plan.Command(conn, models), convert.Command(), share.Command(conn),
 		ceph.Command(conn), ceph.ToolCommand(conn), newVersion(),
 	)
 	return root

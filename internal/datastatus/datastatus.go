@@ -24,6 +24,8 @@ type Data struct {
 	Policy v1alpha1.DeletionPolicy
 	// Coding is nil for data that is replicated.
 	Coding *v1alpha1.ErasureCoding
+	// Existing is empty for data that Keelson makes itself.
+	Existing v1alpha1.ForeignName
 }
 
 // Of takes a Pool, a Filesystem or an ObjectStore.
@@ -31,11 +33,11 @@ func Of(object kit.Object) Data {
 	d := Data{Object: object, Owner: owned.Of(object)}
 	switch o := object.(type) {
 	case *v1alpha1.Pool:
-		d.Status, d.Policy, d.Coding = &o.Status.DataStatus, o.Spec.DeletionPolicy, o.Spec.ErasureCoded
+		d.Status, d.Policy, d.Coding, d.Existing = &o.Status.DataStatus, o.Spec.DeletionPolicy, o.Spec.ErasureCoded, o.Spec.Existing
 	case *v1alpha1.Filesystem:
-		d.Status, d.Policy, d.Coding = &o.Status.DataStatus, o.Spec.DeletionPolicy, o.Spec.ErasureCoded
+		d.Status, d.Policy, d.Coding, d.Existing = &o.Status.DataStatus, o.Spec.DeletionPolicy, o.Spec.ErasureCoded, o.Spec.Existing
 	case *v1alpha1.ObjectStore:
-		d.Status, d.Policy, d.Coding = &o.Status.DataStatus, o.Spec.DeletionPolicy, o.Spec.ErasureCoded
+		d.Status, d.Policy, d.Coding, d.Existing = &o.Status.DataStatus, o.Spec.DeletionPolicy, o.Spec.ErasureCoded, o.Spec.Existing
 	}
 	return d
 }
@@ -61,6 +63,7 @@ func (d Data) Record(state driver.DataState, err, notApplied error) error {
 		return err
 	}
 	d.Status.Capacity = Capacity(state.Space, d.Status.Capacity)
+	d.Status.StoredAs, d.Coding = state.Names, cmp.Or(state.Coding, d.Coding)
 	d.recordProtection(state)
 	return nil
 }

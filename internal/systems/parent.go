@@ -65,6 +65,9 @@ func (r *Registry) OpenParent(ctx context.Context, object kit.Object) (*Parent, 
 	}
 	pool := object.(*v1alpha1.Pool)
 	h, block, err := Offering[driver.Block](ctx, r, pool.Spec.Cluster, driver.KindPool)
+	if err == nil {
+		err = h.CheckExisting(pool.Spec.Layout)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +84,9 @@ func (r *Registry) OpenParent(ctx context.Context, object kit.Object) (*Parent, 
 
 func (r *Registry) openFilesystem(ctx context.Context, fs *v1alpha1.Filesystem) (*Parent, error) {
 	h, file, err := Offering[driver.File](ctx, r, fs.Spec.Cluster, driver.KindFilesystem)
+	if err == nil {
+		err = h.CheckExisting(fs.Spec.Layout)
+	}
 	if err != nil {
 		return nil, err
 	}

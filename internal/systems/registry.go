@@ -100,8 +100,8 @@ func (r *Registry) Driver(name string) (driver.Driver, error) {
 		name, strings.Join(slices.Sorted(maps.Keys(r.drivers)), ", "))
 }
 
-// connect returns nil unless the driver opens this spec in its other way.
-func connect(d driver.Driver, spec *v1alpha1.StorageClusterSpec) driver.Observer {
+// Connect returns nil unless the driver opens this spec in its other way.
+func Connect(d driver.Driver, spec *v1alpha1.StorageClusterSpec) driver.Observer {
 	if connector, ok := d.(driver.Connector); ok {
 		return connector.Connect(spec)
 	}
@@ -110,7 +110,7 @@ func connect(d driver.Driver, spec *v1alpha1.StorageClusterSpec) driver.Observer
 
 // RunsDaemons tells whether a cluster's Handle would be Managed. It needs no identity.
 func RunsDaemons(d driver.Driver, spec *v1alpha1.StorageClusterSpec) bool {
-	system := connect(d, spec)
+	system := Connect(d, spec)
 	if system == nil {
 		return true
 	}
@@ -167,7 +167,7 @@ func (r *Registry) put(object *v1alpha1.StorageCluster, stored driver.Identity) 
 	h := r.open[object.Name]
 	if h == nil || h.Object.UID != object.UID || h.Cluster.Identity.ID != stored.ID {
 		r.close(object.Name)
-		h = &Handle{Object: object, Cluster: &driver.Cluster{Identity: stored}, Driver: d, System: connect(d, &object.Spec)}
+		h = &Handle{Object: object, Cluster: &driver.Cluster{Identity: stored}, Driver: d, System: Connect(d, &object.Spec)}
 		if h.System == nil {
 			h.System = d.Open()
 		}
@@ -224,6 +224,15 @@ func Offering[T any](ctx context.Context, r *Registry, cluster, kind string) (h 
 			h.Object.Spec.Driver, cluster, kind, strings.Join(offers(h.System), ", ")), errAbsent)
 	}
 	return h, offer, err
+}
+
+// CheckExisting refuses spec.existing for a driver that would ignore it, and make new data instead.
+func (h *Handle) CheckExisting(layout v1alpha1.Layout) error {
+	if _, ok := h.System.(driver.Adopter); ok || layout.Existing == "" {
+		return nil
+	}
+	return mark(kit.Stalled("NotOffered", "The driver %s cannot do what spec.existing asks. Delete this object, and apply it without that",
+		h.Object.Spec.Driver), errAbsent)
 }
 
 func offers(system driver.Observer) []string {

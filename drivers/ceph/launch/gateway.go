@@ -52,21 +52,64 @@ func (l *launcher) prepareGateway() ([]string, error) {
 			return nil, err
 		}
 	}
-	args := l.Gateway.zoneArgs()
+	args, err := l.zoneArgs()
 	admin := gatewayTool(slices.Concat([]string{"--id", l.name()}, args))
-	if err := admin.ensureZone(l.Gateway); err != nil {
+	if err == nil && l.Gateway.Zone == "" {
+		err = admin.ensureZone(l.Gateway)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return args, admin.ensureUser()
 }
 
 // zoneArgs lead a gateway or radosgw-admin to the store's zone. Without them, either would make a default one.
-func (g *Gateway) zoneArgs() []string {
-	args := []string{"--keyring", filepath.Join(confDir, KeyringFile), "--rgw-zone", zoneName, "--rgw-zonegroup", Region}
-	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
-		args = append(args, "--rgw-"+root+"-root-pool="+g.MetaPool+":root")
+func (p *Plan) zoneArgs() ([]string, error) {
+	args := []string{"--keyring", filepath.Join(confDir, KeyringFile)}
+	if p.Gateway.Zone != "" {
+		place, err := gatewayTool(append([]string{"--id", p.name()}, args...)).findZone(p.Gateway.Zone)
+		return append(args, place...), err
 	}
-	return args
+	args = append(args, "--rgw-zone", zoneName, "--rgw-zonegroup", Region)
+	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
+		args = append(args, "--rgw-"+root+"-root-pool="+p.Gateway.MetaPool+":root")
+	}
+	return args, nil
+}
+
+// findZone returns the arguments that name a zone, its zone group, and its realm if it has one. It only reads.
+func (t gatewayTool) findZone(name string) ([]string, error) {
+	type named struct{ Name string }
+	groups, err := ask[struct{ Zonegroups []string }](t, "zonegroup", "list")
+	if err != nil {
+		return nil, err
+	}
+	for _, groupName := range groups.Zonegroups {
+		group, err := ask[struct {
+			Zones []named
+			Realm string `json:"realm_id"`
+		}](t, "zonegroup", "get", "--rgw-zonegroup", groupName)
+		if err != nil {
+			return nil, err
+		} else if !slices.Contains(group.Zones, named{name}) {
+			continue
+		}
+		args := []string{"--rgw-zone", name, "--rgw-zonegroup", groupName}
+		if group.Realm == "" {
+			return args, nil
+		}
+		realm, err := ask[named](t, "realm", "get", "--realm-id", group.Realm)
+		return append(args, "--rgw-realm", realm.Name), err
+	}
+	return nil, fmt.Errorf("no zone group has the zone %s that spec.existing names", name)
+}
+
+func ask[T any](t gatewayTool, args ...string) (answer T, _ error) {
+	out, err := t.run(nil, args...)
+	if err == nil {
+		err = json.Unmarshal(out, &answer)
+	}
+	return answer, err
 }
 
 // PrintZoneArgs prints, in a gateway's container, the arguments that radosgw-admin needs there, one to a line.
@@ -75,7 +118,10 @@ func PrintZoneArgs() error {
 	if err != nil || plan.Gateway == nil {
 		return cmp.Or(err, errors.New("this is not a gateway's container"))
 	}
-	_, err = fmt.Println(strings.Join(append(plan.Gateway.zoneArgs(), "--id", plan.name()), "\n"))
+	args, err := plan.zoneArgs()
+	if err == nil {
+		_, err = fmt.Println(strings.Join(append(args, "--id", plan.name()), "\n"))
+	}
 	return err
 }
 

@@ -64,6 +64,8 @@ func (p *Plan) name() string {
 type Gateway struct {
 	DataPool string `json:"dataPool"`
 	MetaPool string `json:"metaPool"`
+	// Zone, if set, is one that Keelson did not make. It is served as it is.
+	Zone string `json:"zone,omitempty"`
 }
 
 // Monitor is the part of a Plan for a monitor.

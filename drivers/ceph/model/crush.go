@@ -200,6 +200,36 @@ func (m *CrushMap) StartsAtRoot(rule int) bool {
 	})
 }
 
+// CopiesPerDomain is more than one for a rule that first chooses its failure domains, and then several OSDs in each.
+func (m *CrushMap) CopiesPerDomain(rule int) int {
+	copies, chosen := 1, false
+	for _, step := range m.StepsOf(rule) {
+		if step.Type != "" && chosen {
+			copies *= max(step.Num, 1)
+		}
+		chosen = step.Op != "take" && (chosen || step.Type != "")
+	}
+	return copies
+}
+
+// Reach returns a test of whether a rule can choose an OSD. One that is in no bucket passes if its class does.
+func (m *CrushMap) Reach(rule int) func(osd int) bool {
+	_, class := m.ShapeOf(rule)
+	taken := map[string]bool{}
+	for _, step := range m.StepsOf(rule) {
+		bucket, _, _ := strings.Cut(step.Item, "~")
+		taken[bucket] = true
+	}
+	return func(osd int) bool {
+		b := m.Bucket(m.Parent(osd))
+		isUnder := b == nil
+		for ; b != nil && !isUnder; b = m.Bucket(m.Parent(b.ID)) {
+			isUnder = taken[b.Name]
+		}
+		return isUnder && (class == "" || m.Class(osd) == class)
+	}
+}
+
 // Enclosing names the bucket of one type above an item, or nothing.
 func (m *CrushMap) Enclosing(id int, bucketType string) string {
 	for b := m.Bucket(m.Parent(id)); b != nil; b = m.Bucket(m.Parent(b.ID)) {

@@ -9,6 +9,7 @@ import (
 
 // MonMap is the answer to `mon dump`.
 type MonMap struct {
+	FSID   string        `json:"fsid"`
 	Mons   []MonMapEntry `json:"mons"`
 	Quorum []int         `json:"quorum"`
 	// AllowedCiphers is absent before Ceph had a second type of key.
@@ -47,7 +48,9 @@ type MonMapEntry struct {
 	Name      string `json:"name"`
 	Addresses struct {
 		Vector []struct {
-			Address string `json:"addr"`
+			// Protocol is v1 or v2.
+			Protocol string `json:"type"`
+			Address  string `json:"addr"`
 		} `json:"addrvec"`
 	} `json:"public_addrs"`
 }
@@ -58,6 +61,24 @@ func (m MonMapEntry) Address() string {
 		return ""
 	}
 	return m.Addresses.Vector[0].Address
+}
+
+// Addresses lists the monitors in the newest version of the protocol that all of them speak.
+func (m *MonMap) Addresses() []string {
+	var modern, legacy []string
+	for _, monitor := range m.Mons {
+		for _, entry := range monitor.Addresses.Vector {
+			if entry.Protocol == "v1" {
+				legacy = append(legacy, cephx.Legacy+entry.Address)
+			} else {
+				modern = append(modern, entry.Address)
+			}
+		}
+	}
+	if len(modern) < len(legacy) {
+		return legacy
+	}
+	return modern
 }
 
 // InQuorum reports whether a monitor is in the quorum.

@@ -10,6 +10,10 @@ type Status struct {
 	Health struct {
 		Status string `json:"status"`
 		Mutes  []Mute `json:"mutes"`
+		Checks map[string]struct {
+			Summary struct{ Message string }
+			Muted   bool
+		} `json:"checks"`
 	} `json:"health"`
 	Quorum    []int `json:"quorum"`
 	QuorumAge int64 `json:"quorum_age"`

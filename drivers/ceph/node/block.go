@@ -11,6 +11,7 @@ import (
 	"github.com/ceph/go-ceph/rados"
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/detached"
 	"keelson.dev/keelson/driver/mounts"
@@ -66,6 +67,15 @@ func recordOf(io *rados.IOContext, m driver.Mount) (writer.Image, error) {
 	return record, err
 }
 
+// openPool opens the pool of a volume's header, in the volume's namespace.
+func openPool(conn *rados.Conn, m driver.Mount) (*rados.IOContext, error) {
+	io, err := conn.OpenIOContext(m.Context[access.ContextPool])
+	if err == nil {
+		io.SetNamespace(m.Context[access.ContextNamespace])
+	}
+	return io, err
+}
+
 func targetOf(a access.Access) client.Target {
 	return client.Target{Monitors: a.Monitors, User: a.User, Key: a.Key}
 }
@@ -83,6 +93,8 @@ func (d Driver) Map(ctx context.Context, m driver.Mount) (string, error) {
 		if err := setMark(m, userspaceFile); err != nil {
 			return "", err
 		}
+	}
+	if m.Client == v1alpha1.KernelClient {
 		// Attaching the loop device says what is missing.
 		_ = mounts.Modprobe(ctx, "fuse", "loop")
 	}

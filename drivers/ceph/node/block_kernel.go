@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ const rbdBus = "/sys/bus/rbd"
 // withLock connects for as long as it takes to work on the volume's writer lock.
 func withLock(ctx context.Context, m driver.Mount, work func(images.Pool, writer.Image) error) error {
 	return withCluster(ctx, m, func(conn *rados.Conn) error {
-		io, err := conn.OpenIOContext(m.Context[access.ContextPool])
+		io, err := openPool(conn, m)
 		if err != nil {
 			return err
 		}
@@ -34,7 +35,7 @@ func withLock(ctx context.Context, m driver.Mount, work func(images.Pool, writer
 		if err != nil {
 			return err
 		}
-		return work(images.Pool{Conn: conn, IO: io}, lock)
+		return work(images.Pool{Conn: conn, IO: io, Namespace: m.Context[access.ContextNamespace]}, lock)
 	})
 }
 
@@ -58,8 +59,9 @@ func mapKernel(ctx context.Context, m driver.Mount) error {
 			return err
 		}
 		// noshare gives the volume a client of its own, so that fencing it fences nothing else.
-		request := fmt.Sprintf("%s name=%s,secret=%s,ms_mode=prefer-crc,noshare,mount_timeout=15%s %s %s -",
-			strings.Join(a.Monitors, ","), user, key, sharingOption(m), m.Context[access.ContextPool], m.Name)
+		monitors, mode := kernelMonitors(a)
+		request := fmt.Sprintf("%s name=%s,secret=%s,%s,noshare,mount_timeout=15%s%s %s %s -",
+			monitors, user, key, mode, sharingOption(m), namespaceOption(m), m.Context[access.ContextPool], m.Name)
 		if err := writeBus("add", request); err != nil {
 			return fmt.Errorf("the kernel refuses (its log says more): %w", err)
 		}
@@ -94,6 +96,13 @@ func sharingOption(m driver.Mount) string {
 	return ""
 }
 
+func namespaceOption(m driver.Mount) string {
+	if namespace := m.Context[access.ContextNamespace]; namespace != "" {
+		return ",_pool_ns=" + namespace
+	}
+	return ""
+}
+
 // writeBus gives a request to the module. Its errors never quote the request, which may hold a key.
 func writeBus(verb, request string) error {
 	path := filepath.Join(rbdBus, verb+"_single_major")
@@ -113,9 +122,11 @@ func readAttribute(dir, name string) string {
 func findMapping(m driver.Mount) string {
 	// The pattern is valid.
 	dirs, _ := filepath.Glob(rbdBus + "/devices/*")
+	// Only Keelson maps the images in a guest's namespace.
+	own := cmp.Or(namespaceOption(m), " name=keelson.pool.")
 	for _, dir := range dirs {
 		if readAttribute(dir, "name") == m.Name && readAttribute(dir, "pool") == m.Context[access.ContextPool] &&
-			strings.Contains(readAttribute(dir, "config_info"), " name=keelson.pool.") {
+			strings.Contains(readAttribute(dir, "config_info"), own) {
 			return dir
 		}
 	}

@@ -62,12 +62,12 @@ func ServeImage(request io.Reader) error {
 	}
 	pool := m.Context[access.ContextPool]
 	log.Printf("the OSDs of pool %s do not answer this node: they are down or cannot be reached, or the pool is inactive", pool)
-	ioctx, err := conn.OpenIOContext(pool)
+	ioctx, err := openPool(conn, m)
 	if err != nil {
 		return fmt.Errorf("opening pool %s: %w", pool, err)
 	}
 	// The lock's context gets past a full pool. That of the data's writes must not, or they could fill a disk to its last block.
-	lockContext, err := conn.OpenIOContext(pool)
+	lockContext, err := openPool(conn, m)
 	if err != nil {
 		return err
 	}

@@ -57,15 +57,15 @@ func mountKernel(m driver.Mount, a access.Access, root, target string, options [
 		return err
 	}
 	flags, rest := mounts.SplitOptions(options)
+	monitors, mode := kernelMonitors(a)
 	data := append([]string{
-		"name=" + user, "secret=" + key, "mds_namespace=" + cmp.Or(a.Filesystem, m.Parent), "ms_mode=prefer-crc", "mount_timeout=20",
+		"name=" + user, "secret=" + key, "mds_namespace=" + cmp.Or(a.Filesystem, m.Parent), mode, "mount_timeout=20",
 		// A new mount must not share the client of one that was evicted.
 		"noshare",
 		// The check of the key's rights writes to the pool, and so would fail the first read in a full one.
 		"nopoolperm",
 	}, without(rest, fuseTuning)...)
-	source := strings.Join(a.Monitors, ",") + ":" + root
-	if err := unix.Mount(source, target, "ceph", flags, strings.Join(data, ",")); err != nil {
+	if err := unix.Mount(monitors+":"+root, target, "ceph", flags, strings.Join(data, ",")); err != nil {
 		if refused := mounts.Refused("ceph", without(rest, fuseTuning)); len(refused) > 0 {
 			return fmt.Errorf("this node's kernel does not know the mount option %s", strings.Join(refused, ", "))
 		}

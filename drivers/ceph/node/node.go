@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -224,4 +225,16 @@ func (Driver) Login(m driver.Mount) string {
 	return a.User
 }
 
-func isKernel(m driver.Mount) bool { return m.Client == v1alpha1.KernelClient }
+// kernelMonitors returns the monitors as the kernel takes them, and the option that names their protocol.
+func kernelMonitors(a access.Access) (monitors, mode string) {
+	if monitors = strings.Join(a.Monitors, ","); strings.HasPrefix(monitors, cephx.Legacy) {
+		return strings.ReplaceAll(monitors, cephx.Legacy, ""), "ms_mode=legacy"
+	}
+	return monitors, "ms_mode=prefer-crc"
+}
+
+// isKernel is false for a guest's key that this kernel cannot use, since no other will come.
+func isKernel(m driver.Mount) bool {
+	a, _ := access.Decode(m.Access)
+	return m.Client == v1alpha1.KernelClient && (!a.Guest || cephx.KernelKnows(kernelRelease(), cephx.TypeOf(a.Key)))
+}

@@ -95,7 +95,9 @@ func monitorPods(ctx context.Context, api client.Reader, cluster string) ([]stri
 	}
 	var names []string
 	for _, c := range clusters.Items {
-		names = append(names, c.Name)
+		if names = append(names, c.Name); c.Name == cluster && c.Spec.Ceph.External != nil {
+			return nil, fmt.Errorf("the cluster %s is external, so it has no daemon here in which to run Ceph's programs", cluster)
+		}
 	}
 	if !slices.Contains(names, cluster) {
 		return nil, report.NoSuchCluster(cluster, names)

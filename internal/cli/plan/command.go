@@ -69,7 +69,11 @@ func showPlan(s *screen.Screen, p Plan) {
 		if cluster.Exists {
 			state = "exists"
 		}
-		s.Line(screen.Strong.Of("Cluster "+cluster.Name), screen.Plainf("(%s, %s): %s raw on %s", cluster.Driver, state, screen.Size(cluster.RawBytes), screen.Count(cluster.Nodes, "node")))
+		size := fmt.Sprintf("%s raw on %s", screen.Size(cluster.RawBytes), screen.Count(cluster.Nodes, "node"))
+		if cluster.External {
+			size = "external, so it takes no disk and runs no daemon"
+		}
+		s.Line(screen.Strong.Of("Cluster "+cluster.Name), screen.Plainf("(%s, %s): %s", cluster.Driver, state, size))
 		s.Indent = "  "
 		showPlannedDisks(s, cluster.Disks)
 		showPlannedData(s, cluster.Data)
@@ -114,7 +118,9 @@ func showPlannedData(s *screen.Screen, all []Data) {
 			return screen.Plain("losing " + screen.Count(n, string(d.FailureDomain)))
 		}
 		figures := []screen.Span{screen.Bad.Of("does not fit"), {}, {}}
-		if d.Fits {
+		if d.Existing {
+			figures = []screen.Span{screen.Faint.Of("not known"), {}, {}}
+		} else if d.Fits {
 			figures = []screen.Span{screen.Plain(screen.Size(d.UsableBytes)), losses(d.Survives), losses(d.ServesThrough)}
 		}
 		rows = append(rows, append([]screen.Span{screen.Plain(d.Kind), screen.Plain(d.Name), screen.Plain(d.Protection)}, figures...))

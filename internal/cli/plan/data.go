@@ -18,6 +18,8 @@ type Data struct {
 	Kind       string `json:"kind"`
 	Name       string `json:"name"`
 	Protection string `json:"protection"`
+	// Existing is true if it stands for data that Keelson did not make. Nothing more is known of that.
+	Existing bool `json:"existing,omitempty"`
 	// Fits is false if the cluster could not hold it. The figures are then zero.
 	Fits bool `json:"fits"`
 	// UsableBytes is the most that it could hold, were it alone on its disks.
@@ -51,6 +53,10 @@ func (s *State) dataIn(cluster string) (all []dataObject) {
 }
 
 func (c *Cluster) addData(model estimate.Model, o dataObject, devices []estimate.Device, quorumHosts []driver.Node) {
+	if o.layout.Existing != "" {
+		c.Data = append(c.Data, Data{Kind: o.kind, Name: o.GetName(), Protection: "as " + string(o.layout.Existing) + " has it", Existing: true, Fits: true})
+		return
+	}
 	s, err := model.Shape(o.Object, o.layout)
 	if err != nil {
 		c.problem("%s %s: %v", o.kind, o.GetName(), err)
@@ -83,6 +89,18 @@ func (c *Cluster) addData(model estimate.Model, o dataObject, devices []estimate
 		}
 	}
 	c.Data = append(c.Data, data)
+}
+
+// addExternalData is addData for a cluster that Keelson does not run.
+func (c *Cluster) addExternalData(o dataObject) {
+	switch {
+	case o.kind == driver.KindObjectStore:
+		c.problem("ObjectStore %s: Keelson runs no gateways for an external Ceph", o.GetName())
+	case o.layout.Existing == "":
+		c.problem("%s %s needs spec.existing, because Keelson makes no pools in an external Ceph", o.kind, o.GetName())
+	default:
+		c.addData(nil, o, nil, nil)
+	}
 }
 
 // domains returns the sizes of the devices in each failure domain. An empty class stands for any.

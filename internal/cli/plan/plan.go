@@ -26,6 +26,8 @@ type Cluster struct {
 	Name   string `json:"name"`
 	Driver string `json:"driver"`
 	Exists bool   `json:"exists"`
+	// External is true if Keelson runs none of it, and so takes no disk.
+	External bool `json:"external,omitempty"`
 	// Nodes counts those that would hold data.
 	Nodes    int    `json:"nodes"`
 	RawBytes int64  `json:"rawBytes"`
@@ -63,6 +65,12 @@ func planCluster(state *State, cluster *v1alpha1.StorageCluster, model estimate.
 	c := Cluster{
 		Name: cluster.Name, Driver: cluster.Spec.Driver, Exists: cluster.UID != "",
 		Disks: []Disk{}, Data: []Data{}, Daemons: []Daemons{},
+	}
+	if c.External = cluster.Spec.Ceph.External != nil; c.External {
+		for _, object := range state.dataIn(c.Name) {
+			c.addExternalData(object)
+		}
+		return c
 	}
 	t := topology.New(cluster, cmp.Or[topology.Driver](model, unknownDriver{&cluster.Spec}), nodes)
 	for _, why := range t.Problems() {

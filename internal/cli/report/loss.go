@@ -68,7 +68,8 @@ func spreadOf(layout v1alpha1.Layout, status v1alpha1.DataStatus, devices []esti
 	if ec := layout.ErasureCoded; ec != nil {
 		s.pieces, s.needed = int(ec.DataChunks+ec.CodingChunks), int(ec.DataChunks)
 	}
-	if status.Capacity == nil || s.pieces == 0 {
+	// Which disks existing data lies on is not in its spec.
+	if status.Capacity == nil || s.pieces == 0 || layout.Existing != "" {
 		return nil
 	}
 	for _, d := range devices {

@@ -98,6 +98,8 @@ func (r reconciler) reconcile(ctx context.Context, report *kit.Report) *driver.H
 		h, roll = r.manage(ctx, report, h, seen, roll.nodes)
 	} else {
 		report.Advise("check the spec", refuseStorage(&r.cluster.Spec))
+		h, err = r.follow(ctx, h)
+		report.Advise("follow the cluster", err)
 	}
 	report.Advise("serve the dashboard", r.serveDashboard(ctx, h))
 	report.Advise("lift fences", r.liftFences(ctx, h, seen.topology.Nodes))
@@ -135,14 +137,6 @@ func (r reconciler) manage(ctx context.Context, report *kit.Report, h *systems.H
 	r.cluster.Status.Nodes, r.cluster.Status.JoiningNodes = int32(len(storageNodes)+len(made)), countUp(nodes, joining)
 	report.Advise("configure", h.Managed.Configure(ctx, h.Cluster, nodes))
 	return h, roll{nodes, storageNodes, joining, slices.Concat(seen.topology.Notices(), plan.Notices)}
-}
-
-// refuseStorage is for a cluster whose daemons something else runs.
-func refuseStorage(spec *v1alpha1.StorageClusterSpec) error {
-	if len(spec.Storage) == 0 && len(spec.Retire) == 0 {
-		return nil
-	}
-	return kit.Stalled("InvalidSpec", "Keelson runs no daemons for this cluster, so it takes no disks. Take out spec.storage and spec.retire")
 }
 
 // survey is what Kubernetes holds about a cluster when a reconcile begins. It belongs to the caches.
@@ -189,10 +183,13 @@ func (r reconciler) open(ctx context.Context, seen survey) (*systems.Handle, err
 		}
 		if !systems.RunsDaemons(seen.driver, &r.cluster.Spec) {
 			// No node can hold anything of it, so none is asked.
-			return r.identities.Bootstrap(ctx, r.cluster, seen.driver, seen.topology)
+			return r.meet(ctx, seen)
 		}
 		return r.identities.AdoptOrBootstrap(ctx, r.cluster, seen.driver, seen.topology)
 	})
+	if err == nil && r.cluster.Status.ID == "" {
+		err = r.checkFollowed(seen.driver, settled)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -102,7 +102,8 @@ func (r reconciler) release(ctx context.Context) error {
 		errs = append(errs, r.setClaim(ctx, &disks.Items[i], topology.WithoutClaim(&disks.Items[i], r.cluster.Name)))
 	}
 	keep := owned.Named(identity.Secret(r.cluster.Name).Name)
-	if r.erases() {
+	// The identity of a cluster that something else runs is only a copy of an administrator's key.
+	if stored, _, err := identity.Read(ctx, r.Client, r.cluster.Name); r.erases() || (err == nil && stored.Followed) {
 		keep = nil
 	}
 	errs = append(errs,

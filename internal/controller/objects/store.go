@@ -132,7 +132,11 @@ func (r storeReconciler) reconcile(ctx context.Context, report *kit.Report) erro
 }
 
 func (c *controller) findCluster(ctx context.Context, store *v1alpha1.ObjectStore) (*systems.Handle, driver.Object, error) {
-	return systems.Offering[driver.Object](ctx, c.Systems, store.Spec.Cluster, "ObjectStore")
+	h, system, err := systems.Offering[driver.Object](ctx, c.Systems, store.Spec.Cluster, "ObjectStore")
+	if err == nil {
+		err = h.CheckExisting(store.Spec.Layout)
+	}
+	return h, system, err
 }
 
 // followCluster takes the gateways down with their cluster.

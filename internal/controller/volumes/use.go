@@ -82,7 +82,7 @@ func (r reconciler) holdsVolumes(ctx context.Context) error {
 }
 
 func (r reconciler) volumesToErase(ctx context.Context) ([]string, error) {
-	if r.Policy != v1alpha1.Delete {
+	if r.Policy != v1alpha1.Delete || r.Existing != "" {
 		return nil, nil
 	}
 	parent, err := r.Systems.OpenParent(ctx, r.Object)
@@ -116,6 +116,24 @@ func (r reconciler) knownVolumes(ctx context.Context) ([]string, error) {
 	err = errors.Join(err, r.Client.List(ctx, &contents, inParent, client.UnsafeDisableDeepCopy))
 	for _, content := range contents.Items {
 		names = append(names, fmt.Sprintf("snapshot %s/%s", content.Spec.VolumeSnapshotRef.Namespace, content.Spec.VolumeSnapshotRef.Name))
+	}
+	guests, guestErr := r.guests(ctx)
+	slices.Sort(names)
+	return append(guests, names...), errors.Join(err, guestErr)
+}
+
+// guests names the keys with which another Kubernetes keeps volumes here.
+func (r reconciler) guests(ctx context.Context) (names []string, _ error) {
+	var keys v1alpha1.ClientKeyList
+	err := r.Client.List(ctx, &keys, client.UnsafeDisableDeepCopy)
+	for _, key := range keys.Items {
+		reached := key.Spec.Pools
+		if r.Owner.Kind == owned.KindFilesystem {
+			reached = key.Spec.Filesystems
+		}
+		if key.Spec.Guest && key.Spec.Cluster == r.Owner.Cluster && slices.Contains(reached, v1alpha1.Name(r.Owner.Name)) {
+			names = append(names, "the guest's ClientKey "+key.Name)
+		}
 	}
 	slices.Sort(names)
 	return names, err

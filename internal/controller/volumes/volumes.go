@@ -95,6 +95,7 @@ func (c *controller) newLoop(empty kit.Object) *kit.Loop[kit.Object, reconciler]
 		Finalizer: v1alpha1.Finalizer,
 		InUse:     reconciler.holdsVolumes,
 		Cleanup: []kit.Step[reconciler]{
+			{Name: "empty the trash", Run: reconciler.emptyTrash},
 			{Name: "release the data", Run: reconciler.release},
 			{Name: "withdraw the servers and classes", Run: reconciler.withdraw},
 		},
@@ -120,6 +121,9 @@ func (r reconciler) reconcile(ctx context.Context, report *kit.Report) {
 	report.Advise("count what uses it", r.recordUse(ctx))
 	parent, err := r.Systems.OpenParent(ctx, r.Object)
 	if !report.Require("find the cluster", err) {
+		return
+	}
+	if !report.Require("check for a twin", r.refuseTwin(ctx)) {
 		return
 	}
 	notApplied := datastatus.ExplainLayout(parent.Handle.Object, parent.Ensure(ctx))

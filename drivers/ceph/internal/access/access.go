@@ -14,6 +14,8 @@ const (
 	ContextPool = "ceph.pool"
 	// ContextDataPool names the pool of its data, if that is not called like the Pool.
 	ContextDataPool = "ceph.dataPool"
+	// ContextNamespace is the RADOS namespace of a guest's image.
+	ContextNamespace = "ceph.namespace"
 	// ContextPath is a subvolume's path in its filesystem.
 	ContextPath = "ceph.path"
 )
@@ -22,13 +24,15 @@ const (
 // they may be added to, and never change their meaning.
 type Access struct {
 	FSID string
-	// Monitors are host:port addresses.
+	// Monitors are host:port addresses. Either all or none of them start with cephx.Legacy.
 	Monitors []string
 	// User has no "client." before it.
 	User, Key string
 	// OldUser and OldKey have the same rights with the older type of key. They exist only while some
 	// node's kernel needs them.
 	OldUser, OldKey string
+	// Guest is true if Keelson was given the key, and cannot issue an older one.
+	Guest bool
 	// Filesystem is what a Filesystem is called in Ceph, if that is not its own name. Its key is FilesystemKey.
 	Filesystem string
 }
@@ -44,13 +48,16 @@ func (a Access) Encode() map[string][]byte {
 	if a.OldKey != "" {
 		data["aesUserID"], data["aesKey"] = []byte(a.OldUser), []byte(a.OldKey)
 	}
+	if a.Guest {
+		data["guest"] = []byte("true")
+	}
 	return data
 }
 
 // Decode reads the Secret's data.
 func Decode(data map[string]string) (Access, error) {
 	a := Access{FSID: data["fsid"], Monitors: strings.Split(data["monitors"], ","), User: data["userID"], Key: data["key"]}
-	a.OldUser, a.OldKey, a.Filesystem = data["aesUserID"], data["aesKey"], data[FilesystemKey]
+	a.OldUser, a.OldKey, a.Filesystem, a.Guest = data["aesUserID"], data["aesKey"], data[FilesystemKey], data["guest"] != ""
 	if a.User == "" || a.Key == "" || data["monitors"] == "" {
 		return a, errors.New("the volume's node-stage Secret is not given, or lacks monitors, userID or key")
 	}

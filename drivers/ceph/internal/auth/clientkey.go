@@ -10,6 +10,9 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 )
 
+// GuestScope is the scope that the holder of a guest's ClientKey will choose.
+func GuestScope(key *v1alpha1.ClientKey) string { return client.ScopeOf(clientUser(key)) }
+
 func clientUser(key *v1alpha1.ClientKey) string { return "keelson.key." + key.Name }
 
 // rotationRecord says which rotation a ClientKey's key belongs to. It is kept in Ceph, so that losing Kubernetes
@@ -22,7 +25,7 @@ func rotationKey(key *v1alpha1.ClientKey) string { return "key/" + key.Name }
 
 // GrantCaps joins the caps of a ClientKey's pools and filesystems into caps that reach those and nothing else.
 func GrantCaps(pools, filesystems []cephx.Caps, mode v1alpha1.Access) cephx.Caps {
-	var mon, mds, osd []string
+	var mon, mgr, mds, osd []string
 	for _, caps := range pools {
 		osd = append(osd, caps.OSD)
 	}
@@ -35,8 +38,11 @@ func GrantCaps(pools, filesystems []cephx.Caps, mode v1alpha1.Access) cephx.Caps
 	}
 	for _, caps := range filesystems {
 		mon, mds, osd = append(mon, caps.Mon), append(mds, caps.MDS), append(osd, caps.OSD)
+		if caps.Mgr != "" {
+			mgr = append(mgr, caps.Mgr)
+		}
 	}
-	return cephx.Caps{Mon: strings.Join(mon, ", "), MDS: strings.Join(mds, ", "), OSD: strings.Join(osd, ", ")}
+	return cephx.Caps{Mon: strings.Join(mon, ", "), Mgr: strings.Join(mgr, ", "), MDS: strings.Join(mds, ", "), OSD: strings.Join(osd, ", ")}
 }
 
 // EnsureClientKey makes a ClientKey's key, corrects its caps, and replaces it when spec.rotation has grown. It returns

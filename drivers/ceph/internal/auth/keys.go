@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"keelson.dev/keelson/drivers/ceph/internal/access"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/work"
@@ -25,6 +26,14 @@ type Reader struct {
 	monitors []string
 	ceph     *client.Reader
 	cache    *Cache
+	// guest is set in a cluster that Keelson does not run. Only NodeAccess then works.
+	guest *access.Access
+}
+
+// OfGuest returns the Reader of a cluster in which the operator has one key, which the nodes use too.
+func OfGuest(login access.Access) Reader {
+	login.Guest = true
+	return Reader{guest: &login}
 }
 
 // Keys also makes and revokes them.

@@ -74,6 +74,9 @@ func (k Keys) RevokeNodeKeys(ctx context.Context, user string) error {
 
 // NodeAccess returns what a node needs to act as a user, or kit.Waiting until EnsureNodeKeys has made its key.
 func (r Reader) NodeAccess(ctx context.Context, user string) (map[string][]byte, error) {
+	if r.guest != nil {
+		return r.guest.Encode(), nil
+	}
 	key, err := r.Issued(ctx, "client."+r.nodeUser(user))
 	if err != nil {
 		return nil, err

@@ -40,6 +40,7 @@ const (
 type filesystem struct {
 	// name is what it is called in Ceph, or will be.
 	name  string
+	spec  pool.Spec
 	pools pool.Set
 	// entry is nil while it is not in Ceph's map: before it is made, and while it is retained.
 	entry *model.Filesystem
@@ -49,9 +50,45 @@ type filesystem struct {
 
 func locate(ctx context.Context, r *client.Reader, fs *v1alpha1.Filesystem) (filesystem, error) {
 	// In this order, because the pools exist before the entry does.
-	fsmap, fsErr := r.FSMap(ctx)
-	pools, poolErr := pool.Locate(ctx, r, pool.OfFilesystem(fs))
-	return identify(fs.Name, pools, fsmap), cmp.Or(fsErr, poolErr)
+	fsmap, err := r.FSMap(ctx)
+	spec := pool.OfFilesystem(fs)
+	if client.IsDenied(err) {
+		err = kit.Stalled("NotAllowed", "The key does not reach any filesystem. It needs the monitor capability: allow r fsname=%s", fs.Spec.Existing)
+	} else if err == nil && fs.Spec.Existing != "" {
+		spec, err = poolsOfExisting(ctx, r, fs, fsmap)
+	}
+	if err != nil {
+		return filesystem{}, err
+	}
+	pools, err := pool.Locate(ctx, r, spec)
+	f := identify(fs.Name, pools, fsmap)
+	f.spec = spec
+	return f, err
+}
+
+// poolsOfExisting reads the pools of a filesystem that Keelson did not make from Ceph's map.
+func poolsOfExisting(ctx context.Context, r *client.Reader, fs *v1alpha1.Filesystem, fsmap *model.FSMap) (pool.Spec, error) {
+	entry := fsmap.Filesystem(string(fs.Spec.Existing))
+	if entry == nil {
+		return nil, kit.Stalled("NotFound", "Ceph has no filesystem %s, or the key does not reach it. Make it there, "+
+			"or apply this Filesystem anew with another name in spec.existing", fs.Spec.Existing)
+	}
+	osdmap, err := r.OSDMap(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nameOf := func(id int64) string {
+		return cmp.Or(model.Find(osdmap.Pools, func(p *model.Pool) bool { return p.ID == id }), &model.Pool{}).Name
+	}
+	var names []string
+	for _, id := range entry.Map.DataPools {
+		names = append(names, nameOf(id))
+	}
+	data := cmp.Or(string(fs.Spec.ExistingDataPool), cmp.Or(names...))
+	if !slices.Contains(names, data) {
+		return nil, kit.Stalled("NotFound", "The filesystem %s has no data pool %s. It has: %s", entry.Map.Name, data, kit.Names(names))
+	}
+	return pool.Existing(pool.Owner{Kind: driver.KindFilesystem, Name: fs.Name}, data, nameOf(entry.Map.MetadataPool)), nil
 }
 
 // identify gives a filesystem its object's name only if it has never had one.
@@ -75,7 +112,8 @@ func lastName(meta *model.Pool) string { return meta.Applications["cephfs"]["met
 func locateOwn(ctx context.Context, r *client.Reader, fs *v1alpha1.Filesystem) (filesystem, error) {
 	f, err := locate(ctx, r, fs)
 	if err == nil && f.nameTaken {
-		err = kit.Stalled("NameTaken", "Ceph already has a filesystem %s that Keelson did not make. Choose another name", f.name)
+		err = kit.Stalled("NameTaken", "Ceph already has a filesystem %s that Keelson did not make. Choose another name, "+
+			"or use that filesystem through spec.existing", f.name)
 	}
 	return f, err
 }
@@ -111,8 +149,8 @@ func Ensure(ctx context.Context, c cluster.Handle, pools *pool.Pools, fs *v1alph
 	if err != nil {
 		return err
 	}
-	layoutErr := pools.Ensure(ctx, c.Ceph, pool.OfFilesystem(fs))
-	f.pools, err = pool.Find(ctx, c.Ceph.Reader, pool.OfFilesystem(fs))
+	layoutErr := pools.Ensure(ctx, c.Ceph, f.spec)
+	f.pools, err = pool.Find(ctx, c.Ceph.Reader, f.spec)
 	if cmp.Or(layoutErr, err) == nil && f.entry == nil {
 		if err = register(ctx, c.Ceph, f); err == nil {
 			f, err = locateOwn(ctx, c.Ceph.Reader, fs)
@@ -177,14 +215,19 @@ func Observe(ctx context.Context, c cluster.View, pools *pool.Pools, fs *v1alpha
 	if err != nil || f.entry == nil {
 		return driver.DataState{}, cmp.Or(err, driver.ErrNotFound)
 	}
-	state, err := pools.Observe(ctx, c.Ceph, pool.OfFilesystem(fs))
+	state, err := pools.Observe(ctx, c.Ceph, f.spec)
 	if err != nil {
 		return state, err
+	}
+	if state.Names = []string{f.name}; f.pools.DataPool.ID != f.entry.Map.DataPools[0] {
+		state.Names = append(state.Names, f.pools.Data)
 	}
 	if err := f.checkActive(); err != nil && state.Serving {
 		state.Serving, state.Unusable = false, err
 	}
-	if state.Serving {
+	if state.Serving && c.Ceph.IsGuest() {
+		state.Unusable = cmp.Or(state.Unusable, checkGuestRights(ctx, c.Ceph, f))
+	} else if state.Serving {
 		// Mounted volumes need no manager, so a missing one is left for the calls that do to report.
 		var refusal *client.Refusal
 		if _, err := client.NewRead[struct{}]("fs volume ls").ViaManager().Raw(ctx, c.Ceph); errors.As(err, &refusal) {
@@ -217,8 +260,14 @@ func (f filesystem) checkActive() error {
 }
 
 // Release takes even a retained filesystem out of Ceph's map, with its pools untouched: one without servers is a
-// health error, and hangs the manager's calls for every other.
+// health error, and hangs the manager's calls for every other. One that Keelson did not make stays in the map.
 func Release(ctx context.Context, c cluster.Handle, pools *pool.Pools, fs *v1alpha1.Filesystem) error {
+	revoke := func() error {
+		return work.Each(Entities(fs.Name), func(entity string) error { return c.Keys.Revoke(ctx, entity) })
+	}
+	if fs.Spec.Existing != "" {
+		return revoke()
+	}
 	f, err := locate(ctx, c.Ceph.Reader, fs)
 	if err == nil && f.entry != nil {
 		name, sure := client.Arg("fs_name", f.name), client.Arg("yes_i_really_mean_it", true)
@@ -235,6 +284,5 @@ func Release(ctx context.Context, c cluster.Handle, pools *pool.Pools, fs *v1alp
 	if client.IgnoreMissing(err) != nil {
 		return err
 	}
-	err = work.Each(Entities(fs.Name), func(entity string) error { return c.Keys.Revoke(ctx, entity) })
-	return errors.Join(err, pools.Release(ctx, c.Ceph, pool.OfFilesystem(fs), fs.Spec.DeletionPolicy))
+	return errors.Join(revoke(), pools.Release(ctx, c.Ceph, pool.OfFilesystem(fs), fs.Spec.DeletionPolicy))
 }

@@ -15,7 +15,6 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
-	"keelson.dev/keelson/drivers/ceph/internal/pool"
 	"keelson.dev/keelson/drivers/ceph/model"
 )
 
@@ -48,12 +47,12 @@ type indexEntry struct {
 func (e *indexEntry) subvolumeOf(volume string) string { return cmp.Or(e.Subvolume, volume) }
 
 func (v *Volumes) withIndex(ctx context.Context, work func(*rados.IOContext) error) error {
-	pools, err := pool.Locate(ctx, v.ceph.Reader, pool.OfFilesystem(v.fs))
+	f, err := locate(ctx, v.ceph.Reader, v.fs)
 	if err != nil {
 		return err
 	}
-	return v.ceph.InPool(ctx, pools.Meta, func(_ *rados.Conn, io *rados.IOContext) error {
-		io.SetNamespace(model.Namespace)
+	return v.ceph.InPool(ctx, f.pools.Meta, func(_ *rados.Conn, io *rados.IOContext) error {
+		io.SetNamespace(cmp.Or(v.ceph.Scope(), model.Namespace))
 		if err := io.SetPoolFullTry(); err != nil {
 			return err
 		}

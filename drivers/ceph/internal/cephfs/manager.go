@@ -19,6 +19,8 @@ import (
 type manager struct {
 	*admin.FSAdmin
 	filesystem
+	// group holds the subvolumes, and prefix starts their names in Ceph.
+	group, prefix string
 }
 
 // call sends nothing while the filesystem is inactive. A command would then hang in the manager, and hold up those
@@ -28,8 +30,8 @@ func (v *Volumes) call(ctx context.Context, do func(manager) error) error {
 	if err = cmp.Or(err, f.checkActive()); err != nil {
 		return err
 	}
-	conn := client.Admin{Context: ctx, Client: v.ceph, Reads: []string{"fs subvolume info", "fs subvolume ls"}}
-	err = do(manager{admin.NewFromConn(conn), f})
+	conn := client.Admin{Context: ctx, Client: v.ceph, Reads: []string{"fs subvolume info", "fs subvolume ls", "fs subvolumegroup ls"}}
+	err = do(manager{admin.NewFromConn(conn), f, cmp.Or(v.ceph.Scope(), group), prefixOf(v.ceph.Scope())})
 	switch client.Errno(err) {
 	case syscall.ENOENT:
 		return fmt.Errorf("%w: %v", driver.ErrNotFound, err)
@@ -42,7 +44,7 @@ func (v *Volumes) call(ctx context.Context, do func(manager) error) error {
 func (v *Volumes) describe(ctx context.Context, subvolume string) (driver.Volume, error) {
 	var info *admin.SubVolumeInfo
 	if err := v.call(ctx, func(m manager) (err error) {
-		info, err = m.SubVolumeInfo(m.name, group, subvolume)
+		info, err = m.SubVolumeInfo(m.name, m.group, m.prefix+subvolume)
 		return err
 	}); err != nil {
 		return driver.Volume{}, err
@@ -62,7 +64,7 @@ func (v *Volumes) grow(ctx context.Context, subvolume string, size int64) (drive
 	}
 	volume.Size = size
 	return volume, v.call(ctx, func(m manager) error {
-		_, err := m.ResizeSubVolume(m.name, group, subvolume, admin.ByteCount(size), false)
+		_, err := m.ResizeSubVolume(m.name, m.group, m.prefix+subvolume, admin.ByteCount(size), false)
 		return err
 	})
 }
@@ -70,13 +72,15 @@ func (v *Volumes) grow(ctx context.Context, subvolume string, size int64) (drive
 // createEmpty also makes the group, for a filesystem's first subvolume.
 func (v *Volumes) createEmpty(ctx context.Context, subvolume string, size int64) error {
 	create := func(m manager) error {
-		return m.CreateSubVolume(m.name, group, subvolume, &admin.SubVolumeOptions{Size: admin.ByteCount(size), PoolLayout: m.pools.Data})
+		return m.CreateSubVolume(m.name, m.group, m.prefix+subvolume, &admin.SubVolumeOptions{
+			Size: admin.ByteCount(size), PoolLayout: m.pools.Data, NamespaceIsolated: v.ceph.IsGuest(),
+		})
 	}
 	if err := v.call(ctx, create); !errors.Is(err, driver.ErrNotFound) {
 		return err
 	}
 	if err := v.call(ctx, func(m manager) error {
-		return m.CreateSubVolumeGroup(m.name, group, &admin.SubVolumeGroupOptions{PoolLayout: m.pools.Data})
+		return m.CreateSubVolumeGroup(m.name, m.group, &admin.SubVolumeGroupOptions{PoolLayout: m.pools.Data})
 	}); err != nil {
 		return err
 	}
@@ -86,6 +90,6 @@ func (v *Volumes) createEmpty(ctx context.Context, subvolume string, size int64)
 // remove leaves the subvolume's snapshots whole. The manager erases the files in the background.
 func (v *Volumes) remove(ctx context.Context, subvolume string) error {
 	return client.IgnoreMissing(v.call(ctx, func(m manager) error {
-		return m.RemoveSubVolumeWithFlags(m.name, group, subvolume, admin.SubVolRmFlags{Force: true, RetainSnapshots: true})
+		return m.RemoveSubVolumeWithFlags(m.name, m.group, m.prefix+subvolume, admin.SubVolRmFlags{Force: true, RetainSnapshots: true})
 	}))
 }

@@ -138,8 +138,8 @@ func (v *Volumes) newEntry(ctx context.Context, request driver.VolumeRequest, so
 	return entry, err
 }
 
-// List implements driver.Volumes. It also names subvolumes that Keelson did not make, and erased ones that still
-// have snapshots.
+// List implements driver.Volumes. It also names subvolumes that Keelson did not make, those of guests, and erased ones
+// that still have snapshots.
 func (v *Volumes) List(ctx context.Context) ([]string, error) {
 	index, indexErr := v.readIndex(ctx, "")
 	f, fsErr := locate(ctx, v.ceph.Reader, v.fs)
@@ -150,14 +150,20 @@ func (v *Volumes) List(ctx context.Context) ([]string, error) {
 		// Without servers, only the index knows what a filesystem that was kept holds.
 		return slices.Sorted(maps.Keys(liveEntries(index))), nil
 	}
-	var subvolumes []string
+	var subvolumes, guests []string
 	if err := v.call(ctx, func(m manager) (err error) {
-		subvolumes, err = m.ListSubVolumes(m.name, group)
-		return err
+		if !v.ceph.IsGuest() {
+			guests, err = guestsSubvolumes(m)
+		}
+		names, listErr := m.ListSubVolumes(m.name, m.group)
+		for _, name := range names {
+			subvolumes = append(subvolumes, strings.TrimPrefix(name, m.prefix))
+		}
+		return cmp.Or(err, listErr)
 	}); client.IgnoreMissing(err) != nil {
 		return nil, err
 	}
-	return listed(index, subvolumes), nil
+	return append(listed(index, subvolumes), guests...), nil
 }
 
 // listed names the subvolumes that are not in the trash, and the snapshots whose subvolumes exist.
@@ -197,7 +203,7 @@ func (v *Volumes) UsedBytes(ctx context.Context) (map[string]int64, error) {
 			used[name] = 0
 		} else if !isSnapshotEntry(name) && err == nil {
 			err = client.IgnoreMissing(v.call(ctx, func(m manager) error {
-				info, err := m.SubVolumeInfo(m.name, group, entry.subvolumeOf(name))
+				info, err := m.SubVolumeInfo(m.name, m.group, m.prefix+entry.subvolumeOf(name))
 				if err == nil {
 					used[name] = int64(info.BytesUsed)
 				}

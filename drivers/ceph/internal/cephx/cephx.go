@@ -91,6 +91,9 @@ func Conf(fsid string, monitors []string) []byte {
 	return fmt.Appendf(nil, "[global]\nfsid = %s\nmon_host = %s\n", fsid, MonHost(monitors))
 }
 
+// Legacy, before a monitor's host:port, says that it is spoken to in the first version of Ceph's protocol, msgr1.
+const Legacy = "v1:"
+
 // MonHost turns host:port addresses into the value of mon_host.
 func MonHost(monitors []string) string {
 	vectors := make([]string, len(monitors))
@@ -100,8 +103,13 @@ func MonHost(monitors []string) string {
 	return strings.Join(vectors, ",")
 }
 
-// Vector is an address as Ceph writes one that speaks only the second version of its protocol.
-func Vector(address string) string { return "[v2:" + address + "]" }
+// Vector is an address as Ceph writes one that speaks only one version of its protocol: the second, unless it is Legacy.
+func Vector(address string) string {
+	if strings.HasPrefix(address, Legacy) {
+		return "[" + address + "]"
+	}
+	return "[v2:" + address + "]"
+}
 
 // IsKey reports whether text has the form of a key. Ceph's programs log one that has not.
 func IsKey(text string) bool {

@@ -68,6 +68,8 @@ type Reader struct {
 	// writes counts the Writes that have ended. Each makes every cached answer stale.
 	writes atomic.Int64
 	cache  cache
+	// scope is set only for a guest.
+	scope atomic.Pointer[string]
 }
 
 // Client observes and changes a cluster.
@@ -132,9 +134,9 @@ func (r *Reader) send(ctx context.Context, c command, ended func()) ([]byte, err
 	}
 	if c.toManager {
 		// Without a manager, the command would wait out its whole time limit.
-		if stat, err := r.MgrStat(ctx); err != nil {
+		if available, err := r.hasManager(ctx); err != nil {
 			return nil, err
-		} else if !stat.Available {
+		} else if !available {
 			return nil, kit.Waiting(ReasonNoManager, "Waiting for one of Ceph's managers to become active")
 		}
 	}
@@ -161,6 +163,16 @@ func (r *Reader) send(ctx context.Context, c command, ended func()) ([]byte, err
 	}
 }
 
+// hasManager asks a guest's question in a way that its key allows.
+func (r *Reader) hasManager(ctx context.Context) (bool, error) {
+	if r.IsGuest() {
+		status, err := r.Status(ctx)
+		return status.Managers.Available, err
+	}
+	stat, err := r.MgrStat(ctx)
+	return stat.Available, err
+}
+
 // Use calls do with the RADOS connection, unless ctx has ended. It then waits for do, because the caller's locks
 // must outlast its work; each operation in it is bounded by Timeouts. No type keeps do from writing, so code that
 // was given only a Reader has to refrain.
@@ -171,7 +183,7 @@ func (r *Reader) Use(ctx context.Context, do func(*rados.Conn) error) error {
 	return r.conn.Use(do)
 }
 
-// InPool is Use with one pool open. It turns Ceph's errors for a missing thing and for silence into the contract's.
+// InPool is Use with one pool open, in a guest's own namespace. It turns Ceph's errors for a missing thing and for silence into the contract's.
 func (r *Reader) InPool(ctx context.Context, pool string, do func(*rados.Conn, *rados.IOContext) error) error {
 	err := r.Use(ctx, func(conn *rados.Conn) error {
 		io, err := conn.OpenIOContext(pool)
@@ -179,6 +191,7 @@ func (r *Reader) InPool(ctx context.Context, pool string, do func(*rados.Conn, *
 			return fmt.Errorf("pool %s: %w", pool, err)
 		}
 		defer io.Destroy()
+		io.SetNamespace(r.Scope())
 		return do(conn, io)
 	})
 	switch Errno(err) {

@@ -17,7 +17,7 @@ import (
 
 // Target is a cluster, and who to be in it.
 type Target struct {
-	// Monitors are host:port addresses.
+	// Monitors are host:port addresses, which may start with cephx.Legacy.
 	Monitors []string
 	// User has no "client." before it.
 	User string
@@ -76,7 +76,7 @@ func Reach(ctx context.Context, monitors []string) error {
 	results := make(chan error, len(monitors))
 	for _, address := range monitors {
 		go func() {
-			conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+			conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", strings.TrimPrefix(address, cephx.Legacy))
 			if err == nil {
 				_ = conn.Close()
 			}

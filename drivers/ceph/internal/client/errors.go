@@ -68,6 +68,9 @@ func isTimeout(err error) bool { return Errno(err) == syscall.ETIMEDOUT }
 // IsMissing reports whether Ceph has answered that something does not exist.
 func IsMissing(err error) bool { return Errno(err) == syscall.ENOENT }
 
+// IsDenied reports whether Ceph has answered that the key does not allow something.
+func IsDenied(err error) bool { return Errno(err) == syscall.EACCES || Errno(err) == syscall.EPERM }
+
 // IgnoreMissing returns nil for an error which says that something does not exist.
 func IgnoreMissing(err error) error {
 	if IsMissing(err) || errors.Is(err, driver.ErrNotFound) {

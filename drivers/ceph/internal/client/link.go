@@ -15,6 +15,8 @@ import (
 type Link struct {
 	ctx  context.Context
 	stop context.CancelFunc
+	// options are given to each connection.
+	options []Option
 
 	mu      sync.Mutex
 	targets []Target
@@ -34,9 +36,11 @@ type session struct {
 }
 
 // NewLink returns a Link that connects when it is first used.
-func NewLink() *Link {
+func NewLink() *Link { return newLink(Timeouts) }
+
+func newLink(options []Option) *Link {
 	ctx, stop := context.WithCancel(context.Background())
-	return &Link{ctx: ctx, stop: stop, first: make(chan struct{}), why: errors.New("connecting to the monitors")}
+	return &Link{ctx: ctx, stop: stop, options: options, first: make(chan struct{}), why: errors.New("connecting to the monitors")}
 }
 
 func (l *Link) Aim(targets ...Target) {
@@ -118,7 +122,7 @@ func (l *Link) dial() {
 		l.mu.Lock()
 		targets := l.targets
 		l.mu.Unlock()
-		s, err := dialAny(l.ctx, targets)
+		s, err := dialAny(l.ctx, targets, l.options)
 
 		l.mu.Lock()
 		l.session, l.why, l.dialing = s, err, s == nil
@@ -140,11 +144,11 @@ func (l *Link) dial() {
 	}
 }
 
-func dialAny(ctx context.Context, targets []Target) (*session, error) {
+func dialAny(ctx context.Context, targets []Target, options []Option) (*session, error) {
 	err := errors.New("the cluster has no monitor")
 	for _, target := range targets {
 		var conn *rados.Conn
-		if conn, err = Dial(ctx, target, Timeouts...); err == nil {
+		if conn, err = Dial(ctx, target, options...); err == nil {
 			return &session{conn: conn, key: target.Key}, nil
 		}
 		if Errno(err) == 0 {

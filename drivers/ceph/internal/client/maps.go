@@ -56,8 +56,11 @@ func (r *Reader) PGStates(ctx context.Context) (*model.PGStates, error) {
 	return &states, err
 }
 
-// Records returns all of Keelson's records. The caller must not change them.
+// Records returns all of Keelson's records. The caller must not change them. A guest has none.
 func (r *Reader) Records(ctx context.Context) (model.Records, error) {
+	if r.IsGuest() {
+		return nil, nil
+	}
 	all, err := NewRead[model.Records]("config-key dump", Arg("key", model.RecordPrefix)).Cached(ctx, r)
 	return *all, err
 }

@@ -44,7 +44,7 @@ type watched struct {
 
 func withOnlooker(w *world, s cephSystem) cephSystem {
 	connect := func() client.Connection { return simlink.New(readOnly{w.ceph, w}) }
-	return watched{s, w, ceph.Driver{Connect: connect}.Open().(cephSystem)}
+	return watched{s, w, ceph.Driver{Dial: connect}.Open().(cephSystem)}
 }
 
 func (s watched) Close() {

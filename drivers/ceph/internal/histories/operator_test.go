@@ -72,7 +72,7 @@ func (w *world) startOperator() {
 	w.must(controller.Setup(o.ctx, o, &program.Env{
 		API: kube, Events: recorder{w},
 		Workloads:  &workload.Runner{API: kube, HelperDir: "/var/lib/kubelet/plugins/keelson"},
-		Systems:    systems.NewRegistry(api, wrappedDriver{ceph.Driver{Connect: o.connect}, o}),
+		Systems:    systems.NewRegistry(api, wrappedDriver{ceph.Driver{Dial: o.connect}, o}),
 		Heartbeats: &heartbeat.Keeper{Reader: api, Writer: api},
 	}))
 	// As under a real manager, no watch starts before every controller and index has been set up.

@@ -16,6 +16,10 @@ import (
 
 // Ensure makes or corrects the pools of one object, after checking that all of them can be.
 func (*Pools) Ensure(ctx context.Context, c *client.Client, spec Spec) error {
+	if spec.isExisting() {
+		_, err := Locate(ctx, c.Reader, spec)
+		return err
+	}
 	owned, ownedErr := observeOwnership(ctx, c.Reader)
 	crush, crushErr := c.CrushMap(ctx)
 	if err := cmp.Or(ownedErr, crushErr); err != nil {

@@ -21,13 +21,15 @@ import (
 type ownership struct {
 	records model.Records
 	osdmap  *model.OSDMap
+	// guest is true in a cluster that Keelson does not run, where any mark is another Keelson's.
+	guest bool
 }
 
 func observeOwnership(ctx context.Context, r *client.Reader) (ownership, error) {
 	// An intent is removed after its pool has been marked. In the other order, a reader could miss both.
 	records, recordErr := r.Records(ctx)
 	osdmap, osdErr := r.OSDMap(ctx)
-	return ownership{records, osdmap}, cmp.Or(recordErr, osdErr)
+	return ownership{records, osdmap, r.IsGuest()}, cmp.Or(recordErr, osdErr)
 }
 
 func (o ownership) carrying(m mark) (pools []*model.Pool) {
@@ -67,6 +69,12 @@ func (o ownership) poolOf(m mark) (*model.Pool, error) {
 
 // locate returns an object's targets with their names, and with their pools where it has them.
 func (o ownership) locate(spec Spec) ([]target, error) {
+	if spec.isExisting() {
+		return o.locateExisting(spec)
+	} else if o.guest {
+		return nil, kit.Stalled("NotOffered", "Keelson makes no pools in a Ceph that it does not run. "+
+			"Delete this %s, and apply it with the name of one of Ceph's in spec.existing", spec.Owner().Kind)
+	}
 	targets := slices.Clone(spec)
 	for i, t := range targets {
 		pool, err := o.poolOf(t.mark)
@@ -83,6 +91,9 @@ func (o ownership) locate(spec Spec) ([]target, error) {
 
 // checkAdoption refuses a name that is somebody else's, and a kept pool whose coding differs from the spec's.
 func (o ownership) checkAdoption(t target) error {
+	if t.existing {
+		return nil
+	}
 	if t.pool == nil {
 		other := o.osdmap.Pool(t.name)
 		if other == nil {
@@ -92,7 +103,8 @@ func (o ownership) checkAdoption(t target) error {
 			return kit.Stalled("NameTaken", "Ceph already has a pool %s, which belongs to %s %s. Choose another name",
 				t.name, m.Kind, m.Name)
 		}
-		return kit.Stalled("NameTaken", "Ceph already has a pool %s that Keelson did not make. Choose another name", t.name)
+		return kit.Stalled("NameTaken", "Ceph already has a pool %s that Keelson did not make. Choose another name, "+
+			"or use that pool through spec.existing", t.name)
 	}
 	kept, erasure := "replicated", o.osdmap.Erasure(t.pool)
 	if erasure != nil {
@@ -155,6 +167,15 @@ func (s Set) BlockCaps(profile string) cephx.Caps {
 	return cephx.Caps{Mon: "profile rbd", OSD: grant + strings.Join(s.Names(), ", "+grant)}
 }
 
+// GuestCaps reach one namespace in the pools of a Pool.
+func (s Set) GuestCaps(scope string) cephx.Caps {
+	var grants []string
+	for _, name := range s.Names() {
+		grants = append(grants, "profile rbd pool="+name+" namespace="+scope)
+	}
+	return cephx.Caps{Mon: "profile rbd", OSD: strings.Join(grants, ", ")}
+}
+
 // Inventory lists the objects whose data the cluster holds, whether or not they still exist in Kubernetes.
 func Inventory(ctx context.Context, r *client.Reader) (stored []driver.Stored, _ error) {
 	owned, ownedErr := observeOwnership(ctx, r)
@@ -179,6 +200,9 @@ func Inventory(ctx context.Context, r *client.Reader) (stored []driver.Stored, _
 // Release erases an object's pools if its policy is Delete. With either policy it removes the intents of pools that
 // do not exist, which would otherwise vouch for a pool that somebody else makes under that name.
 func (p *Pools) Release(ctx context.Context, c *client.Client, spec Spec, policy v1alpha1.DeletionPolicy) error {
+	if spec.isExisting() {
+		return nil
+	}
 	if policy == v1alpha1.Delete {
 		if err := p.erase(ctx, c, spec); err != nil {
 			return err

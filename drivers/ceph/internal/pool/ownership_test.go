@@ -31,7 +31,7 @@ func ownershipOf(t *testing.T, words string) ownership {
 		}
 		osdmap.Pools = append(osdmap.Pools, pool)
 	}
-	return ownership{records, osdmap}
+	return ownership{records: records, osdmap: osdmap}
 }
 
 // Earlier releases gave these names, and their pools are found by them until they are marked.

@@ -35,7 +35,8 @@ type Pools struct {
 // Owner is a Pool, Filesystem or ObjectStore. Kind is one of driver's constants.
 type Owner struct{ Kind, Name string }
 
-// Spec is the pools that one object asks for, the data first and the metadata last. They have no names yet.
+// Spec is the pools that one object asks for, the data first and the metadata last. Those that Keelson makes have no
+// names yet.
 type Spec []target
 
 // Owner returns the object that asks for them.
@@ -43,6 +44,9 @@ func (s Spec) Owner() Owner { return s[0].mark.Owner }
 
 // OfPool gives an erasure-coded Pool a second pool, for its images' headers.
 func OfPool(pool *v1alpha1.Pool) Spec {
+	if data := pool.Spec.Existing; data != "" {
+		return Existing(Owner{driver.KindPool, pool.Name}, string(data), string(cmp.Or(pool.Spec.ExistingMetadataPool, data)))
+	}
 	data := dataTarget(Owner{driver.KindPool, pool.Name}, pool.Spec.Layout)
 	if data.erasure == nil {
 		return Spec{data}
@@ -64,6 +68,9 @@ func OfFilesystem(fs *v1alpha1.Filesystem) Spec {
 // OfStore gives an ObjectStore one pool for its objects, and one whose namespaces hold everything else.
 // radosgw would make seven, and share one between stores.
 func OfStore(store *v1alpha1.ObjectStore) Spec {
+	if zone := string(store.Spec.Existing); zone != "" {
+		return Existing(Owner{driver.KindObjectStore, store.Name}, zone+".rgw.buckets.data", zone+".rgw.buckets.index")
+	}
 	data := dataTarget(Owner{driver.KindObjectStore, store.Name}, store.Spec.Layout)
 	return Spec{data, data.companion(roleMeta, store.Spec.MetadataDeviceClass)}
 }
@@ -79,6 +86,8 @@ type target struct {
 	name, application string
 	// pool is the pool as it is, once it has been located. It is nil if the owner has none.
 	pool *model.Pool
+	// existing is true of a pool that somebody else has made. It is found by its name, and never gets the mark.
+	existing bool
 	// mark is empty for the manager's pool, which belongs to no object.
 	mark mark
 	// Either replicas or erasure is set.

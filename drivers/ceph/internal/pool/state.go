@@ -55,7 +55,7 @@ func (p *Pools) Observe(ctx context.Context, r *client.Reader, spec Spec) (drive
 func (o observation) stateOf(set Set, mayBeDegraded func(poolID int64) bool) driver.DataState {
 	state := driver.DataState{
 		Replicas: int32(set.MetaPool.Size), Protection: o.protection(set.DataPool), NoRedundancy: set.DataPool.Size == 1,
-		Space: o.space(set.DataPool), Fullness: o.fullness(set.pools),
+		Space: o.space(set.DataPool), Fullness: o.fullness(set.pools), Coding: o.osdmap.Erasure(set.DataPool),
 	}
 	var inactive, full error
 	for _, pool := range set.pools {
@@ -114,6 +114,9 @@ func (o observation) space(pool *model.Pool) driver.Space {
 // fillable is the share of its disks that a pool can use. Ceph's estimate counts all of a failure domain that
 // is so much larger than the others that it can never be filled, and it counts the OSDs that are out.
 func fillable(osdmap *model.OSDMap, crush *model.CrushMap, pool *model.Pool) float64 {
+	if !crush.StartsAtRoot(pool.Rule) {
+		return 1
+	}
 	domain, class := crush.ShapeOf(pool.Rule)
 	weights, total := crush.Weights(class)[domain], int64(0)
 	for _, weight := range weights {
@@ -139,9 +142,9 @@ func fillable(osdmap *model.OSDMap, crush *model.CrushMap, pool *model.Pool) flo
 func (o observation) fullness(pools []*model.Pool) driver.Fullness {
 	fullest := driver.HasRoom
 	for _, pool := range pools {
-		_, class := o.crush.ShapeOf(pool.Rule)
+		reaches := o.crush.Reach(pool.Rule)
 		for _, osd := range o.osdmap.OSDs {
-			if class == "" || class == o.crush.Class(osd.ID) {
+			if reaches(osd.ID) {
 				fullest = max(fullest, fullnessOf(osd))
 			}
 		}
@@ -167,10 +170,10 @@ func fullnessOf(osd model.OSD) driver.Fullness {
 // each domain that the pool has too few of. Once Ceph has another place for a copy, it is missing until it has
 // been made there, which is what recovering says.
 func shortfallOf(pool *model.Pool, osdmap *model.OSDMap, crush *model.CrushMap, recovering bool) driver.Shortfall {
-	domainType, class := crush.ShapeOf(pool.Rule)
-	serving, failing := map[string]bool{}, map[string]bool{}
+	domainType, _ := crush.ShapeOf(pool.Rule)
+	serving, failing, reaches := map[string]bool{}, map[string]bool{}, crush.Reach(pool.Rule)
 	for _, osd := range osdmap.OSDs {
-		if crush.Parent(osd.ID) == "" || (class != "" && crush.Class(osd.ID) != class) {
+		if crush.Parent(osd.ID) == "" || !reaches(osd.ID) {
 			continue
 		}
 		domain := osd.UUID
@@ -185,7 +188,8 @@ func shortfallOf(pool *model.Pool, osdmap *model.OSDMap, crush *model.CrushMap, 
 			failing[domain] = true
 		}
 	}
-	certain := pool.Size - len(serving)
+	// A rule from elsewhere may put several copies in one domain.
+	certain := pool.Size - len(serving)*crush.CopiesPerDomain(pool.Rule)
 	switch likely := min(len(failing), pool.Size); {
 	case likely > max(certain, 1):
 		// Whether any data has copies on all of those OSDs depends on its placement.
@@ -261,12 +265,12 @@ func inactiveByMap(pool *model.Pool, osdmap *model.OSDMap, crush *model.CrushMap
 				"and its data has yet to reach others", pool.Name, pg.ID)
 		}
 	}
-	domain, class := crush.ShapeOf(pool.Rule)
-	all, down := map[string]bool{}, map[string]bool{}
+	domain, _ := crush.ShapeOf(pool.Rule)
+	all, down, reaches := map[string]bool{}, map[string]bool{}, crush.Reach(pool.Rule)
 	for _, osd := range osdmap.OSDs {
 		// An OSD that is out, or has lost its weight, may have gone down with data that has yet to move.
 		takesData, mayHoldData := osd.In != 0 && crush.Weight(osd.ID) > 0, osd.Up == 0 && osd.UpFrom > 0 && !osd.Destroyed()
-		if (!takesData && !mayHoldData) || (class != "" && crush.Class(osd.ID) != class) {
+		if (!takesData && !mayHoldData) || !reaches(osd.ID) {
 			continue
 		}
 		within := strconv.Itoa(osd.ID)
@@ -278,7 +282,8 @@ func inactiveByMap(pool *model.Pool, osdmap *model.OSDMap, crush *model.CrushMap
 			down[within] = true
 		}
 	}
-	if min(pool.Size, len(all))-len(down) >= pool.MinSize && (!someDown || len(down) < pool.MinSize) {
+	each := crush.CopiesPerDomain(pool.Rule)
+	if lost := len(down) * each; min(pool.Size, len(all)*each)-lost >= pool.MinSize && (!someDown || lost < pool.MinSize) {
 		return nil
 	}
 	return kit.Waiting("Inactive", "The pool %s may be inactive: it needs %d of its %d copies, and OSDs are down on %d of %s. "+

@@ -36,7 +36,7 @@ func (v *Volumes) requireFree(ctx context.Context, p images.Pool, records ...wri
 		} else if current != nil {
 			return &driver.AttachedError{Node: current.Node}
 		}
-		if err := fence.LockOut(ctx, v.ceph, p.Conn, record, nil); err != nil {
+		if err := fence.LockOut(ctx, v.ceph, p.Conn, p.IO, record, nil); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (v *Volumes) detach(ctx context.Context, p images.Pool, record writer.Image
 			return err
 		}
 	}
-	if err := fence.LockOut(ctx, v.ceph, p.Conn, record, current); err != nil {
+	if err := fence.LockOut(ctx, v.ceph, p.Conn, p.IO, record, current); err != nil {
 		return err
 	}
 	return record.Vacate()

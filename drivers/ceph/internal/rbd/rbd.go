@@ -86,6 +86,8 @@ func (v *Volumes) initialize(ctx context.Context) error {
 	return v.with(ctx, func(p images.Pool) error {
 		if err := checkInitialized(p); !errors.Is(err, errUninitialized) {
 			return err
+		} else if p.Namespace != "" {
+			return initializeAsGuest(p)
 		}
 		return librbd.PoolInit(p.IO, false)
 	})
@@ -94,6 +96,9 @@ func (v *Volumes) initialize(ctx context.Context) error {
 var errUninitialized = kit.Waiting("Creating", "The pool is being prepared for block volumes")
 
 func checkInitialized(p images.Pool) error {
+	if p.Namespace != "" {
+		return checkGuestInitialized(p)
+	}
 	stat, err := p.IO.Stat("rbd_info")
 	if client.IsMissing(err) || (err == nil && stat.Size == 0) {
 		return errUninitialized
@@ -105,6 +110,10 @@ func checkInitialized(p images.Pool) error {
 func (p *Pools) Observe(ctx context.Context, view cluster.View, object *v1alpha1.Pool) (driver.DataState, error) {
 	state, err := p.rados.Observe(ctx, view.Ceph, pool.OfPool(object))
 	if err != nil {
+		return state, err
+	}
+	names, err := pool.Locate(ctx, view.Ceph, pool.OfPool(object))
+	if state.Names = names.Names(); err != nil {
 		return state, err
 	}
 	if state.Unusable == nil {

@@ -217,7 +217,7 @@ func (r *relief) chooseSteps(snapshots []images.Snapshot) (map[int]source, steps
 
 // inspect looks at the image that was cloned from one of the volume's RBD snapshots, and has the same name.
 func (r *relief) inspect(snapshot images.Snapshot) (found source, use snapshotUse, err error) {
-	children, err := rbdclass.Clones(r.pool.IO, r.volumeID, snapshot.ID)
+	children, err := rbdclass.Clones(r.pool.IO, r.pool.Namespace, r.volumeID, snapshot.ID)
 	if len(children) == 0 {
 		return found, leaving, client.IgnoreMissing(err)
 	} else if len(children) > 1 || children[0].Elsewhere {

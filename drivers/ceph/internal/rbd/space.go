@@ -44,6 +44,7 @@ func countObjects(ctx context.Context, p images.Pool) (map[string]int64, error) 
 		return nil, err
 	}
 	defer data.Destroy()
+	data.SetNamespace(p.Namespace)
 	listing, err := data.Iter()
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/pool"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/images"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/rbdclass"
+	"keelson.dev/keelson/kit"
 )
 
 // Volumes are the volumes and snapshots of one Pool. Get, List, Claimed and Trash write nothing.
@@ -24,6 +25,8 @@ type Volumes struct {
 	ceph   *client.Client
 	spec   pool.Spec
 	memory *memory
+	// existing is true if Keelson did not make the pool.
+	existing bool
 }
 
 var _ interface {
@@ -36,7 +39,7 @@ var _ interface {
 
 // Volumes returns those of one Pool.
 func (p *Pools) Volumes(ceph *client.Client, object *v1alpha1.Pool) *Volumes {
-	return &Volumes{Pools: p, ceph: ceph, spec: pool.OfPool(object), memory: p.memoryOf(object)}
+	return &Volumes{Pools: p, ceph: ceph, spec: pool.OfPool(object), memory: p.memoryOf(object), existing: object.Spec.Existing != ""}
 }
 
 func (v *Volumes) with(ctx context.Context, do func(images.Pool) error) error {
@@ -50,7 +53,7 @@ func inPool(ctx context.Context, ceph *client.Reader, spec pool.Spec, do func(im
 		return err
 	}
 	return ceph.InPool(ctx, names.Meta, func(conn *rados.Conn, io *rados.IOContext) error {
-		return do(images.Pool{Conn: conn, IO: io, Name: names.Meta, Data: names.Data})
+		return do(images.Pool{Conn: conn, IO: io, Name: names.Meta, Data: names.Data, Namespace: ceph.Scope()})
 	})
 }
 
@@ -58,6 +61,9 @@ func (v *Volumes) describe(p images.Pool, size uint64) driver.Volume {
 	volume := driver.Volume{Size: int64(size), Context: map[string]string{access.ContextPool: p.Name}}
 	if p.Data != v.spec.Owner().Name {
 		volume.Context[access.ContextDataPool] = p.Data
+	}
+	if p.Namespace != "" {
+		volume.Context[access.ContextNamespace] = p.Namespace
 	}
 	return volume
 }
@@ -125,9 +131,14 @@ func (v *Volumes) Get(ctx context.Context, name string) (volume driver.Volume, e
 	return volume, err
 }
 
+// List implements driver.Volumes. It also names the guests' images, which would go with the pool.
 func (v *Volumes) List(ctx context.Context) (names []string, err error) {
 	err = v.with(ctx, func(p images.Pool) (err error) {
-		names, err = librbd.GetImageNames(p.IO)
+		if names, err = librbd.GetImageNames(p.IO); err != nil || p.Namespace != "" {
+			return err
+		}
+		guests, err := guestsImages(p)
+		names = append(names, guests...)
 		return err
 	})
 	return slices.DeleteFunc(names, images.IsArchive), err
@@ -179,6 +190,10 @@ func (v *Volumes) MakeRoom(ctx context.Context) error {
 	names, err := pool.Locate(ctx, v.ceph.Reader, v.spec)
 	if err != nil {
 		return err
+	}
+	if v.ceph.IsGuest() || (v.existing && names.DataPool.HasFlag("full_quota")) {
+		return kit.Stalled(driver.ReasonFull, "The limit at which the pool %s is full is not Keelson's to lift. "+
+			"Raise it in Ceph, or free space", names.Data)
 	}
 	return v.fullness.Lift(v.ceph, names.Names())
 }

@@ -29,6 +29,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
 	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/drivers/ceph/model"
+	"keelson.dev/keelson/kit"
 )
 
 // Entity holds the key of a store's gateways.
@@ -43,9 +44,38 @@ func Ensure(ctx context.Context, c cluster.Handle, pools *pool.Pools, store *v1a
 		return cmp.Or(layoutErr, err)
 	}
 	// The key reaches the store's own pools, and can make no other.
-	caps := cephx.Caps{Mon: "allow r", OSD: fmt.Sprintf("allow rwx pool=%s, allow rwx pool=%s", set.Data, set.Meta)}
-	_, err = c.Keys.Ensure(ctx, Entity(store.Name), caps)
+	names := set.Names()
+	if zone := string(store.Spec.Existing); zone != "" {
+		if names, err = poolsOfZone(ctx, c.View, zone); err != nil {
+			return err
+		}
+	}
+	_, err = c.Keys.Ensure(ctx, Entity(store.Name), cephx.Caps{Mon: "allow r", OSD: "allow rwx pool=" + strings.Join(names, ", allow rwx pool=")})
 	return errors.Join(layoutErr, err, c.Keys.EnsureCrashKey(ctx))
+}
+
+// rootPool holds the zones that Keelson did not make.
+const rootPool = ".rgw.root"
+
+// poolsOfZone goes by the names that radosgw gives to a zone's pools.
+func poolsOfZone(ctx context.Context, c cluster.View, zone string) ([]string, error) {
+	osdmap, err := c.Ceph.OSDMap(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names := []string{rootPool}
+	for _, p := range osdmap.Pools {
+		if strings.HasPrefix(p.Name, zone+".rgw.") {
+			names = append(names, p.Name)
+		}
+	}
+	for _, needed := range []string{"control", "meta", "log", "buckets.non-ec"} {
+		if name := zone + ".rgw." + needed; !slices.Contains(names, name) {
+			return nil, kit.Stalled("NotFound", "Ceph has no pool %s, which the zone's gateways need and Keelson does not make. "+
+				"Make it with the application rgw", name)
+		}
+	}
+	return names, nil
 }
 
 // Release revokes the gateways' key and, if the deletion policy says so, erases the store.
@@ -138,7 +168,8 @@ func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, ce
 	}
 	c.Cluster = c.With(store.Spec.DaemonOptions, model.TypeRGW)
 	gateways := daemon.Describe(c, launch.Plan{
-		Type: model.TypeRGW, ID: store.Name, Gateway: &launch.Gateway{DataPool: pools.Data, MetaPool: pools.Meta},
+		Type: model.TypeRGW, ID: store.Name,
+		Gateway: &launch.Gateway{DataPool: pools.Data, MetaPool: pools.Meta, Zone: string(store.Spec.Existing)},
 		Args: append([]string{
 			"--rgw-frontends=" + frontends(certificate != nil), "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry,
 		}, hosts...),

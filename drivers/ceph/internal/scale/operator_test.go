@@ -75,7 +75,7 @@ func beOperator() error {
 		}
 	}()
 	monitors := remote{os.Getenv(envCeph), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
-	return operator.Run(ctx, operator.Config{Kubernetes: config, ProfileAddress: os.Getenv(envProfile)}, ceph.Driver{Connect: func() cephclient.Connection { return simlink.New(monitors) }})
+	return operator.Run(ctx, operator.Config{Kubernetes: config, ProfileAddress: os.Getenv(envProfile)}, ceph.Driver{Dial: func() cephclient.Connection { return simlink.New(monitors) }})
 }
 
 // process is a running operator.

@@ -72,8 +72,8 @@ func nonceOf(address string) string {
 	return nonce
 }
 
-// Unrecorded returns the fences on a blocklist that have no record, by a name for each. Earlier releases dropped the
-// record of a lifted fence and left its entry. Only single clients with nearly all of Lasts left are taken for such.
+// Unrecorded returns the fences on a blocklist that have no record, by a name for each. They are a guest's, or an
+// earlier release has dropped the record of a lifted fence. Only single clients with nearly all of Lasts left are taken for such.
 func Unrecorded(blocklist map[string]time.Time, records []Record, now time.Time) map[string]Record {
 	recorded := map[string]bool{"": true, "0": true}
 	for _, record := range records {

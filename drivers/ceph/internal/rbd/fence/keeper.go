@@ -28,7 +28,8 @@ const recordKey = "fence/"
 func thisSecond() time.Time { return time.Now().UTC().Truncate(time.Second) }
 
 // LockOut fences the client of an attachment that has ended, if it has not let go by itself. ended may be nil.
-func LockOut(ctx context.Context, ceph *client.Client, conn *rados.Conn, image writer.Image, ended *writer.Attachment) error {
+// io is that of the image.
+func LockOut(ctx context.Context, ceph *client.Client, conn *rados.Conn, io *rados.IOContext, image writer.Image, ended *writer.Attachment) error {
 	holder, err := image.Holder()
 	if err != nil || holder == nil {
 		return err
@@ -37,7 +38,12 @@ func LockOut(ctx context.Context, ceph *client.Client, conn *rados.Conn, image w
 	if ended != nil && ended.ID == holder.ID && !ended.Since.IsZero() {
 		record.Attached = ended.Since
 	}
-	if err := ceph.Do(ctx, client.SetRecord(recordKey+holder.ID, record)); err != nil {
+	if ceph.IsGuest() {
+		err = writeLedger(io, holder.ID, guestRecord{record, thisSecond()})
+	} else {
+		err = ceph.Do(ctx, client.SetRecord(recordKey+holder.ID, record))
+	}
+	if err != nil {
 		return err
 	}
 	if err := writer.Blocklist(conn, holder.Addresses, Lasts); err != nil {
@@ -54,14 +60,18 @@ func readRecords(ctx context.Context, ceph *client.Reader) (map[string]Record, e
 }
 
 // List returns the fences that wait for their node's word. It leaves out those that have been lifted and only linger.
-func List(ctx context.Context, ceph *client.Reader) (fences []driver.Fence, err error) {
+func List(ctx context.Context, ceph *client.Reader) ([]driver.Fence, error) {
 	records, err := readRecords(ctx, ceph)
+	return standing(records), err
+}
+
+func standing(records map[string]Record) (fences []driver.Fence) {
 	for _, id := range slices.Sorted(maps.Keys(records)) {
 		if r := records[id]; r.Released.IsZero() && r.Node != "" {
 			fences = append(fences, driver.Fence{Attachment: id, Node: r.Node, Attached: r.Attached, Address: hostOf(r.Addresses[0])})
 		}
 	}
-	return fences, err
+	return fences
 }
 
 // hostOf returns the IP address in a client's address, such as v1:10.0.0.1:0/123.
@@ -88,27 +98,31 @@ func Lift(ctx context.Context, ceph *client.Client, attachment string) error {
 // Keeper ends one cluster's fences when their time has come. The zero value is ready for use.
 type Keeper struct {
 	job work.Queue
-	// succeeded is when the job last did, in Unix seconds. Until the first time, it also looks for unrecorded fences.
-	succeeded atomic.Int64
+	// succeeded is when the job last did, and adopted when it last looked for unrecorded fences, in Unix seconds.
+	succeeded, adopted atomic.Int64
 }
 
-// tendEvery keeps a busy cluster's reconciles from listing the monitors' sessions all the time.
-const tendEvery = 15 * time.Second
+const (
+	// tendEvery keeps a busy cluster's reconciles from listing the monitors' sessions all the time.
+	tendEvery  = 15 * time.Second
+	adoptEvery = time.Hour
+)
 
 // Tend starts the work in the background, and returns the error of its last run unless that was only a wait.
 func (k *Keeper) Tend(ctx context.Context, ceph *client.Client) error {
 	records, err := readRecords(ctx, ceph.Reader)
-	last := k.succeeded.Load()
-	if err != nil || (len(records) == 0 && last != 0) || time.Since(time.Unix(last, 0)) < tendEvery {
+	adopts := time.Since(time.Unix(k.adopted.Load(), 0)) > adoptEvery
+	if err != nil || (len(records) == 0 && !adopts) || time.Since(time.Unix(k.succeeded.Load(), 0)) < tendEvery {
 		return err
 	}
 	err = k.job.Start("", func() error {
 		ctx := ceph.Background()
 		err := ceph.Use(ctx, func(conn *rados.Conn) error {
-			if last == 0 {
+			if adopts {
 				if err := adopt(ctx, ceph); err != nil {
 					return err
 				}
+				k.adopted.Store(time.Now().Unix())
 			}
 			return endDue(ctx, ceph, conn)
 		})
@@ -151,7 +165,7 @@ func endDue(ctx context.Context, ceph *client.Client, conn *rados.Conn) error {
 		switch next, end := Decide(record, seen); {
 		case end:
 			for _, address := range record.Addresses {
-				unblock = append(unblock, client.NewWrite("osd blocklist", client.Arg("blocklistop", "rm"), client.Arg("addr", address)))
+				unblock = append(unblock, unblocking(address))
 			}
 			update = append(update, client.RemoveRecord(recordKey+attachment))
 		case !next.AbsentTo.Equal(record.AbsentTo):
@@ -167,6 +181,10 @@ func endDue(ctx context.Context, ceph *client.Client, conn *rados.Conn) error {
 		}
 	}
 	return nil
+}
+
+func unblocking(address string) client.Write {
+	return client.NewWrite("osd blocklist", client.Arg("blocklistop", "rm"), client.Arg("addr", address))
 }
 
 // These are Ceph's defaults. Lowering a setting does not shorten the life of the secrets that exist, so no less is assumed.

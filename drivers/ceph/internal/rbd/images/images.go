@@ -26,6 +26,8 @@ type Pool struct {
 	IO *rados.IOContext
 	// Name is that pool's name in Ceph. Data names the pool for the data of new images, which may be the same.
 	Name, Data string
+	// Namespace is the RADOS namespace that IO is in. It is empty except for a guest.
+	Namespace string
 }
 
 // Edit opens an image for writing. That sets a watch, which is itself a write, and so waits while the pool is full.
@@ -69,6 +71,7 @@ func (p Pool) InOther(id int64, do func(*rados.IOContext) error) error {
 		return err
 	}
 	defer io.Destroy()
+	io.SetNamespace(p.Namespace)
 	return do(io)
 }
 

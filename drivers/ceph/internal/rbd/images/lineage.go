@@ -41,7 +41,7 @@ func (p Pool) Chain(name string) (chain []Link, err error) {
 // Ancestors returns those of an open image that are in the same pool, the nearest first.
 func (p Pool) Ancestors(image *rbd.Image) (chain []Link, err error) {
 	parent, err := Parent(image)
-	if parent == nil || int64(parent.Image.PoolID) != p.IO.GetPoolID() || parent.Image.PoolNamespace != "" {
+	if parent == nil || int64(parent.Image.PoolID) != p.IO.GetPoolID() || parent.Image.PoolNamespace != p.Namespace {
 		return nil, err
 	}
 	err = p.ReadByID(parent.Image.ImageID, func(opened *rbd.Image) (err error) {
@@ -79,7 +79,7 @@ func (p Pool) AnyClone(image *rbd.Image) (*rbdclass.Clone, error) {
 	}
 	// The clone of the newest snapshot is likely to last longest.
 	for _, snapshot := range slices.Backward(snapshots) {
-		if clones, err := rbdclass.Clones(p.IO, id, snapshot.Id); len(clones) > 0 {
+		if clones, err := rbdclass.Clones(p.IO, p.Namespace, id, snapshot.Id); len(clones) > 0 {
 			return &clones[0], nil
 		} else if client.IgnoreMissing(err) != nil {
 			return nil, err

@@ -128,17 +128,21 @@ type Clone struct {
 }
 
 // Clones returns a snapshot's clones of format 2. Those of format 1 need a protected snapshot. To find those too,
-// librbd asks every pool of the cluster, for each snapshot, and waits for any pool that is inactive.
-func Clones(io *rados.IOContext, id string, snapshot uint64) (clones []Clone, err error) {
+// librbd asks every pool of the cluster, for each snapshot, and waits for any pool that is inactive. namespace
+// is the one that io is in.
+func Clones(io *rados.IOContext, namespace, id string, snapshot uint64) (clones []Clone, err error) {
 	reply := ask(io, HeaderObject(id), "children_list", binary.LittleEndian.AppendUint64(nil, snapshot))
 	for range reply.Number() {
 		fields, _, _ := reply.Structure()
 		pool, id := fields.Long(), fields.Text()
-		inNamespace := len(fields.Rest) > 0 && fields.Text() != ""
+		var own string
+		if len(fields.Rest) > 0 {
+			own = fields.Text()
+		}
 		if err := cmp.Or(reply.Err, fields.Err); err != nil {
 			return nil, err
 		}
-		clones = append(clones, Clone{ID: id, Elsewhere: pool != io.GetPoolID() || inNamespace})
+		clones = append(clones, Clone{ID: id, Elsewhere: pool != io.GetPoolID() || own != namespace})
 	}
 	return clones, reply.Err
 }
