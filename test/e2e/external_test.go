@@ -135,7 +135,7 @@ func TestCephStartedByHand(t *testing.T) {
 		return scenario.Failure(w.TryIn("ceph", "test -e /tmp/started"))
 	})
 	theirs := func() string {
-		return w.In("ceph", "ceph osd pool ls detail | sed 's/last_change [0-9]*//; s/read_balance.*//'; rbd ls volumes")
+		return w.In("ceph", "ceph osd pool ls detail | grep ^pool | sed 's/last_change [0-9]*//; s/read_balance.*//'; rbd ls volumes")
 	}
 	before := theirs()
 	// These are the capabilities that the manual gives.
@@ -202,7 +202,7 @@ func TestExistingData(t *testing.T) {
 		radosgw-admin period update --commit --rgw-realm north --rgw-zonegroup west --rgw-zone old
 		radosgw-admin user create --uid theirs --display-name Theirs --rgw-realm north --rgw-zonegroup west --rgw-zone old >/dev/null`)
 	layouts := func() string {
-		return w.AsAdmin("ceph osd pool ls detail | cut -d ' ' -f 1-10 | grep -v .mgr; rbd ls Images; ceph fs ls")
+		return w.AsAdmin("ceph osd pool ls detail | grep ^pool | cut -d ' ' -f 1-10 | grep -v .mgr; rbd ls Images; ceph fs ls")
 	}
 	before := layouts()
 	w.Refused(w.TryPut("Pool/fast", "cluster: main, existing: Images, replicas: 3"), "the layout is left as it is")

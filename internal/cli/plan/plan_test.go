@@ -142,8 +142,8 @@ func TestOtherDrivers(t *testing.T) {
 		data   Data
 		memory int64
 	}{
-		"driver: glusterfs, " + allDisks: {Data{"Filesystem", "f", "3 replicas", true, 20 * gib, "host", 2, 1}, 4 * gib},
-		"driver: nfs, profile: Small, storage: [{nodes: [n1], directories: [{path: /a, size: 7Gi}]}]": {Data{"Filesystem", "f", "1 replica", true, 7 * gib, "host", 0, 0}, gib / 8},
+		"driver: glusterfs, " + allDisks: {Data{"Filesystem", "f", "3 replicas", false, true, 20 * gib, "host", 2, 1}, 4 * gib},
+		"driver: nfs, profile: Small, storage: [{nodes: [n1], directories: [{path: /a, size: 7Gi}]}]": {Data{"Filesystem", "f", "1 replica", false, true, 7 * gib, "host", 0, 0}, gib / 8},
 	} {
 		got := planOf(t, machines([]int64{10, 20}, []int64{30}, []int64{40, 40}, []int64{15, 15}), object("StorageCluster", "main", "image: i, "+spec)+files).Clusters[0]
 		if !slices.Equal(got.Data, []Data{want.data}) || got.MemoryBytes != want.memory || len(got.Problems) > 0 {
