@@ -128,7 +128,9 @@ func (r Runner) outputOf(ctx context.Context, pod *corev1.Pod) string {
 	if err != nil || len(text) == 0 {
 		return fmt.Sprintf("the pod %s is %s, and its log cannot be read yet", name, pod.Status.Phase)
 	}
-	return strings.TrimSpace(string(text))
+	// The kubelet also sends the lines that are written while it reads.
+	said := strings.Split(strings.TrimSpace(string(text)), "\n")
+	return strings.Join(said[max(0, len(said)-int(lines)):], "\n")
 }
 
 // Active counts the jobs that have not ended.
