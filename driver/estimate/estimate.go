@@ -41,6 +41,8 @@ type Addressed interface {
 	Entry() (daemonType, greeting string)
 	// AddressIn finds a daemon's host and port in its driver.Daemon.Files, or returns nothing.
 	AddressIn(files map[string][]byte) string
+	// AddressesElsewhere finds the hosts and ports of an external cluster's daemons in its driver.Identity.State.
+	AddressesElsewhere(state []byte) []string
 }
 
 // Cluster is a cluster as it would be, with the devices that it would have on its nodes.

@@ -55,7 +55,8 @@ func TestSharedCeph(t *testing.T) {
 		for _, w := range []*scenario.World{a, b} {
 			scenario.Equal(w, "lost volumes", w.Field("pool/fast", ".status.lost")+w.Field("filesystem/shared", ".status.lost"), "")
 		}
-		b.Log(b.Keelson("status"), "\n", b.Keelson("doctor"))
+		scenario.Equal(b, "the doctor leaves something untried", strings.Contains(b.Keelson("doctor"), "not tried"), false)
+		scenario.Equal(b, "the status counts nodes", strings.Contains(b.Keelson("status"), "0 nodes"), false)
 		b.Refused(scenario.Failure(b.TryCeph("status")), "is external")
 		a.DeletionRefused("pool/fast", "the guest's ClientKey edge")
 	})
@@ -71,7 +72,6 @@ func TestSharedCeph(t *testing.T) {
 		}
 		scenario.Equal(a, "the host's trash", a.Kubectl("get", "deletedvolumes", "-o", "name"), "")
 		b.Keelson("volume", "restore", "default/block-copy")
-		b.Claim("block-copy", "fast", "64Mi")
 		b.Pod("block-copy", "node1", "block-copy")
 		b.Reads("block-copy", "file", guests["block"])
 	})

@@ -3,11 +3,13 @@ package model
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver/estimate"
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/kit"
 )
 
@@ -89,7 +91,21 @@ func (Driver) Usable(domains [][]int64, s estimate.Shape) int64 {
 }
 
 // Entry implements estimate.Addressed. A client first talks to the monitors.
-func (Driver) Entry() (daemonType, greeting string) { return TypeMon, "ceph v2\n" }
+func (Driver) Entry() (daemonType, greeting string) { return TypeMon, "ceph v" }
+
+// AddressesElsewhere implements estimate.Addressed.
+func (Driver) AddressesElsewhere(state []byte) (addresses []string) {
+	var external struct {
+		Monitors []string `json:"monitors"`
+	}
+	if json.Unmarshal(state, &external) != nil {
+		return nil
+	}
+	for _, monitor := range external.Monitors {
+		addresses = append(addresses, strings.TrimPrefix(monitor, cephx.Legacy))
+	}
+	return addresses
+}
 
 // AddressIn implements estimate.Addressed. It reads a part of a launch.Plan, whose package builds only for Linux.
 func (Driver) AddressIn(files map[string][]byte) string {

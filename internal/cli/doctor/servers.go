@@ -12,12 +12,15 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver/estimate"
+	"keelson.dev/keelson/internal/identity"
 	"keelson.dev/keelson/internal/probe"
 )
 
 // serversOf returns the servers that a node first talks to when it mounts one of a cluster's volumes.
 func (d *Doctor) serversOf(ctx context.Context, cluster *v1alpha1.StorageCluster) (servers []probe.Server, err error) {
-	if model, ok := d.Models[cluster.Spec.Driver].(estimate.Addressed); ok {
+	if model, ok := d.Models[cluster.Spec.Driver].(estimate.Addressed); ok && cluster.Spec.Ceph.External != nil {
+		servers, err = addressesElsewhere(ctx, d.API, cluster.Name, model)
+	} else if ok {
 		servers, err = recordedAddresses(ctx, d.API, cluster.Name, model)
 	} else {
 		servers, err = declaredPorts(ctx, d.API, cluster.Name)
@@ -45,6 +48,15 @@ func recordedAddresses(ctx context.Context, api client.Reader, cluster string, m
 		servers = append(servers, probe.Server{Name: secret.Name, Address: address, Greeting: greeting})
 	}
 	return servers, nil
+}
+
+func addressesElsewhere(ctx context.Context, api client.Reader, cluster string, model estimate.Addressed) (servers []probe.Server, _ error) {
+	daemonType, greeting := model.Entry()
+	known, _, err := identity.Read(ctx, api, cluster)
+	for _, address := range model.AddressesElsewhere(known.State) {
+		servers = append(servers, probe.Server{Name: cluster + "'s " + daemonType, Address: address, Greeting: greeting})
+	}
+	return servers, client.IgnoreNotFound(err)
 }
 
 func declaredPorts(ctx context.Context, api client.Reader, cluster string) ([]probe.Server, error) {

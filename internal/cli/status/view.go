@@ -117,7 +117,10 @@ func showFigures(s *screen.Screen, c report.Cluster) {
 		field("Capacity", screen.Plain(screen.Meter(raw.Used, raw.Total)), screen.Plainf("%s raw, %s used, %s free", screen.Size(raw.Total), screen.Size(raw.Used), screen.Size(raw.Available)))
 	}
 	ready := len(slices.DeleteFunc(slices.Clone(c.Nodes), func(n report.Node) bool { return !n.Ready || n.Stale }))
-	if len(c.Daemons) > 0 {
+	if len(c.Daemons) > 0 && len(c.Nodes) == 0 {
+		// An external cluster has no nodes here.
+		field("Daemons", screen.Plain(daemonCounts(c.Daemons)))
+	} else if len(c.Daemons) > 0 {
 		field("Daemons", screen.Plainf("%s; %d of %s ready", daemonCounts(c.Daemons), ready, screen.Count(len(c.Nodes), "node")))
 	}
 	a := c.Activity
