@@ -135,7 +135,7 @@ func TestCephStartedByHand(t *testing.T) {
 		return scenario.Failure(w.TryIn("ceph", "test -e /tmp/started"))
 	})
 	theirs := func() string {
-		return w.In("ceph", "ceph osd pool ls detail | grep ^pool | sed 's/last_change [0-9]*//; s/read_balance.*//'; rbd ls volumes")
+		return w.In("ceph", "ceph osd pool ls detail | grep ^pool | grep -vF .mgr | sed 's/last_change [0-9]*//; s/read_balance.*//'; rbd ls volumes")
 	}
 	before := theirs()
 	// These are the capabilities that the manual gives.
