@@ -18,6 +18,9 @@ type Cluster struct {
 	Name     string
 	Spec     v1alpha1.StorageClusterSpec
 	Identity Identity
+	// TakingOver is true while another operator may still run some of the daemons, or take them back. The core starts
+	// none of those. The driver should move no data, and replace no daemon or key.
+	TakingOver bool
 }
 
 // Node is a Kubernetes node as one cluster sees it.

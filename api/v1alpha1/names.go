@@ -58,6 +58,11 @@ const (
 	AnnotationRecoverVolumes = "keelson.dev/recover-volumes"
 )
 
+// AnnotationWithheld is on a StorageCluster while it is being taken over from another operator. It lists, with commas
+// between them, the daemons that the other still runs, such as osd.3. Keelson runs none of those, and until the annotation
+// has gone it changes nothing that the other could not take back.
+const AnnotationWithheld = "keelson.dev/withheld"
+
 // AnnotationNewVolume, set to "true" on a PersistentVolumeClaim, gives it an empty volume even though an old volume
 // without a PersistentVolume belongs to a claim of the same name.
 const AnnotationNewVolume = "keelson.dev/new-volume"

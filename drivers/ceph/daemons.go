@@ -73,7 +73,7 @@ func (s *system) Join(ctx context.Context, c *driver.Cluster, node driver.Node) 
 	}
 	var weighing error
 	// A recovery may have yet to restore the records that say which weights have been changed.
-	if st.Recovery == nil {
+	if st.Recovery == nil && !c.TakingOver {
 		weighing = osd.Weigh(ctx, h, node)
 	}
 	// These maps are older than those that Weigh read, so no OSD counts as up before it has had its weight.

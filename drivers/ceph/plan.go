@@ -37,6 +37,11 @@ func (s *system) Plan(ctx context.Context, c *driver.Cluster, survey driver.Surv
 	switch monmap, noQuorum := st.Quorum(ctx, v.Ceph); {
 	case st.Recovery != nil:
 		plan.Tasks, err = st.PlanRecovery(ctx, v, survey)
+	case c.TakingOver:
+		// The monitors and managers stay where the other operator has them, and the keys as they are.
+		if err = kit.Waiting("TakingOver", "The cluster is being taken over. `keelson takeover rook` goes on with that"); noQuorum == nil {
+			err = errors.Join(err, st.PlanSettings(ctx, v))
+		}
 	case noQuorum == nil:
 		st.Formed = true
 		st.LearnKeyType(v.Ceph.Key())
@@ -86,6 +91,9 @@ func (s *system) Configure(ctx context.Context, c *driver.Cluster, nodes []drive
 	if _, noQuorum := st.Quorum(ctx, h.View.Ceph); noQuorum == nil && st.Recovery == nil {
 		releaseErr = st.ConfigureRelease(ctx, h)
 	}
+	if c.TakingOver {
+		return releaseErr
+	}
 	// Side by side, so that a new cluster waits for no further round of the monitors.
 	err = work.All(
 		func() error { return s.monitors.Configure(ctx, h, &st.monState) },
@@ -97,7 +105,7 @@ func (s *system) Configure(ctx context.Context, c *driver.Cluster, nodes []drive
 		func() error { return errors.Join(pool.RaiseTries(ctx, h.Ceph), osd.ForgetRemoved(ctx, h.Ceph)) },
 		func() error { return errors.Join(pool.MarkRecorded(ctx, h.Ceph), osd.ConfigureDownOut(ctx, h.Ceph)) },
 		func() error {
-			return errors.Join(pool.EnsureManagerPool(ctx, h.Ceph, &c.Spec, nodes),
+			return errors.Join(when(!st.Inherited, func() error { return pool.EnsureManagerPool(ctx, h.Ceph, &c.Spec, nodes) })(),
 				h.Keys.ConfigureOldKeys(ctx, nodes), stop.ExpireDrains(ctx, h.Ceph))
 		},
 		when(st.Recovery == nil, func() error { return st.Repair(ctx, h) }),

@@ -23,6 +23,8 @@ const stateFormat = 1
 // state is the driver's part of a cluster's identity.
 type state struct {
 	Format int `json:"format"`
+	// Inherited is true of a cluster that was taken over. Its manager's pool keeps the layout that it came with.
+	Inherited bool `json:"inherited,omitempty"`
 	releaseState
 	authState
 	monState
@@ -108,7 +110,7 @@ func (s *system) load(c *driver.Cluster) (cluster.Handle, *state, error) {
 	monitors := st.Addresses()
 	keys := s.keys.Keys(ceph, st.authState, c.Identity.ID, monitors)
 	view := cluster.View{
-		Cluster: c, Ceph: ceph.Reader, Keys: keys.Reader, Monitors: monitors, Release: st, Restarts: st.Restarts,
+		Cluster: c, Ceph: ceph.Reader, Keys: keys.Reader, Monitors: monitors, Release: st, Restarts: st.Restarts, Legacy: st.Legacy,
 	}
 	return cluster.Handle{View: view, Ceph: ceph, Keys: keys}, st, err
 }

@@ -1,6 +1,7 @@
 package ceph
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/client/clienttest"
 	"keelson.dev/keelson/drivers/ceph/model"
 )
@@ -56,6 +58,33 @@ func TestADamagedStateReachesNoCeph(t *testing.T) {
 		}
 		if gone || certificateErr == nil || script.Sent("auth get") != nil {
 			t.Errorf("%s: a manager is gone, a secret was derived, or Ceph was asked", stored)
+		}
+	}
+}
+
+func TestAnInheritedStateOpensWhole(t *testing.T) {
+	for _, keyType := range []cephx.KeyType{cephx.AES, cephx.AES256K} {
+		from := model.Inheritance{
+			Image: "theirs", MonKey: cephx.NewKey(keyType), AdminKey: cephx.NewKey(keyType), Named: 4, Managers: []string{"n1"}, Legacy: true,
+			Monitors: []model.InheritedMonitor{{Name: "d", Node: "n0", Address: "10.0.0.1:3300", Store: "/var/lib/rook/mon-d/data"}},
+		}
+		written, err := from.State()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var st state
+		decoder := json.NewDecoder(bytes.NewReader(written))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&st); err != nil {
+			t.Fatal(err)
+		}
+		if st.Format != stateFormat || !st.Inherited || !st.Formed || !st.Legacy || st.Monitors[0].Inherits != from.Monitors[0].Store ||
+			st.KeyTypes()[0] != keyType || st.Keys[keyType].Admin != from.AdminKey {
+			t.Errorf("%s: the state is %+v", keyType, st)
+		}
+		// Certificates and passwords are derived from these, so none may be empty.
+		if !cephx.IsKey(st.Keys[cephx.AES].Mon) || !cephx.IsKey(st.Keys[cephx.AES256K].Mon) {
+			t.Errorf("%s: a key is missing", keyType)
 		}
 	}
 }

@@ -78,8 +78,14 @@ func (h *Handle) Version() string {
 
 // with returns a copy for the present state of the StorageCluster.
 func (h Handle) with(object *v1alpha1.StorageCluster) *Handle {
-	h.Object, h.Cluster = object, &driver.Cluster{Name: object.Name, Spec: object.Spec, Identity: h.Cluster.Identity}
+	_, takingOver := object.Annotations[v1alpha1.AnnotationWithheld]
+	h.Object, h.Cluster = object, &driver.Cluster{Name: object.Name, Spec: object.Spec, Identity: h.Cluster.Identity, TakingOver: takingOver}
 	return &h
+}
+
+// Withholds reports whether another operator still runs a daemon.
+func (h *Handle) Withholds(daemonType, id string) bool {
+	return h.Cluster.TakingOver && slices.Contains(strings.Split(h.Object.Annotations[v1alpha1.AnnotationWithheld], ","), daemonType+"."+id)
 }
 
 // NewRegistry reads clusters and their identities through reader.

@@ -139,6 +139,9 @@ func (r *Runner) ApplyReplicas(ctx context.Context, h *systems.Handle, d Daemon)
 
 // Apply creates a daemon at once, and changes one only when it is safe to restart it.
 func (r *Runner) Apply(ctx context.Context, h *systems.Handle, d Daemon) error {
+	if h.Withholds(d.Type, d.ID) {
+		return r.DeleteListed(ctx, &appsv1.DeploymentList{}, nil, client.MatchingLabels(d.Selector()))
+	}
 	onlyNode, err := r.isOnlyNode(ctx, h, d)
 	if err != nil {
 		return err

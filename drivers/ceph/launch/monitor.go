@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/driver/steward"
-	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
 const (
@@ -34,7 +33,7 @@ func (l *launcher) prepareMonitor() ([]string, error) {
 		return nil, err
 	}
 	dir := filepath.Join(steward.StateDir, StoreOf(l.ID))
-	address := []string{"--public-addrv", cephx.Vector(l.Monitor.Address)}
+	address := []string{"--public-addrv", l.Network.vector(l.Monitor.Address)}
 	// Only an empty folder can be removed.
 	if err := os.Remove(dir); err == nil || errors.Is(err, fs.ErrNotExist) {
 		if err := l.makeStore(dir, address); err != nil {
@@ -54,6 +53,12 @@ func knowsNewKeys() bool {
 // makeStore builds the store beside its place and moves it there whole.
 func (l *launcher) makeStore(dir string, address []string) error {
 	unfinished, monmap := dir+".new", filepath.Join(runDir, "monmap")
+	if _, err := os.Stat(filepath.Join(InheritedDir, "store.db")); err == nil && l.Monitor.Inherits {
+		if err := errors.Join(os.RemoveAll(unfinished), os.CopyFS(unfinished, os.DirFS(InheritedDir)), os.Chmod(unfinished, 0o750)); err != nil {
+			return fmt.Errorf("copying the monitor's earlier store: %w", err)
+		}
+		return moveIntoPlace(unfinished, dir)
+	}
 	_, err := os.Stat(filepath.Join(steward.StateDir, l.Monitor.From))
 	recovering := l.Monitor.From != "" && err == nil
 	if !recovering {
@@ -121,7 +126,7 @@ func (l *launcher) newMap(path string, founders ...Founder) error {
 	}
 	args := []string{"--create", "--clobber", "--fsid", l.FSID, "--enable-all-features", "--set-min-mon-release", match[1]}
 	for _, founder := range founders {
-		args = append(args, "--addv", founder.Name, cephx.Vector(founder.Address))
+		args = append(args, "--addv", founder.Name, l.Network.vector(founder.Address))
 	}
 	_, err = run("monmaptool", append(args, path)...)
 	return err

@@ -2,8 +2,12 @@ package launch
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
 // EnvAddresses is the variable that holds the pod's addresses, with commas between them.
@@ -16,6 +20,19 @@ type Network struct {
 	Public  string `json:"public,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
 	Encrypt bool   `json:"encrypt,omitempty"`
+	// Legacy is true if the daemon also listens for msgr1, which a monitor does on LegacyPort.
+	Legacy bool `json:"legacy,omitempty"`
+}
+
+// LegacyPort is the monitors' usual port for msgr1.
+const LegacyPort = 6789
+
+// vector is a monitor's address as Ceph writes it.
+func (n Network) vector(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil && n.Legacy {
+		return "[v2:" + address + ",v1:" + net.JoinHostPort(host, strconv.Itoa(LegacyPort)) + "]"
+	}
+	return cephx.Vector(address)
 }
 
 func (p *Plan) networkArgs(podAddresses string) ([]string, error) {
@@ -46,7 +63,10 @@ func (p *Plan) networkArgs(podAddresses string) ([]string, error) {
 	if !own.IsValid() {
 		return nil, fmt.Errorf("the pod has no address of spec.network.family, only %s", podAddresses)
 	}
-	if p.Monitor != nil {
+	if p.Monitor != nil && p.Network.Legacy {
+		// Without a port, a monitor listens on both of the usual ones.
+		return append(args, "--public-bind-addr", netip.AddrPortFrom(own, 0).String()), nil
+	} else if p.Monitor != nil {
 		service, err := netip.ParseAddrPort(p.Monitor.Address)
 		return append(args, "--public-bind-addr", "v2:"+netip.AddrPortFrom(own, service.Port()).String()), err
 	}

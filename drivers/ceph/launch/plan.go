@@ -11,6 +11,9 @@ import (
 // DirectoryDir is where a container has the folder of an OSD on a directory.
 const DirectoryDir = "/keelson/directory"
 
+// InheritedDir is where a monitor's container has the store that another operator kept for it.
+const InheritedDir = "/keelson/inherited"
+
 // Names of files.
 const (
 	PlanFile    = steward.PlanFile
@@ -78,6 +81,8 @@ type Monitor struct {
 	Founders []Founder `json:"founders,omitempty"`
 	// Stored is true once the monitor has had a store.
 	Stored bool `json:"stored,omitempty"`
+	// Inherits is true if its first store is a copy of InheritedDir.
+	Inherits bool `json:"inherits,omitempty"`
 	// From, in a recovery, is the folder in StateDir that the store is made from.
 	From string `json:"from,omitempty"`
 }

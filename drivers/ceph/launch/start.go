@@ -111,7 +111,7 @@ func (l *launcher) commonArgs() []string {
 	return []string{
 		"--id", l.name(), "--setuser", "ceph", "--setgroup", "ceph",
 		"--default-log-to-file=false", "--default-log-to-stderr=true", "--default-mon-cluster-log-to-file=false",
-		"--default-ms-bind-msgr1=false",
+		"--default-ms-bind-msgr1=" + strconv.FormatBool(l.Network.Legacy),
 	}
 }
 

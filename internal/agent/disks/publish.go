@@ -190,8 +190,8 @@ func record(disk *v1alpha1.Disk, v verdict, progress error) {
 			Cluster: kit.Clip(l.Cluster, maxField), ClusterID: kit.Clip(l.ClusterID, maxField),
 			DeviceID: kit.Clip(l.DeviceID, maxField), Formatted: l.Formatted,
 		}
-		if !l.Formatted && v.owner != nil {
-			// A storage system may write the cluster's name to the label only as it finishes formatting.
+		if (!l.Formatted || l.Cluster == "") && v.owner != nil {
+			// A storage system may write the cluster's name to the label only as it finishes formatting, and another operator never.
 			status.Owner.Cluster = v.owner.Spec.Cluster
 		}
 		if g := l.Growth; g.To > 0 {

@@ -84,7 +84,8 @@ func (p *reconciliation) reportOn(cluster *v1alpha1.StorageCluster, storageNode 
 	}
 	report.Address = addressIn(cluster.Spec.Network)
 	for _, label := range labels {
-		if label.Cluster == cluster.Name && label.ClusterID != "" {
+		// A disk that another operator has formatted bears the cluster's ID, and no name.
+		if (label.Cluster == cluster.Name || label.ClusterID == cluster.Status.ID) && label.ClusterID != "" {
 			report.DeviceOwners = append(report.DeviceOwners, label.ClusterID)
 		}
 	}

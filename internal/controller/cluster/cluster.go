@@ -130,8 +130,11 @@ func (r reconciler) manage(ctx context.Context, report *kit.Report, h *systems.H
 	report.Advise("remove daemons", errors.Join(r.removeGone(ctx, h, seen.deployments), r.removeLeftSecrets(ctx, h, seen)))
 	storageNodes, made, err := r.applyStorageNodes(ctx, seen, wantedStorageNodes(r.cluster, seen.topology, plan.Nodes, removed), removed)
 	report.Advise("make StorageNodes", err)
-	claiming, err := r.claimDisks(ctx, seen.topology)
-	report.Advise("claim disks", err)
+	var claiming []string
+	if !h.Cluster.TakingOver {
+		claiming, err = r.claimDisks(ctx, seen.topology)
+		report.Advise("claim disks", err)
+	}
 	joining, err := followStorageNodes(storageNodes, nodes, slices.Concat(made, claiming), h.Version())
 	report.Advise("follow the nodes", err)
 	r.cluster.Status.Nodes, r.cluster.Status.JoiningNodes = int32(len(storageNodes)+len(made)), countUp(nodes, joining)

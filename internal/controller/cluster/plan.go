@@ -48,7 +48,9 @@ func (r reconciler) plan(ctx context.Context, h *systems.Handle, seen survey) (*
 		}
 	}
 	for _, address := range plan.Addresses {
-		errs = append(errs, r.Workloads.GiveAddress(ctx, r.cluster, address))
+		if !h.Withholds(address.Type, address.ID) {
+			errs = append(errs, r.Workloads.GiveAddress(ctx, r.cluster, address))
+		}
 	}
 	return h, plan, errors.Join(errs...)
 }

@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/internal/systems"
+	"keelson.dev/keelson/kit"
 )
 
 const (
@@ -29,6 +30,9 @@ const (
 func (r reconciler) publish(ctx context.Context, parent *systems.Parent, access map[string][]byte) error {
 	if err := r.EnsureSecret(ctx, r.Owner.Meta(r.Owner.String()), access); err != nil {
 		return err
+	}
+	if parent.Handle.Cluster.TakingOver {
+		return kit.Waiting("TakingOver", "Its class is made when the takeover ends")
 	}
 	class := storageClass(r.Owner, parent)
 	if err := r.ensureStorageClass(ctx, class, parent.Class.Default); err != nil {

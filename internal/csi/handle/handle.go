@@ -25,7 +25,8 @@ const ContextDriver = "keelson.dev/driver"
 const ContextJob = "keelson.dev/job"
 
 // Handle locates a volume or a snapshot. Its text is "1:<b|f|B|F>:<cluster>:<parent>:<name>", in at
-// most 128 bytes: the format's version, block or file (a capital for a snapshot), and three names.
+// most 128 bytes: the format's version, block or file (a capital for a snapshot), and three names. The last
+// has two characters more than Name gives if ceph-csi made the volume.
 type Handle struct {
 	Kind     v1alpha1.VolumeKind
 	Snapshot bool
@@ -37,7 +38,7 @@ type Handle struct {
 
 var (
 	validName = regexp.MustCompile(`^[a-z][-a-z0-9]{0,41}$`)
-	format    = regexp.MustCompile(`^1:([bfBF]):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,41})$`)
+	format    = regexp.MustCompile(`^1:([bfBF]):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,43})$`)
 )
 
 // Name turns the name that Kubernetes asks for into one that fits a handle and is safe in any storage

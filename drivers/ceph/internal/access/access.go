@@ -6,18 +6,14 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/model"
 )
 
 // Keys in a volume's context.
 const (
-	// ContextPool names the pool of an image's header.
-	ContextPool = "ceph.pool"
-	// ContextDataPool names the pool of its data, if that is not called like the Pool.
-	ContextDataPool = "ceph.dataPool"
+	ContextPool, ContextDataPool, ContextPath = model.ContextPool, model.ContextDataPool, model.ContextPath
 	// ContextNamespace is the RADOS namespace of a guest's image.
 	ContextNamespace = "ceph.namespace"
-	// ContextPath is a subvolume's path in its filesystem.
-	ContextPath = "ceph.path"
 )
 
 // Access is the contents of the Secret that the kubelet passes to the agent. Its keys are its format:

@@ -119,7 +119,7 @@ func (r Reader) AwaitOldKey(ctx context.Context, user string) error {
 
 const (
 	// oldKeysRecord is there while it is Keelson, not an administrator, that has allowed the type.
-	oldKeysRecord = "old-keys"
+	oldKeysRecord = model.OldKeysRecord
 	// idleFor outlasts a mount that began just before its Secret changed, until its node has reported it.
 	idleFor = 45 * time.Second
 )

@@ -133,6 +133,15 @@ func Caps(rights, name, path string) cephx.Caps {
 	}
 }
 
+// nodeCaps reach Keelson's volumes. In a filesystem that Keelson did not make, those may also have been ceph-csi's.
+func nodeCaps(fs *v1alpha1.Filesystem, f filesystem) cephx.Caps {
+	caps := Caps("rw", f.name, "/volumes/"+group)
+	if fs.Spec.Existing != "" {
+		caps.MDS += ", " + Caps("rw", f.name, "/volumes/"+model.CSIGroup).MDS
+	}
+	return caps
+}
+
 // Entities lists all that hold a key to a Filesystem: the nodes, its servers and its export.
 func Entities(object string) []string {
 	entities := append(auth.NodeEntities(pool.FileUser(object)), exportEntity(object))
@@ -163,7 +172,7 @@ func Ensure(ctx context.Context, c cluster.Handle, pools *pool.Pools, fs *v1alph
 	// Side by side, so that the monitors commit them in one round.
 	err = work.All(
 		func() error { return c.Ceph.Do(ctx, corrections(f.entry, f.pools.DataPool)...) },
-		func() error { return c.Keys.EnsureNodeKeys(ctx, user, Caps("rw", f.name, "/volumes/"+group)) },
+		func() error { return c.Keys.EnsureNodeKeys(ctx, user, nodeCaps(fs, f)) },
 		func() error { return ensureServerKeys(ctx, c.Keys, f.servers(fs)) },
 		func() error { return ensureRanks(ctx, c, f, fs.Spec.ActiveServers) },
 		func() error { return c.Keys.EnsureCrashKey(ctx) },
@@ -265,7 +274,10 @@ func Release(ctx context.Context, c cluster.Handle, pools *pool.Pools, fs *v1alp
 	revoke := func() error {
 		return work.Each(Entities(fs.Name), func(entity string) error { return c.Keys.Revoke(ctx, entity) })
 	}
-	if fs.Spec.Existing != "" {
+	if fs.Spec.Existing != "" && c.TakingOver {
+		// The other operator's servers have the same names, and so the same keys.
+		return c.Keys.RevokeNodeKeys(ctx, pool.FileUser(fs.Name))
+	} else if fs.Spec.Existing != "" {
 		return revoke()
 	}
 	f, err := locate(ctx, c.Ceph.Reader, fs)

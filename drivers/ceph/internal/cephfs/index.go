@@ -20,13 +20,15 @@ import (
 
 // indexObject lies in a filesystem's metadata pool, in a namespace that its servers never look at. Its
 // name carries the version of its entries, of which it has one for each subvolume and snapshot.
-const indexObject = "keelson.v1.index"
+const indexObject = model.IndexObject
 
 // indexEntry is stored under the name of its volume or snapshot. It is written before that is made.
 type indexEntry struct {
 	// Subvolume holds the volume or the snapshot. It is set only if that is not named as the volume is, because a
-	// deleted volume had the name.
+	// deleted volume had the name or because it lies in another group.
 	Subvolume string `json:"subvolume,omitempty"`
+	// Named is what Ceph calls a snapshot that Keelson did not take.
+	Named string `json:"named,omitempty"`
 	// Source is the volume of a snapshot, or what a volume was copied from.
 	Source  string       `json:"source,omitempty"`
 	Claim   driver.Claim `json:"claim,omitzero"`

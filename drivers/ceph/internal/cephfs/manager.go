@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 
 	"github.com/ceph/go-ceph/cephfs/admin"
@@ -21,6 +22,17 @@ type manager struct {
 	filesystem
 	// group holds the subvolumes, and prefix starts their names in Ceph.
 	group, prefix string
+}
+
+// groupOf and nameOf say where Ceph has a subvolume. One in another group is known as NAME@GROUP.
+func (m manager) groupOf(subvolume string) string {
+	_, other, _ := strings.Cut(subvolume, "@")
+	return cmp.Or(other, m.group)
+}
+
+func (m manager) nameOf(subvolume string) string {
+	name, _, _ := strings.Cut(subvolume, "@")
+	return m.prefix + name
 }
 
 // call sends nothing while the filesystem is inactive. A command would then hang in the manager, and hold up those
@@ -44,7 +56,7 @@ func (v *Volumes) call(ctx context.Context, do func(manager) error) error {
 func (v *Volumes) describe(ctx context.Context, subvolume string) (driver.Volume, error) {
 	var info *admin.SubVolumeInfo
 	if err := v.call(ctx, func(m manager) (err error) {
-		info, err = m.SubVolumeInfo(m.name, m.group, m.prefix+subvolume)
+		info, err = m.SubVolumeInfo(m.name, m.groupOf(subvolume), m.nameOf(subvolume))
 		return err
 	}); err != nil {
 		return driver.Volume{}, err
@@ -64,7 +76,7 @@ func (v *Volumes) grow(ctx context.Context, subvolume string, size int64) (drive
 	}
 	volume.Size = size
 	return volume, v.call(ctx, func(m manager) error {
-		_, err := m.ResizeSubVolume(m.name, m.group, m.prefix+subvolume, admin.ByteCount(size), false)
+		_, err := m.ResizeSubVolume(m.name, m.groupOf(subvolume), m.nameOf(subvolume), admin.ByteCount(size), false)
 		return err
 	})
 }
@@ -72,7 +84,7 @@ func (v *Volumes) grow(ctx context.Context, subvolume string, size int64) (drive
 // createEmpty also makes the group, for a filesystem's first subvolume.
 func (v *Volumes) createEmpty(ctx context.Context, subvolume string, size int64) error {
 	create := func(m manager) error {
-		return m.CreateSubVolume(m.name, m.group, m.prefix+subvolume, &admin.SubVolumeOptions{
+		return m.CreateSubVolume(m.name, m.groupOf(subvolume), m.nameOf(subvolume), &admin.SubVolumeOptions{
 			Size: admin.ByteCount(size), PoolLayout: m.pools.Data, NamespaceIsolated: v.ceph.IsGuest(),
 		})
 	}
@@ -90,6 +102,6 @@ func (v *Volumes) createEmpty(ctx context.Context, subvolume string, size int64)
 // remove leaves the subvolume's snapshots whole. The manager erases the files in the background.
 func (v *Volumes) remove(ctx context.Context, subvolume string) error {
 	return client.IgnoreMissing(v.call(ctx, func(m manager) error {
-		return m.RemoveSubVolumeWithFlags(m.name, m.group, m.prefix+subvolume, admin.SubVolRmFlags{Force: true, RetainSnapshots: true})
+		return m.RemoveSubVolumeWithFlags(m.name, m.groupOf(subvolume), m.nameOf(subvolume), admin.SubVolRmFlags{Force: true, RetainSnapshots: true})
 	}))
 }

@@ -44,7 +44,9 @@ func (v *Volumes) CreateSnapshot(ctx context.Context, volume, name string) (driv
 	if err := v.setEntry(ctx, name, entry); err != nil {
 		return driver.Snapshot{}, err
 	}
-	switch err := v.call(ctx, func(m manager) error { return m.CreateSubVolumeSnapshot(m.name, m.group, m.prefix+subvolume, name) }); {
+	switch err := v.call(ctx, func(m manager) error {
+		return m.CreateSubVolumeSnapshot(m.name, m.groupOf(subvolume), m.nameOf(subvolume), name)
+	}); {
 	case client.Errno(err) == syscall.EMLINK:
 		// Kubernetes never asks to delete a snapshot that was refused, so its entry goes now.
 		return driver.Snapshot{}, cmp.Or(v.setEntry(ctx, name, nil), kit.Stalled("TooManySnapshots",
@@ -76,7 +78,7 @@ func (v *Volumes) dropSnapshot(ctx context.Context, name string, entry *indexEnt
 		return v.setEntry(ctx, name, entry)
 	}
 	if err := v.call(ctx, func(m manager) error {
-		return m.ForceRemoveSubVolumeSnapshot(m.name, m.group, m.prefix+entry.subvolumeOf(entry.Source), name)
+		return m.ForceRemoveSubVolumeSnapshot(m.name, m.groupOf(entry.subvolumeOf(entry.Source)), m.nameOf(entry.subvolumeOf(entry.Source)), cmp.Or(entry.Named, name))
 	}); client.IgnoreMissing(err) != nil {
 		return err
 	}
@@ -99,7 +101,7 @@ func (v *Volumes) copyOf(ctx context.Context, source driver.Source, name string,
 	var clone cloneStatus
 	err := v.call(ctx, func(m manager) (err error) {
 		clone, err = client.NewRead[cloneStatus]("fs clone status", client.Arg("vol_name", m.name),
-			client.Arg("group_name", m.group), client.Arg("clone_name", m.prefix+subvolume)).ViaManager().Get(ctx, v.ceph.Reader)
+			client.Arg("group_name", m.group), client.Arg("clone_name", m.nameOf(subvolume))).ViaManager().Get(ctx, v.ceph.Reader)
 		return err
 	})
 	if errors.Is(err, driver.ErrNotFound) {
@@ -115,7 +117,9 @@ func (v *Volumes) copyOf(ctx context.Context, source driver.Source, name string,
 		// It was never handed out, and the next call starts again.
 		cause := cmp.Or(clone.Status.Failure.Message, string(clone.Status.State))
 		return errors.Join(fmt.Errorf("copying %s failed: %s", source.Name, cause),
-			v.call(ctx, func(m manager) error { return m.ForceRemoveSubVolume(m.name, m.group, m.prefix+subvolume) }))
+			v.call(ctx, func(m manager) error {
+				return m.ForceRemoveSubVolume(m.name, m.groupOf(subvolume), m.nameOf(subvolume))
+			}))
 	}
 	return kit.Waiting(driver.ReasonCopying, "The files of %s are being copied", source.Name)
 }
@@ -147,7 +151,7 @@ func (v *Volumes) startCopy(ctx context.Context, source driver.Source, name stri
 		return err
 	}
 	return v.call(ctx, func(m manager) error {
-		return m.CloneSubVolumeSnapshot(m.name, m.group, m.prefix+from.subvolumeOf(from.Source), snapshot, m.prefix+entry.subvolumeOf(name),
+		return m.CloneSubVolumeSnapshot(m.name, m.groupOf(from.subvolumeOf(from.Source)), m.nameOf(from.subvolumeOf(from.Source)), snapshot, m.nameOf(entry.subvolumeOf(name)),
 			&admin.CloneOptions{TargetGroup: m.group, PoolLayout: m.pools.Data})
 	})
 }

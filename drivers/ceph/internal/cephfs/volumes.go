@@ -203,7 +203,7 @@ func (v *Volumes) UsedBytes(ctx context.Context) (map[string]int64, error) {
 			used[name] = 0
 		} else if !isSnapshotEntry(name) && err == nil {
 			err = client.IgnoreMissing(v.call(ctx, func(m manager) error {
-				info, err := m.SubVolumeInfo(m.name, m.group, m.prefix+entry.subvolumeOf(name))
+				info, err := m.SubVolumeInfo(m.name, m.groupOf(entry.subvolumeOf(name)), m.nameOf(entry.subvolumeOf(name)))
 				if err == nil {
 					used[name] = int64(info.BytesUsed)
 				}

@@ -19,6 +19,8 @@ type View struct {
 	Release  Release
 	// Restarts counts the recoveries of the quorum that no running daemon could follow.
 	Restarts int
+	// Legacy is true if the daemons also listen for msgr1.
+	Legacy bool
 }
 
 // Release says what the daemons should run. It lets the packages that describe daemons do without package release.

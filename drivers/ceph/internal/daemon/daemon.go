@@ -35,6 +35,7 @@ func Describe(c cluster.View, plan launch.Plan, keyring []byte, restartFor ...st
 	// The spec's amounts take precedence over those of its profile.
 	resources := c.Resources(plan.Type, model.Requests(c.Spec.Profile, plan.Type))
 	network := networkOf(&c.Spec, plan.Type)
+	network.Legacy = c.Legacy
 	plan.Format, plan.Cluster, plan.FSID, plan.Network = launch.Format, c.Name, c.Identity.ID, network
 	plan.Args = append(defaultsOf(plan.Type, resources), plan.Args...)
 	// A Plan is plain data, which always encodes.

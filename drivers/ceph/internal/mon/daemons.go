@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
@@ -58,7 +60,7 @@ func (st *State) Daemons(v cluster.View, node string, monmap *model.MonMap,
 }
 
 func (st *State) describe(v cluster.View, m Monitor, overrides []client.Option) (driver.Daemon, error) {
-	monitor := &launch.Monitor{Address: m.Address, BehindService: onPodNetwork(&v.Spec), Stored: m.Stored}
+	monitor := &launch.Monitor{Address: m.Address, BehindService: onPodNetwork(&v.Spec), Stored: m.Stored, Inherits: m.Inherits != ""}
 	if st.Recovery != nil {
 		monitor.From = st.Recovery.Store
 	}
@@ -78,6 +80,11 @@ func (st *State) describe(v cluster.View, m Monitor, overrides []client.Option) 
 	d := daemon.Describe(v, plan, v.Keys.Keyring(v.Keys.KeyTypes()[0]), restartFor...)
 	if v.Keys.KeyType == "" {
 		d.Files[launch.OldKeyringFile] = v.Keys.Keyring(cephx.AES)
+	}
+	if m.Inherits != "" {
+		driver.MountFolder(&d.Pod, "inherited", m.Inherits, launch.InheritedDir, true)
+		// The pod must start again after that folder has been cleared away.
+		d.Pod.Volumes[len(d.Pod.Volumes)-1].HostPath.Type = new(corev1.HostPathDirectoryOrCreate)
 	}
 	d.State = true
 	var err error

@@ -132,6 +132,9 @@ func (m *Monitor) note(monmap *model.MonMap, node *driver.Node) {
 	m.Behind = !monmap.InQuorum(m.Name)
 	m.New = m.New && m.Behind
 	m.Stored = m.Stored || (node != nil && hasStore(*node, m.Name))
+	if m.Stored {
+		m.Inherits = ""
+	}
 }
 
 // hasReturned is true of a monitor that was out of the quorum when it was last judged. It must be judged anew.

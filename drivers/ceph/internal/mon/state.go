@@ -41,6 +41,8 @@ type State struct {
 	Recovery *Recovery `json:"recovery,omitempty"`
 	// Large is true once the cluster has had so many OSDs that the monitors keep Ceph's own pace.
 	Large bool `json:"large,omitempty"`
+	// Legacy is true of a cluster that had msgr1 when it was taken over. Its clients may know no other protocol.
+	Legacy bool `json:"legacy,omitempty"`
 }
 
 // Monitor is one that the cluster should have.
@@ -52,6 +54,8 @@ type Monitor struct {
 	// Stored is true once the node has been seen to hold its store, and Behind while it is out of the quorum.
 	Stored bool `json:"stored,omitempty"`
 	Behind bool `json:"behind,omitempty"`
+	// Inherits is the node's folder in which another operator kept its store. It is copied if the monitor has none yet.
+	Inherits string `json:"inherits,omitempty"`
 	// New is true until it has been seen in the quorum.
 	New bool `json:"new,omitempty"`
 	// Leaving is true from the decision to remove it until it has left Ceph's map.
@@ -138,9 +142,11 @@ func (st *State) Services(spec *v1alpha1.StorageClusterSpec) (addresses []driver
 		return nil
 	}
 	for _, m := range st.Monitors {
-		addresses = append(addresses, driver.Address{
-			Type: model.TypeMon, ID: m.Name, Port: int32(st.Port), IP: hostOf(m.Address),
-		})
+		address := driver.Address{Type: model.TypeMon, ID: m.Name, Port: int32(st.Port), IP: hostOf(m.Address)}
+		if st.Legacy {
+			address.StewardPort = launch.LegacyPort
+		}
+		addresses = append(addresses, address)
 	}
 	return addresses
 }

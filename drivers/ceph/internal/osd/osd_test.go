@@ -44,6 +44,8 @@ func TestPlacement(t *testing.T) {
 			}},
 		"a new node's OSD has no record": {want: []string{"owed:2", "crush add", "key=host/n0"},
 			change: func(m Maps) { m.Crush.Buckets = nil; clear(m.Records) }},
+		"another operator has named its host": {node: driver.Node{Rack: "new"}, want: []string{"key=host/n0 val={bucket:n0-example-com,"},
+			change: func(m Maps) { m.Crush.Buckets[0].Name = "n0-example-com"; clear(m.Records) }},
 		"the node is new": {owed: true, want: []string{"args=[host=n0,root=default]", "key=host/n0 val={bucket:n0,parent:default}"},
 			change: func(m Maps) { m.Crush.Buckets = nil; clear(m.Records) }},
 	} {

@@ -67,6 +67,9 @@ func (m Maps) place(node driver.Node, options v1alpha1.CephOptions) (p placement
 		return p, err
 	}
 	host, above, moves := placeHost(node, m.Crush, last)
+	if last == nil {
+		host.Bucket = cmp.Or(m.unclaimedHost(node), host.Bucket)
+	}
 	if moves {
 		p.edits = append(p.edits, client.NewWrite("osd crush move", client.Arg("name", host.Bucket), client.Arg("args", above)))
 	}
@@ -120,6 +123,19 @@ func (m Maps) place(node driver.Node, options v1alpha1.CephOptions) (p placement
 		p.edits = append(p.edits, removeClass, setClass(host.Class, reclassed...))
 	}
 	return p, nil
+}
+
+// unclaimedHost names the bucket that a node's OSDs are in, if no node has it on record. Another operator may have called
+// it otherwise, and a second bucket for the node would let two replicas share it.
+func (m Maps) unclaimedHost(node driver.Node) string {
+	for _, u := range unitsOf(node) {
+		if osd := m.OSDs.ByUUID(u.uuid); osd != nil {
+			if bucket := m.Crush.Enclosing(osd.ID, "host"); bucket != "" && NodeOf(m.Records, bucket) == "" {
+				return bucket
+			}
+		}
+	}
+	return ""
 }
 
 // placeHost returns a node's new record, the buckets that its labels put above it, and whether it has to move there.

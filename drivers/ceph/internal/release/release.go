@@ -53,6 +53,11 @@ func (st *State) PlanRelease(ctx context.Context, c cluster.View, survey driver.
 	return errors.Join(refusal, st.planUpgrade(ctx, c, survey), st.planSettings(ctx, c), st.planMutes(ctx, c))
 }
 
+// PlanSettings is PlanRelease for a cluster whose image must stay as it is.
+func (st *State) PlanSettings(ctx context.Context, c cluster.View) error {
+	return errors.Join(st.planSettings(ctx, c), st.planMutes(ctx, c))
+}
+
 // ConfigureRelease sends Ceph what the stored state still lacks. It returns kit.Waiting if a Plan has yet to see the result.
 func (st *State) ConfigureRelease(ctx context.Context, c cluster.Handle) error {
 	return errors.Join(st.requireRelease(ctx, c.Ceph), st.configureSettings(ctx, c), st.configureMutes(ctx, c))

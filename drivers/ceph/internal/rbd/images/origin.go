@@ -11,13 +11,14 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/rbdclass"
+	"keelson.dev/keelson/drivers/ceph/model"
 )
 
 const (
 	// originKey is the image metadata that holds an Origin. It carries the version of its JSON.
-	originKey = "keelson.v1.origin"
+	originKey = model.OriginKey
 	// Frozen names the one RBD snapshot that the image of a snapshot has. Volumes are cloned from it.
-	Frozen = "keelson"
+	Frozen = model.FrozenSnapshot
 	// SourceSuffix, after a volume's name, names the snapshot through which it is cloned from another volume.
 	SourceSuffix = ".source"
 )
