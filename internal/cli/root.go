@@ -30,6 +30,7 @@ import (
 	"keelson.dev/keelson/internal/cli/setup"
 	"keelson.dev/keelson/internal/cli/share"
 	"keelson.dev/keelson/internal/cli/status"
+	"keelson.dev/keelson/internal/cli/takeover"
 	"keelson.dev/keelson/internal/cli/volumes"
 	"keelson.dev/keelson/internal/version"
 )
@@ -127,6 +128,7 @@ func newRoot(conn *kube.Connection) *cobra.Command {
 		group("volume", "Roll back, repair and bring back volumes", volumes.RollbackCommand(conn), volumes.RepairCommand(conn),
 			volumes.TrashCommand(conn), volumes.RestoreCommand(conn), volumes.PurgeCommand(conn)),
 		group("recover", "Bring back what a disaster has taken", recovery.QuorumCommand(conn), recovery.VolumesCommand(conn)),
+		group("takeover", "Take over what Rook and ceph-csi run", takeover.RookCommand(conn), takeover.VolumesCommand(conn)),
 		setup.InstallCommand(conn), setup.UninstallCommand(conn), setup.PushCommand(),
 		plan.InitCommand(conn), plan.Command(conn, models), convert.Command(), share.Command(conn),
 		ceph.Command(conn), ceph.ToolCommand(conn), newVersion(),

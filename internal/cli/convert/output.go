@@ -55,6 +55,9 @@ func (c *converter) freeName(kind string, s source) string {
 	return name
 }
 
+// Name returns the nearest name that one of Keelson's objects can have.
+func Name(foreign string) string { return validName(foreign, maxName) }
+
 var notInName = regexp.MustCompile(`[^a-z0-9]`)
 
 func validName(name string, most int) string {

@@ -15,13 +15,18 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 )
 
-// Exec runs argv in a pod of Keelson's namespace. Like kubectl, it uses SPDY where WebSockets fail.
+// Exec runs argv in a pod of Keelson's namespace.
 func Exec(ctx context.Context, cfg *rest.Config, pod, container string, argv []string, streams remotecommand.StreamOptions) error {
+	return ExecIn(ctx, cfg, v1alpha1.Namespace, pod, container, argv, streams)
+}
+
+// ExecIn is Exec in any namespace. Like kubectl, it uses SPDY where WebSockets fail.
+func ExecIn(ctx context.Context, cfg *rest.Config, namespace, pod, container string, argv []string, streams remotecommand.StreamOptions) error {
 	core, err := corev1client.NewForConfig(cfg)
 	if err != nil {
 		return err
 	}
-	url := core.RESTClient().Post().Namespace(v1alpha1.Namespace).Resource("pods").Name(pod).SubResource("exec").
+	url := core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
 			Container: container, Command: argv,
 			Stdin: streams.Stdin != nil, Stdout: streams.Stdout != nil, Stderr: streams.Stderr != nil,
