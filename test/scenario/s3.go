@@ -73,19 +73,26 @@ func (w *World) Secret(namespace, name string) map[string]string {
 func (w *World) OpenBucket(name string, edits ...func(*s3.Options)) Bucket {
 	w.Helper()
 	w.Settled("Bucket/" + name)
-	return w.bucketIn(name, edits...)
+	return w.bucketOf(w.Secret(w.Namespace, name), edits...)
 }
 
 // OpenAccess is OpenBucket for a BucketAccess.
 func (w *World) OpenAccess(name string) Bucket {
 	w.Helper()
 	w.Settled("BucketAccess/" + name)
-	return w.bucketIn(name)
+	return w.bucketOf(w.Secret(w.Namespace, name))
 }
 
-func (w *World) bucketIn(name string, edits ...func(*s3.Options)) Bucket {
+// OpenClaimedBucket is OpenBucket for one of Rook's ObjectBucketClaims, whose gateways are at an IP address.
+func (w *World) OpenClaimedBucket(name, address string) Bucket {
 	w.Helper()
-	b := Bucket{Env: w.Secret(w.Namespace, name), w: w}
+	env := w.Secret(w.Namespace, name)
+	env["BUCKET_NAME"], env["AWS_ENDPOINT_URL"], env["AWS_REGION"] = w.Field("configmap/"+name, ".data.BUCKET_NAME"), "http://"+address, "us-east-1"
+	return w.bucketOf(env)
+}
+
+func (w *World) bucketOf(env map[string]string, edits ...func(*s3.Options)) Bucket {
+	b := Bucket{Env: env, w: w}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(b.Env["ca.crt"]))
 	b.HTTP = w.ServiceClient(roots)
