@@ -108,7 +108,7 @@ func TestTakeoverOfVolumes(t *testing.T) {
 		scenario.Equal(w, "the claims", w.Kubectl("get", "pvc", "-o", "jsonpath={.items[*].metadata.uid}"), claims)
 		scenario.Equal(w, "the notes", w.Kubectl("-n", v1alpha1.Namespace, "get", "configmaps", "-l", "keelson.dev/moving-v1", "-o", "name"), "")
 		w.Patch("pvc/block", "resources: {requests: {storage: 128Mi}}")
-		w.FieldIs("pvc/block", ".status.capacity.storage", "128Mi")
+		w.FieldIs("pv/pvc-block", ".spec.capacity.storage", "128Mi")
 	})
 	w.Step("old snapshots are restored, and old classes take new ones", func(w *scenario.World) {
 		for name, class := range map[string]string{"block": "fast", "files": "shared"} {
@@ -127,7 +127,7 @@ func TestTakeoverOfVolumes(t *testing.T) {
 			w.Delete(kind, "--all")
 		}
 		for _, name := range []string{"block", "files"} {
-			for _, suffix := range []string{"", "-old", "-new"} {
+			for _, suffix := range []string{"-old", "-new", ""} {
 				w.Await(func() error {
 					return scenario.Failure(w.TryKeelson("volume", "purge", "--yes", "default/"+name+suffix))
 				})

@@ -49,6 +49,7 @@ func TestWhatStaysWithCephCSI(t *testing.T) {
 		"pool: blocks, encrypted: 'true', imageName: " + image: "encrypts",
 		"pool: blocks, radosNamespace: a, imageName: " + image: "RADOS namespace",
 		"pool: blocks, dataPool: coded, imageName: " + image:   "no Pool stands for data in coded",
+		"subvolumePath: /volumes/csi/a/":                       "shows a snapshot",
 		"pool: blocks, staticVolume: 'true'":                   "static",
 	} {
 		if plan := decide(withVolumes(t, attributes, "a"), all); len(plan.Groups) > 0 || !strings.Contains(strings.Join(plan.Left, ""), want) {

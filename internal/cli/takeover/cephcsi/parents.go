@@ -7,6 +7,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,8 +30,8 @@ func (s *survey) handleOf(pv *corev1.PersistentVolume) (h handle.Handle, err err
 	switch {
 	case is["encrypted"] == "true":
 		return h, errEncrypted
-	case is["backingSnapshot"] == "true" && slices.Equal(pv.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany}):
-		return h, errors.New("it only shows a snapshot; make it anew from that once the snapshot has moved")
+	case shows(pv, ""):
+		return h, errors.New("it only shows a snapshot. Delete it, and make it anew once that has moved")
 	case is["radosNamespace"] != "":
 		return h, errors.New("it is in a RADOS namespace")
 	case !usualName.MatchString(h.Name):
@@ -43,6 +44,12 @@ func (s *survey) handleOf(pv *corev1.PersistentVolume) (h handle.Handle, err err
 		h.Parent, err = s.filesystemOf(is["fsName"])
 	}
 	return h, err
+}
+
+// shows reports whether a file volume is a view of some snapshot of a subvolume, or of any. ceph-csi gives a view the
+// subvolume's own folder as its path, with a slash at the end.
+func shows(pv *corev1.PersistentVolume, subvolume string) bool {
+	return pv.Spec.CSI != nil && kindOf(pv.Spec.CSI.Driver) != "" && strings.HasSuffix(pv.Spec.CSI.VolumeAttributes["subvolumePath"], subvolume+"/")
 }
 
 func (s *survey) poolOf(data, headers string) (string, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -121,6 +122,9 @@ func (m *Mover) locateFiles(ctx context.Context, s *survey, snapshot *Snapshot, 
 	switch {
 	case err != nil || fs == nil:
 		return cmp.Or(err, errors.New("its filesystem is not in this cluster"))
+	case model.Find(s.volumes.Items, func(pv *corev1.PersistentVolume) bool { return shows(pv, snapshot.source) }) != nil:
+		// Keelson would not know to keep it for that volume.
+		return errors.New("a read-only volume of ceph-csi's shows it, or another snapshot of the same volume")
 	case snapshot.source == "":
 		return errors.New("it was imported by hand, and does not name its volume")
 	}

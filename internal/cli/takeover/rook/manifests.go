@@ -157,10 +157,12 @@ func (p *Plan) planPools(s *survey) {
 		name := cmp.Or(text(&r, "spec", "name"), r.GetName())
 		pool := s.ceph.osdmap.Pool(name)
 		if pool != nil && !strings.HasPrefix(name, ".") && byHeaders[name] == nil && s.ceph.osdmap.Erasure(pool) == nil {
-			add(name, name)
+			unused := add(name, name)
+			unused.Spec.StorageClass.Name = s.freeClassName(unused.Name)
 		}
 	}
 	for _, fs := range p.Filesystems {
+		fs.Spec.StorageClass.Name = s.freeClassName(fs.Name)
 		p.planFileClasses(s, fs)
 	}
 	for _, class := range s.snapshotClasses.Items {
@@ -168,6 +170,14 @@ func (p *Plan) planPools(s *survey) {
 			p.loss("The VolumeSnapshotClass %[1]s will be Keelson's. For volumes that have not moved yet, use %[1]s%[2]s", class.Name, renamedSuffix)
 		}
 	}
+}
+
+// freeClassName returns nothing if the class of a Pool or a Filesystem can have its name, as it does by default.
+func (s *survey) freeClassName(object string) string {
+	if slices.ContainsFunc(s.classes, func(c storagev1.StorageClass) bool { return c.Name == object }) {
+		return object + "-keelson"
+	}
+	return ""
 }
 
 func (p *Plan) planFileClasses(s *survey, fs *v1alpha1.Filesystem) {
