@@ -110,8 +110,10 @@ func (f *rookFixture) writeIdentity() (addresses []string) {
 		addresses, vectors = append(addresses, address), append(vectors, "[v2:"+address+":3300,v1:"+address+":6789]")
 		f.monitors += " --addv " + id + " " + vectors[i]
 	}
-	keys := strings.Fields(f.Kubectl("run", "keys", "--image", *rookCeph, "--restart=Never", "--rm", "--stdin", "--quiet", "--",
-		"sh", "-c", "ceph-authtool --gen-print-key; ceph-authtool --gen-print-key; sleep 2"))
+	f.Kubectl("run", "keys", "--image", *rookCeph, "--restart=Never", "--", "sh", "-c", "ceph-authtool --gen-print-key; ceph-authtool --gen-print-key")
+	f.FieldIs("pod/keys", ".status.phase", string(corev1.PodSucceeded))
+	keys := strings.Fields(f.Kubectl("logs", "keys"))
+	f.Delete("pod/keys")
 	keyring := fmt.Sprintf("[mon.]\nkey = %s\ncaps mon = allow *\n[client.admin]\nkey = %s\n", keys[0], keys[1])
 	for _, service := range []string{"mon", "mgr", "osd", "mds"} {
 		keyring += "caps " + service + " = allow *\n"
@@ -149,7 +151,7 @@ func (f *rookFixture) start(d fixtureDaemon) {
 		Name: d.kind, Image: *rookCeph, SecurityContext: &corev1.SecurityContext{Privileged: new(d.kind == "osd")},
 		Command: []string{"sh", "-c", strings.ReplaceAll(rookData(f.World, "daemon.sh"), "$", "$$"), "-", d.kind, d.id},
 		Env: []corev1.EnvVar{
-			{Name: "FSID", Value: f.fsid}, {Name: "ROOK_CEPH_MON_HOST", ValueFrom: secretEntry("rook-ceph-config", "mon_host")},
+			{Name: "FSID", Value: f.fsid}, {Name: "CEPH_CONF", Value: "/dev/null"}, {Name: "ROOK_CEPH_MON_HOST", ValueFrom: secretEntry("rook-ceph-config", "mon_host")},
 			{Name: "POD_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}},
 		},
 	}

@@ -63,9 +63,10 @@ func (p *Plan) convert(ctx context.Context, s *survey) {
 	}
 	for _, note := range result.Notes {
 		text := strings.Join(slices.DeleteFunc([]string{note.Object, note.Field, note.Text}, func(part string) bool { return part == "" }), ": ")
-		if note.Weight == input.Refusal {
+		switch note.Weight {
+		case input.Refusal:
 			p.obstacle("%s", text)
-		} else if note.Weight == input.Decision {
+		case input.Decision:
 			p.loss("%s", text)
 		}
 	}

@@ -49,7 +49,11 @@ func (t *Takeover) rearmAll(ctx context.Context) error {
 	})
 }
 
+// create looks first, since a Service that exists is refused for its address, and not for its name.
 func (t *Takeover) create(ctx context.Context, object client.Object) error {
+	if err := t.API.Get(ctx, client.ObjectKeyFromObject(object), object.DeepCopyObject().(client.Object)); !apierrors.IsNotFound(err) {
+		return err
+	}
 	return client.IgnoreAlreadyExists(t.API.Create(ctx, object.DeepCopyObject().(client.Object)))
 }
 

@@ -181,7 +181,7 @@ func (t *Takeover) checkStarted(ctx context.Context, r *Record, d Daemon) error 
 	if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return live.IsReady(&pod) }) {
 		return nil
 	}
-	return fmt.Errorf("Keelson's %s.%s has not started; `keelson status %s` says why", d.Type, d.Successor, cluster.Name)
+	return fmt.Errorf("the new %s.%s has not started; `keelson status %s` says why", d.Type, d.Successor, cluster.Name)
 }
 
 // checkServes asks the daemon itself too, since Ceph's maps list one for a while after it has stopped.
