@@ -43,6 +43,7 @@ func layOutLikeRook(w *scenario.World, provider string) {
 		f.Kubectl("patch", object, "--type", "merge", "-p", `{"metadata": {"finalizers": ["`+kind+`.ceph.rook.io"]}}`)
 	}
 	f.Kubectl("create", "deployment", "rook-ceph-operator", "--image", image.Busybox)
+	f.Patch("deployment/rook-ceph-operator", "template: {spec: {terminationGracePeriodSeconds: 1}}")
 
 	addresses := f.writeIdentity()
 	for i, id := range rookMonitors {

@@ -3,6 +3,8 @@
 set -eu
 type=$1 id=$2 dir=/var/lib/ceph/$1/ceph-$2 keyring=/etc/ceph/keyring-store/keyring
 admin() { ceph --keyring "$keyring" "$@"; }
+# key NAME CAPABILITY... keeps a key that exists, whatever its capabilities have become, as Rook's Secret does.
+key() { admin auth get "$1" -o "$dir/keyring" || admin auth get-or-create "$@" -o "$dir/keyring"; }
 export CEPH_ARGS="--mon-host $ROOK_CEPH_MON_HOST"
 set -- --id "$id" --fsid "$FSID" --foreground --setuser ceph --setgroup ceph --default-log-to-stderr=true --default-log-to-file=false
 mkdir -p "$dir" /run/ceph
@@ -18,16 +20,16 @@ mon)
 	set -- "$@" --public-addr "$ADDRESS" --public-bind-addr "$POD_IP" --mon-data-avail-warn 1
 	;;
 mgr)
-	admin auth get-or-create "mgr.$id" mon 'allow profile mgr' mds 'allow *' osd 'allow *' -o "$dir/keyring"
+	key "mgr.$id" mon 'allow profile mgr' mds 'allow *' osd 'allow *'
 	;;
 mds)
-	admin auth get-or-create "mds.$id" mon 'allow profile mds' osd 'allow *' mds allow -o "$dir/keyring"
+	key "mds.$id" mon 'allow profile mds' osd 'allow *' mds allow
 	;;
 osd)
 	admin osd new "$ROOK_OSD_UUID" "$id"
 	if ! ceph-bluestore-tool prime-osd-dir --dev "$ROOK_BLOCK_PATH" --path "$dir" --no-mon-config; then
 		ln -s "$ROOK_BLOCK_PATH" "$dir/block"
-		admin auth get-or-create "osd.$id" mon 'allow profile osd' mgr 'allow profile osd' osd 'allow *' -o "$dir/keyring"
+		key "osd.$id" mon 'allow profile osd' mgr 'allow profile osd' osd 'allow *'
 		admin auth get-key "osd.$id" | ceph-osd --id "$id" --mkfs --osd-uuid "$ROOK_OSD_UUID" --keyfile -
 	fi
 	ln -sf "$ROOK_BLOCK_PATH" "$dir/block"
@@ -35,7 +37,7 @@ osd)
 	set -- "$@" --crush-location "root=default host=$NODE"
 	;;
 rgw)
-	admin auth get-or-create "client.rgw.$id.a" mon 'allow rw' osd 'allow rwx' -o "$dir/keyring"
+	key "client.rgw.$id.a" mon 'allow rw' osd 'allow rwx'
 	chown -R ceph: "$dir"
 	exec radosgw "$@" --id "rgw.$id.a" --keyring "$dir/keyring" --rgw-frontends 'beast port=8080' \
 		--rgw-realm "$id" --rgw-zonegroup "$id" --rgw-zone "$id"
