@@ -100,7 +100,8 @@ func takeOver(t *testing.T, provider string) {
 		w.Refused(scenario.Failure(w.TryKeelson("takeover", "rook", "--back")), "point of no return")
 		takeoverUntil(w, "")
 		w.Settled(cluster, "Pool/blocks", "Pool/coded", "Filesystem/files", "ObjectStore/objects")
-		scenario.Equal(w, "the placement", placementOf(w.Ceph(groups)), placement)
+		// A manager that has just started lists no OSDs.
+		w.Await(func() error { return scenario.Holds(placementOf(w.Ceph(groups)), placement) })
 		rooksClientGoesOn(w)
 	})
 	w.Step("Rook is removed, and the manifests are applied as from Git", func(w *scenario.World) {

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -74,8 +73,8 @@ func rackedMaps(weights []int64, rules ...int) (*model.CrushMap, *model.OSDMap) 
 // and out, and n is new and has never been up.
 func hostsOfOSDs(layout, domain string) (*model.OSDMap, *model.CrushMap) {
 	osdmap, crush := &model.OSDMap{}, &model.CrushMap{Rules: make([]model.CrushRule, 1)}
-	crush.Rules[0].Steps = slices.Grow(crush.Rules[0].Steps, 1)[:1]
-	crush.Rules[0].Steps[0].Type = domain
+	crush.Rules[0].Steps = []model.CrushStep{{Op: "take", Item: model.CrushRoot}, {Type: domain}}
+	root := model.CrushBucket{ID: -1, Name: model.CrushRoot, Type: "root"}
 	for h, states := range strings.Fields(layout) {
 		host := model.CrushBucket{ID: -2 - h, Name: fmt.Sprint("host", h), Type: "host"}
 		for _, state := range states {
@@ -84,8 +83,9 @@ func hostsOfOSDs(layout, domain string) (*model.OSDMap, *model.CrushMap) {
 			osd.ID, osd.UUID = id, fmt.Sprint("uuid", id)
 			osdmap.OSDs, host.Items = append(osdmap.OSDs, osd), append(host.Items, model.CrushItem{ID: id, Weight: 100})
 		}
-		crush.Buckets = append(crush.Buckets, host)
+		crush.Buckets, root.Items = append(crush.Buckets, host), append(root.Items, model.CrushItem{ID: host.ID})
 	}
+	crush.Buckets = append(crush.Buckets, root)
 	return osdmap, crush
 }
 

@@ -12,7 +12,7 @@ import (
 
 func TestALargeHostCannotBeFilled(t *testing.T) {
 	crush := &model.CrushMap{}
-	if err := json.Unmarshal([]byte(`{"rules": [{"rule_id": 0, "steps": [{"type": "host"}]}], "buckets": [
+	if err := json.Unmarshal([]byte(`{"rules": [{"rule_id": 0, "steps": [{"item_name": "default"}, {"type": "host"}]}], "buckets": [
 		{"id": -1, "name": "default", "type_name": "root", "items": [{"id": -2}, {"id": -3}, {"id": -4}]},
 		{"id": -2, "type_name": "host", "items": [{"id": 0, "weight": 10}]},
 		{"id": -3, "type_name": "host", "items": [{"id": 1, "weight": 10}, {"id": 2, "weight": 10}]},

@@ -45,6 +45,7 @@ var fsCommands = map[string]command{
 	"fs subvolumegroup create": inVolume("group_name", (*filesystem).createGroup).writing(),
 	"fs subvolume create":      inVolume("sub_name", (*filesystem).createSubvolume).writing(),
 	"fs subvolume rm":          inVolume("sub_name", (*filesystem).removeSubvolume).writing(),
+	"fs subvolumegroup ls":     inVolume("", (*filesystem).listGroups),
 	"fs subvolume info":        inVolume("sub_name", (*filesystem).describeSubvolume),
 	"fs subvolume ls":          inVolume("", (*filesystem).listSubvolumes),
 }
@@ -227,6 +228,10 @@ func (fs *filesystem) createGroup(a arguments) (any, error) {
 		fs.subvolumes[group] = map[string]int{}
 	}
 	return nil, nil
+}
+
+func (fs *filesystem) listGroups(arguments) (any, error) {
+	return each(slices.Sorted(maps.Keys(fs.subvolumes)), func(name string) object { return object{"name": name} }), nil
 }
 
 func (fs *filesystem) createSubvolume(a arguments) (any, error) {
