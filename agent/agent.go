@@ -35,6 +35,7 @@ import (
 	"keelson.dev/keelson/internal/agent/shutdown"
 	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/csi/blocked"
+	"keelson.dev/keelson/internal/csi/freeze"
 	csinode "keelson.dev/keelson/internal/csi/node"
 	"keelson.dev/keelson/internal/csi/traffic"
 	"keelson.dev/keelson/internal/mover/task"
@@ -107,6 +108,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return volumes.Run(ctx, kubeletDir) })),
 		mgr.Add(shutdown.Guard{Root: nodeRoot, Dir: csinode.RunDir}),
 		reporter.Setup(mgr),
+		(&freeze.Agent{Client: mgr.GetClient(), Dir: csinode.RunDir, Cgroups: volumes.Cgroups, Staged: volumes.Staged}).Setup(mgr),
 		budget.SetupExpiry(mgr),
 		mgr.AddHealthzCheck("workers", reporter.Watchdog.Check),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
@@ -135,8 +137,9 @@ func newManager(config Config) (manager.Manager, error) {
 }
 
 // ProbeCommands are the hidden commands that every keelsond must have. `keelson doctor` runs the first beside an agent,
-// and the second in a pod with a new volume. The others copy and check volumes.
-func ProbeCommands() []*cobra.Command {
+// and the second in a pod with a new volume. The others freeze, copy, back up and check volumes. A backup reads only what has
+// changed if the volume's driver is among those given, and is a driver.ChangeLister.
+func ProbeCommands(drivers ...driver.NodeDriver) []*cobra.Command {
 	return append([]*cobra.Command{{
 		Use: probe.NodeCommand, Hidden: true, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return probe.ServeNode(os.Stdin, os.Stdout, nodeRoot) },
@@ -149,5 +152,5 @@ func ProbeCommands() []*cobra.Command {
 			}
 			return os.WriteFile(args[1], []byte(result), 0o600)
 		},
-	}}, task.Commands()...)
+	}, freeze.HolderCommand()}, task.Commands(drivers)...)
 }

@@ -138,6 +138,17 @@ type Throttler interface {
 	Throttle(m Mount, limit v1alpha1.VolumeLimit) (enforced bool, err error)
 }
 
+// ChangeLister is implemented by a BlockClient that can tell where a snapshot has data, and where it differs from an earlier
+// one. A backup then reads only those ranges. It is called in a mover's pod, not in the agent, and may take minutes.
+type ChangeLister interface {
+	// ListData calls found for ranges that together cover all that is not zero in the snapshot m.Name. Of m, only Parent,
+	// Name, Context and Access are set. The ranges may overlap, and come in any order but one at a time.
+	ListData(ctx context.Context, m Mount, found func(offset, length int64)) error
+	// ListChanges does the same for all that differs from the snapshot base. It wraps ErrNotFound if it cannot compare the
+	// two, as when base has been deleted.
+	ListChanges(ctx context.Context, m Mount, base string, found func(offset, length int64)) error
+}
+
 // IOCounter is implemented by a FileClient that counts I/O. The core reads the counters of block devices itself.
 type IOCounter interface {
 	// CountIO returns the totals of the volume that is mounted on target.

@@ -144,6 +144,14 @@ type Snapshots interface {
 	DeleteSnapshot(ctx context.Context, name string) error
 }
 
+// SnapshotCutter is implemented by Snapshots that can fix a snapshot's contents in much less time than CreateSnapshot takes.
+// The core uses it while applications are frozen, and calls CreateSnapshot after it has thawed them.
+type SnapshotCutter interface {
+	CutSnapshot(ctx context.Context, volume, name string) error
+	// DropCut undoes a CutSnapshot that CreateSnapshot has not followed. It returns nil if there is nothing to undo.
+	DropCut(ctx context.Context, volume, name string) error
+}
+
 // BlockVolumes are Volumes that have one writer at a time, and go to a trash when they are deleted.
 type BlockVolumes interface {
 	Volumes

@@ -21,7 +21,7 @@ explain /dev/ 'a path without spaces such as /dev/sdb'
 
 snapshotter=github.com/kubernetes-csi/external-snapshotter/client/v8
 go mod download $snapshotter
-install -m 644 "$(go list -m -f '{{.Dir}}' $snapshotter)"/config/crd/snapshot.*.yaml internal/csi/snapshotcrds/
+install -m 644 "$(go list -m -f '{{.Dir}}' $snapshotter)"/config/crd/*snapshot.*.yaml internal/csi/snapshotcrds/
 
 # A failure must leave the old page in place.
 reference=$(go run -tags pacific,netgo,osusergo,grpcnotrace ./hack/apiref)

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -32,7 +33,9 @@ func cacheOptions() cache.Options {
 			// A Bucket's or a ClientKey's Secret may be in any namespace.
 			&corev1.Secret{}:          ours,
 			&storagev1.StorageClass{}: ours,
-			&corev1.Node{}:            {Transform: trim(trimNode)},
+			// These are the ones that Backups keep.
+			&snapshotv1.VolumeSnapshot{}: ours,
+			&corev1.Node{}:               {Transform: trim(trimNode)},
 		},
 	}
 }

@@ -24,8 +24,10 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/backup/targets"
 	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/controller"
+	"keelson.dev/keelson/internal/controller/backups"
 	"keelson.dev/keelson/internal/csi/blocked"
 	csicontroller "keelson.dev/keelson/internal/csi/controller"
 	"keelson.dev/keelson/internal/csi/plugin"
@@ -100,11 +102,13 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	if err != nil {
 		return err
 	}
-	volumes := &csicontroller.Server{
-		Client: env.Client, Reader: env.Reader, Systems: env.Systems, Mover: mover.Runner{Reader: env.Reader, Writer: env.Client, Pods: pods},
-	}
+	jobs := mover.Runner{Reader: env.Reader, Writer: env.Client, Pods: pods}
+	env.Targets = &targets.Targets{API: api, Mover: jobs}
+	volumes := &csicontroller.Server{Client: env.Client, Reader: env.Reader, Systems: env.Systems, Mover: jobs, Targets: env.Targets}
+	env.Targets.Erase = volumes.Erase
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, env),
+		backups.Setup(ctx, mgr, env, volumes),
 		budget.SetupExpiry(mgr),
 		volumes.WatchPending(mgr),
 		blocked.Setup(mgr, env),
@@ -142,6 +146,7 @@ func serveVolumes(ctx context.Context, kubernetes *rest.Config, socket string, v
 	stopped, err := plugin.Serve(ctx, socket, func(server *grpc.Server) {
 		spec.RegisterIdentityServer(server, plugin.Identity{})
 		spec.RegisterControllerServer(server, volumes)
+		spec.RegisterGroupControllerServer(server, volumes)
 	}, grpc.UnaryInterceptor(monitoring.TimeVolumeCall))
 	if err != nil {
 		return err

@@ -75,6 +75,33 @@ spec:
                 - message: bucketName cannot be auth or swift, nor look like an IP
                     address
                   rule: '!(self in [''auth'', ''swift'']) && !self.matches(''^[0-9.]+[.][0-9]+$'')'
+              dataSourceRef:
+                description: |-
+                  DataSourceRef fills the bucket, if it is empty, with the objects that a Bucket of this name has in a Backup. A new
+                  Bucket gets its Secret only after that.
+                properties:
+                  apiGroup:
+                    description: APIGroup may be given as in a claim's dataSourceRef.
+                    enum:
+                    - keelson.dev
+                    type: string
+                  kind:
+                    description: Kind is Backup, or BackupPolicy for that policy's
+                      newest Backup.
+                    enum:
+                    - Backup
+                    - BackupPolicy
+                    type: string
+                  name:
+                    description: Name is the name of that object, in the Bucket's
+                      namespace.
+                    maxLength: 100
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
               deletionPolicy:
                 default: Retain
                 description: |-
@@ -286,6 +313,83 @@ spec:
                   conditions describe.
                 format: int64
                 type: integer
+              restore:
+                description: Restore is set if the Bucket asks to be filled from a
+                  Backup.
+                properties:
+                  mover:
+                    description: Mover is the state of the pod that fills the bucket.
+                    properties:
+                      ended:
+                        description: Ended is true from when a pod's result has been
+                          recorded until the pod and its volumes have gone.
+                        type: boolean
+                      failure:
+                        description: Failure is set while the latest pods have failed.
+                        properties:
+                          count:
+                            description: Count is the number of failures.
+                            format: int32
+                            type: integer
+                          message:
+                            description: Message describes it.
+                            type: string
+                          reason:
+                            description: Reason is its cause in one word.
+                            type: string
+                          time:
+                            description: Time is when the last one was seen.
+                            format: date-time
+                            type: string
+                        required:
+                        - count
+                        - message
+                        - reason
+                        - time
+                        type: object
+                      volumes:
+                        description: Volumes holds the handles of the temporary volumes
+                          that the present pod may have.
+                        items:
+                          type: string
+                        maxItems: 2
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  outcome:
+                    description: |-
+                      Outcome is empty until the request has been settled. It is Restored, NotEmpty if the bucket already held objects and
+                      was left alone, or NoBackup if there has never been one.
+                    enum:
+                    - Restored
+                    - NotEmpty
+                    - NoBackup
+                    type: string
+                  request:
+                    description: Request says what the Bucket has asked for.
+                    type: string
+                  source:
+                    description: Source is the data that was chosen for it.
+                    properties:
+                      backup:
+                        description: Backup is the name of the Backup.
+                        type: string
+                      repository:
+                        description: Repository is the restic repository, as a path
+                          below the target's URL.
+                        type: string
+                      resticID:
+                        description: ResticID is the ID of the restic snapshot.
+                        type: string
+                      target:
+                        description: Target is the name of the BackupTarget.
+                        type: string
+                    required:
+                    - backup
+                    type: object
+                required:
+                - request
+                type: object
               rotation:
                 description: Rotation is the value of spec.rotation for which the
                   keys in the Secret were issued.

@@ -77,6 +77,37 @@ spec:
                 x-kubernetes-list-map-keys:
                 - attachment
                 x-kubernetes-list-type: map
+              freezes:
+                description: Freezes ask the agent to hold the writes to some volumes
+                  for a few seconds, while snapshots are taken.
+                items:
+                  description: Freeze asks the agent to flush volumes and hold their
+                    writes.
+                  properties:
+                    id:
+                      description: ID is new for each request.
+                      maxLength: 64
+                      type: string
+                    thaw:
+                      description: Thaw is set once the snapshots have been taken.
+                      type: boolean
+                    volumes:
+                      description: Volumes holds the volumes' handles.
+                      items:
+                        maxLength: 128
+                        type: string
+                      maxItems: 500
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - id
+                  - volumes
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - id
+                x-kubernetes-list-type: map
               limits:
                 description: Limits are those of the volumes that are attached to
                   this node and have a VolumeAttributesClass.
@@ -429,6 +460,35 @@ spec:
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
+                x-kubernetes-list-type: map
+              freezes:
+                description: Freezes answers spec.freezes.
+                items:
+                  description: FreezeAnswer is the agent's answer to a Freeze.
+                  properties:
+                    id:
+                      description: ID is that of the request.
+                      maxLength: 64
+                      type: string
+                    message:
+                      description: Message says why it has failed.
+                      type: string
+                    state:
+                      description: FreezeState is how far a Freeze is. Thawed means
+                        that the volumes stayed frozen until the operator set thaw.
+                      enum:
+                      - Frozen
+                      - Thawed
+                      - Failed
+                      type: string
+                  required:
+                  - id
+                  - state
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - id
                 x-kubernetes-list-type: map
               fullPools:
                 description: FullPools is set while writes on this node are waiting

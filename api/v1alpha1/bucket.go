@@ -65,6 +65,10 @@ type BucketSpec struct {
 	// PublicRead lets anybody who reaches the store read the objects, without a key. It does not let them list the bucket.
 	PublicRead bool `json:"publicRead,omitempty"`
 
+	// DataSourceRef fills the bucket, if it is empty, with the objects that a Bucket of this name has in a Backup. A new
+	// Bucket gets its Secret only after that.
+	DataSourceRef *BackupReference `json:"dataSourceRef,omitempty"`
+
 	// Rotation is a counter. Raise it to replace the keys; the old keys stop working at once.
 	// +optional
 	// +kubebuilder:default=0
@@ -131,6 +135,8 @@ type BucketStatus struct {
 	Usage      *BucketUsage `json:"usage,omitempty"`
 	// Rotation is the value of spec.rotation for which the keys in the Secret were issued.
 	Rotation int32 `json:"rotation,omitempty"`
+	// Restore is set if the Bucket asks to be filled from a Backup.
+	Restore *BucketRestore `json:"restore,omitempty"`
 }
 
 // BucketUsage is how much a bucket holds, including old versions.

@@ -51,6 +51,46 @@ type NodeAgentSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=4096
 	Limits []VolumeLimit `json:"limits,omitempty"`
+
+	// Freezes ask the agent to hold the writes to some volumes for a few seconds, while snapshots are taken.
+	// +listType=map
+	// +listMapKey=id
+	// +kubebuilder:validation:MaxItems=256
+	Freezes []Freeze `json:"freezes,omitempty"`
+}
+
+// Freeze asks the agent to flush volumes and hold their writes.
+type Freeze struct {
+	// ID is new for each request.
+	// +kubebuilder:validation:MaxLength=64
+	ID string `json:"id"`
+	// Volumes holds the volumes' handles.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=500
+	// +kubebuilder:validation:items:MaxLength=128
+	Volumes []string `json:"volumes"`
+	// Thaw is set once the snapshots have been taken.
+	Thaw bool `json:"thaw,omitempty"`
+}
+
+// FreezeState is how far a Freeze is. Thawed means that the volumes stayed frozen until the operator set thaw.
+// +kubebuilder:validation:Enum=Frozen;Thawed;Failed
+type FreezeState string
+
+const (
+	Frozen       FreezeState = "Frozen"
+	Thawed       FreezeState = "Thawed"
+	FreezeFailed FreezeState = "Failed"
+)
+
+// FreezeAnswer is the agent's answer to a Freeze.
+type FreezeAnswer struct {
+	// ID is that of the request.
+	// +kubebuilder:validation:MaxLength=64
+	ID    string      `json:"id"`
+	State FreezeState `json:"state"`
+	// Message says why it has failed.
+	Message string `json:"message,omitempty"`
 }
 
 // StateFolder is one of the directories that a cluster keeps under its dataDir.
@@ -96,6 +136,12 @@ type NodeAgentStatus struct {
 
 	// IO is absent while all of the node's volumes are known to be idle.
 	IO *NodeIO `json:"io,omitempty"`
+
+	// Freezes answers spec.freezes.
+	// +listType=map
+	// +listMapKey=id
+	// +kubebuilder:validation:MaxItems=256
+	Freezes []FreezeAnswer `json:"freezes,omitempty"`
 }
 
 // FullPoolReport says what is waiting for full Pools on one node.

@@ -36,6 +36,7 @@ func newRoot() *cobra.Command {
 		group("site", "Switch a site off and on, or cut it off from the other",
 			onSite("off", "Cut the power of the site's nodes and control plane", (*lab.Lab).SiteOff),
 			onSite("on", "Boot the site", (*lab.Lab).SiteOn),
+			onSite("renew", "Destroy the site with its disks, and start a new one", (*lab.Lab).SiteRenew),
 			onSite("cut", "Separate the site from the other", (*lab.Lab).SiteCut),
 			onSite("heal", "Connect the sites again", (*lab.Lab).SiteHeal),
 		),

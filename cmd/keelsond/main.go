@@ -37,7 +37,7 @@ func main() {
 	root.PersistentFlags().IntVarP(&verbosity, "verbosity", "v", 0, fmt.Sprintf("how much to log, from 0 to %d", loudest))
 	root.PersistentFlags().AddGoFlag(flag.Lookup(config.KubeconfigFlagName))
 	root.AddCommand(operatorCommand(), agentCommand(), blockClientCommand())
-	root.AddCommand(agent.ProbeCommands()...)
+	root.AddCommand(agent.ProbeCommands(nodeDrivers(os.Args[0])...)...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -17,6 +17,7 @@ import (
 	cephmodel "keelson.dev/keelson/drivers/ceph/model"
 	glustermodel "keelson.dev/keelson/drivers/glusterfs/model"
 	nfsmodel "keelson.dev/keelson/drivers/nfs/model"
+	"keelson.dev/keelson/internal/cli/backup"
 	"keelson.dev/keelson/internal/cli/bundle"
 	"keelson.dev/keelson/internal/cli/ceph"
 	"keelson.dev/keelson/internal/cli/console"
@@ -127,6 +128,8 @@ func newRoot(conn *kube.Connection) *cobra.Command {
 		volumes.ListCommand(conn),
 		group("volume", "Roll back, repair and bring back volumes", volumes.RollbackCommand(conn), volumes.RepairCommand(conn),
 			volumes.TrashCommand(conn), volumes.RestoreCommand(conn), volumes.PurgeCommand(conn)),
+		group("backup", "Take, list, verify, restore and erase Backups", backup.NowCommand(conn), backup.ListCommand(conn),
+			backup.VerifyCommand(conn), backup.RestoreCommand(conn), backup.EraseCommand(conn)),
 		group("recover", "Bring back what a disaster has taken", recovery.QuorumCommand(conn), recovery.VolumesCommand(conn)),
 		group("takeover", "Take over what Rook and ceph-csi run", takeover.RookCommand(conn), takeover.VolumesCommand(conn)),
 		setup.InstallCommand(conn), setup.UninstallCommand(conn), setup.PushCommand(),

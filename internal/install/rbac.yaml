@@ -12,21 +12,27 @@ metadata: {name: keelson-operator}
 rules:
   # What users write: the operator patches only finalizers and status.
   - apiGroups: [keelson.dev]
-    resources: [storageclusters, pools, filesystems, clientkeys, objectstores, buckets, bucketaccesses]
+    resources: [storageclusters, pools, filesystems, clientkeys, objectstores, buckets, bucketaccesses, backuptargets, backuppolicies]
     verbs: [get, list, watch, patch]
+  - apiGroups: [keelson.dev]
+    resources: [backups]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [keelson.dev]
     resources: [storagenodes, deletedvolumes]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [keelson.dev]
     resources: [disks, nodeagents]
-    verbs: [list, watch, update]
+    verbs: [get, list, watch, update]
   - apiGroups: [keelson.dev]
     resources: [storageclusters/status, storagenodes/status, pools/status, filesystems/status, clientkeys/status, deletedvolumes/status,
-      objectstores/status, buckets/status, bucketaccesses/status]
+      objectstores/status, buckets/status, bucketaccesses/status, backuptargets/status, backuppolicies/status, backups/status]
     verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
+      - backuppolicies.keelson.dev
+      - backups.keelson.dev
+      - backuptargets.keelson.dev
       - bucketaccesses.keelson.dev
       - buckets.keelson.dev
       - clientkeys.keelson.dev
@@ -42,6 +48,9 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
+      - volumegroupsnapshotclasses.groupsnapshot.storage.k8s.io
+      - volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io
+      - volumegroupsnapshots.groupsnapshot.storage.k8s.io
       - volumesnapshotclasses.snapshot.storage.k8s.io
       - volumesnapshotcontents.snapshot.storage.k8s.io
       - volumesnapshots.snapshot.storage.k8s.io
@@ -100,7 +109,19 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshotclasses]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshotcontents]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshots]
     verbs: [get, list, watch, update, patch]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshots/status, volumegroupsnapshotcontents/status]
+    verbs: [update, patch]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots/status, volumesnapshotcontents/status]
     verbs: [update, patch]
@@ -132,7 +153,7 @@ rules:
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, update, delete]
   # To copy a volume in a Job that runs the agent's image, and to read its progress.
   - apiGroups: [batch]
     resources: [jobs]
@@ -212,7 +233,7 @@ metadata: {name: keelson-agent, namespace: keelson-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-agent}
 subjects: [{kind: ServiceAccount, name: keelson-agent, namespace: keelson-system}]
 ---
-# Whoever may make claims in a namespace may make Buckets there.
+# Whoever may make claims in a namespace may make Buckets and Backups there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -220,7 +241,7 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
   - apiGroups: [keelson.dev]
-    resources: [buckets, bucketaccesses]
+    resources: [buckets, bucketaccesses, backuppolicies, backups]
     verbs: [get, list, watch, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -230,5 +251,5 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
   - apiGroups: [keelson.dev]
-    resources: [buckets, bucketaccesses]
+    resources: [buckets, bucketaccesses, backuppolicies, backups]
     verbs: [get, list, watch]

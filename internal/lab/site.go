@@ -78,6 +78,40 @@ func (l *Lab) SiteOff(ctx context.Context) error {
 	return l.change(ctx, func(s *state) error { return errors.Join(l.powerOffAll(s), end(s.controlCgroup(), s.Control)) })
 }
 
+// SiteRenew destroys the site with its disks, and starts a new one of the same size beside the other.
+func (l *Lab) SiteRenew(ctx context.Context) error {
+	if _, err := l.Site("b"); err != nil {
+		return err
+	}
+	unlock, err := l.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	old, err := l.running()
+	if err != nil {
+		return err
+	}
+	size := Size{Nodes: len(old.Nodes), Disks: len(old.Nodes[0].Disks), IPv6: old.Nodes[0].IPv6}
+	for _, n := range old.Nodes {
+		if n.Virtual {
+			size.VMs++
+		}
+	}
+	if err := l.stop(old); err != nil {
+		return err
+	}
+	if err := l.home.Empty(secondSite); err != nil {
+		return err
+	}
+	if _, err := l.startSite(ctx, state{
+		Caller: old.Caller, Boot: old.Boot, Programs: old.Programs, Images: old.Images, Platform: old.Platform, NextLoop: firstLoop, HostLoops: old.HostLoops,
+	}, size); err != nil {
+		return err
+	}
+	return l.bothSites(linkSites)
+}
+
 // SiteOn boots whatever of the site is off, and waits until its nodes take pods.
 func (l *Lab) SiteOn(ctx context.Context) error {
 	if err := l.StartKubernetes(ctx); err != nil {

@@ -93,6 +93,31 @@ groups:
         annotations:
           summary: "{{ $labels.method }} keeps failing"
           description: The Events of the claim, snapshot or pod give the cause.
+      - alert: KeelsonBackupOverdue
+        expr: time() - max by (policy) (keelson_backup_due_timestamp_seconds) > 3 * 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: BackupPolicy {{ $labels.policy }} has been due a good Backup for {{ $value | humanizeDuration }}
+          description: "`keelson backup list` shows what the Backup is waiting for."
+      - alert: KeelsonBackupFailing
+        expr: |
+          max by (kind, name) (keelson_condition{kind="BackupPolicy", type="Degraded"}) == 1
+          or max by (kind, name) (keelson_condition{kind=~"BackupPolicy|BackupTarget", type="Ready"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} cannot take Backups, or has damaged ones"
+          description: "`keelson status` gives the cause and the next step."
+      - alert: KeelsonClaimsWithoutBackup
+        expr: |
+          max by (policy) (keelson_backup_unprotected_items) > 0
+          and max by (policy) (changes(keelson_backup_last_good_timestamp_seconds[1d])) > 0
+        for: 25h
+        labels: {severity: warning}
+        annotations:
+          summary: The Backups of {{ $labels.policy }} keep leaving out {{ $value }} of the claims and Buckets that it selects
+          description: The policy's status.unprotected names them, and its last Backup says why.
 
   # These come from Ceph itself, and so also fire while the operator is away. The label storage_cluster
   # keeps them off any other Ceph that the same Prometheus watches.

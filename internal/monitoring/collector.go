@@ -48,9 +48,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		found       v1alpha1.DiskList
 		volumes     corev1.PersistentVolumeList
 		agents      v1alpha1.NodeAgentList
+		targets     v1alpha1.BackupTargetList
+		policies    v1alpha1.BackupPolicyList
 		err         error
 	)
-	for _, list := range []client.ObjectList{&clusters, &nodes, &pools, &filesystems, &stores, &buckets, &keys, &found, &volumes, &agents} {
+	for _, list := range []client.ObjectList{&clusters, &nodes, &pools, &filesystems, &stores, &buckets, &keys, &found, &volumes, &agents, &targets, &policies} {
 		err = errors.Join(err, c.reader.List(ctx, list, client.UnsafeDisableDeepCopy))
 	}
 	if err != nil {
@@ -85,9 +87,33 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		s.conditions(key.Status.Status, key.Spec.Cluster, "ClientKey", key.Name)
 	}
 	s.disks(found.Items)
-	io := traffic.Sum(agents.Items, time.Now())
+	io, backedUp := traffic.Sum(agents.Items, time.Now()), policies.LastBackups()
 	for i := range volumes.Items {
-		s.volume(&volumes.Items[i], io)
+		s.volume(&volumes.Items[i], io, backedUp)
+	}
+	// These belong to no cluster.
+	s.current[""] = true
+	for _, target := range targets.Items {
+		s.conditions(target.Status.Status, "", "BackupTarget", target.Name)
+	}
+	for i := range policies.Items {
+		s.policy(&policies.Items[i])
+	}
+}
+
+func (s scrape) policy(p *v1alpha1.BackupPolicy) {
+	name, lastGood := p.Namespace+"/"+p.Name, 0.0
+	s.conditions(p.Status.Status, "", "BackupPolicy", name)
+	if good := p.Status.LastGood; good != nil {
+		lastGood = float64(good.TakenAt.Unix())
+	}
+	s.set(backupLastGood, lastGood, name)
+	s.set(backupUnprotected, float64(len(p.Status.Unprotected)), name)
+	if due := p.Status.Due; due != nil {
+		s.set(backupDue, float64(due.Unix()), name)
+	}
+	if verified := p.Status.LastVerified; verified != nil {
+		s.set(backupVerified, float64(verified.Time.Unix()), name)
 	}
 }
 
@@ -191,13 +217,14 @@ func (s scrape) bucket(b *v1alpha1.Bucket, cluster string) {
 }
 
 // volume names the claim as bucket names a Bucket.
-func (s scrape) volume(pv *corev1.PersistentVolume, io traffic.Totals) {
+func (s scrape) volume(pv *corev1.PersistentVolume, io traffic.Totals, backedUp map[v1alpha1.ClaimName]metav1.Time) {
 	h, ref := owned.HandleOf(pv), pv.Spec.ClaimRef
 	if h.Name == "" || ref == nil || pv.Status.Phase != corev1.VolumeBound || mover.IsJobs(pv) {
 		return
 	}
 	labels := []string{h.Cluster, ref.Namespace + "/" + ref.Name, pv.Name}
 	s.set(volumeSize, pv.Spec.Capacity.Storage().AsApproximateFloat64(), labels...)
+	s.set(claimBackedUp, float64(max(backedUp[v1alpha1.ClaimName{Namespace: ref.Namespace, Name: ref.Name}].Unix(), 0)), labels...)
 	if used, err := strconv.ParseFloat(pv.Annotations[v1alpha1.AnnotationUsedBytes], 64); err == nil {
 		s.set(volumeUsed, used, labels...)
 	}

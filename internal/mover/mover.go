@@ -1,4 +1,4 @@
-// Package mover runs work on volumes in a Job: copies between volumes, and checks of a filesystem.
+// Package mover runs work on volumes in a Job: copies between volumes, backups and restores, and checks of a filesystem.
 //
 // A Job gets each volume as any pod would, through a PersistentVolume and a claim of its own in Keelson's namespace. So it
 // works with every driver and every client, is attached and fenced like an application, and outlasts whoever started it.
@@ -7,9 +7,11 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,7 +50,10 @@ func (r Runner) Start(ctx context.Context, job Job) error {
 	}
 	for _, object := range job.objects(&agents.Spec.Template.Spec, operator.Spec.Template.Spec.Tolerations) {
 		err := r.Writer.Create(ctx, object)
-		if apierrors.IsAlreadyExists(err) {
+		if _, isOrder := object.(*corev1.Secret); isOrder && apierrors.IsAlreadyExists(err) {
+			// A start that was cut short may have had another order.
+			err = r.Writer.Update(ctx, object)
+		} else if apierrors.IsAlreadyExists(err) {
 			if err = r.Reader.Get(ctx, client.ObjectKeyFromObject(object), object); err == nil && object.GetDeletionTimestamp() != nil {
 				err = fmt.Errorf("waiting for %s, from an earlier attempt, to go", object.GetName())
 			}
@@ -77,6 +82,8 @@ type State struct {
 	// Output is the last line that a running job has printed, or says why it is not running. Once the job has ended, it is
 	// the end of what it has printed.
 	Output string
+	// Step is Job.Step, and Result is the termination message of a job that has ended.
+	Step, Result string
 }
 
 // State looks at a job.
@@ -85,13 +92,20 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 	if err := r.Reader.Get(ctx, keyOf(name), job); err != nil {
 		return State{}, client.IgnoreNotFound(err)
 	}
-	if err := r.Reader.List(ctx, pods, client.InNamespace(v1alpha1.Namespace), client.MatchingLabels{labelJob: name}); err != nil {
+	if err := r.Reader.List(ctx, pods, client.InNamespace(v1alpha1.Namespace), client.MatchingLabels{LabelJob: name}); err != nil {
 		return State{}, err
 	}
 	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	state := State{Phase: phaseOf(job), Output: "the Job " + keyOf(name).String() + " has no pod yet"}
-	if len(pods.Items) > 0 {
-		state.Output = r.outputOf(ctx, &pods.Items[0])
+	state := State{Phase: phaseOf(job), Step: job.Annotations[annotationStep], Output: "the Job " + keyOf(name).String() + " has no pod"}
+	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return metav1.IsControlledBy(&pod, job) })
+	if i < 0 {
+		return state, nil
+	}
+	state.Output = r.outputOf(ctx, &pods.Items[i])
+	for _, container := range pods.Items[i].Status.ContainerStatuses {
+		if ended := container.State.Terminated; ended != nil {
+			state.Result = ended.Message
+		}
 	}
 	return state, nil
 }
@@ -133,11 +147,24 @@ func (r Runner) outputOf(ctx context.Context, pod *corev1.Pod) string {
 	return strings.Join(said[max(0, len(said)-int(lines)):], "\n")
 }
 
-// Active counts the jobs that have not ended.
-func (r Runner) Active(ctx context.Context) (int, error) {
+// Active returns the labels of each job that has not ended, or that has been removed while its pod still runs.
+func (r Runner) Active(ctx context.Context) ([]map[string]string, error) {
 	var jobs batchv1.JobList
-	err := r.Reader.List(ctx, &jobs, client.InNamespace(v1alpha1.Namespace), client.HasLabels{labelJob})
-	return len(slices.DeleteFunc(jobs.Items, func(job batchv1.Job) bool { return phaseOf(&job) != Running })), err
+	var pods corev1.PodList
+	ours := []client.ListOption{client.InNamespace(v1alpha1.Namespace), client.HasLabels{LabelJob}}
+	err := cmp.Or(r.Reader.List(ctx, &jobs, ours...), r.Reader.List(ctx, &pods, ours...))
+	active := map[string]map[string]string{}
+	for _, job := range jobs.Items {
+		if phaseOf(&job) == Running {
+			active[job.Name] = job.Labels
+		}
+	}
+	for _, pod := range pods.Items {
+		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			active[pod.Labels[LabelJob]] = pod.Labels
+		}
+	}
+	return slices.Collect(maps.Values(active)), err
 }
 
 // Remove stops a job, and reports whether it has gone and no node has its volumes any more. It deletes no data.
@@ -147,6 +174,10 @@ func (r Runner) Remove(ctx context.Context, name string) (gone bool, _ error) {
 		volume := volumeName(name, role)
 		objects = append(objects, &corev1.PersistentVolumeClaim{ObjectMeta: metaOf(name, volume)},
 			&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volume}})
+	}
+	// Only a job with an order has a Secret, and a user who repairs a volume may not be allowed to delete any.
+	if order := (&corev1.Secret{}); r.Reader.Get(ctx, keyOf(name), order) == nil {
+		objects = append(objects, order)
 	}
 	var errs []error
 	gone = true

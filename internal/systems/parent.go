@@ -120,6 +120,8 @@ const (
 	PendingClaim     = "claimName"
 	// PendingSource holds the handle of the source, if a job fills the volume.
 	PendingSource = "copiedFrom"
+	// PendingBackup holds, in JSON, what has been chosen for a claim that names a Backup or a BackupPolicy.
+	PendingBackup = "backup"
 )
 
 // lostCache holds what was read of one parent's lost volumes. Nothing can use one, so it does not change.

@@ -106,6 +106,14 @@ func (w *World) SiteB() *World {
 	return &other
 }
 
+// RenewSite destroys this site with its disks, and installs Keelson on a new one.
+func (w *World) RenewSite() {
+	w.Helper()
+	w.Must(w.Lab.SiteRenew(w.Context()))
+	w.connect()
+	w.Keelson("install")
+}
+
 // During returns this World for use within a step of another's.
 func (w *World) During(step *World) *World {
 	inner := *w

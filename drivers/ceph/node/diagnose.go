@@ -17,12 +17,12 @@ import (
 )
 
 // withCluster connects as the volume's user for as long as work takes.
-func withCluster(ctx context.Context, m driver.Mount, work func(*rados.Conn) error) error {
+func withCluster(ctx context.Context, m driver.Mount, work func(*rados.Conn) error, options ...client.Option) error {
 	a, err := access.Decode(m.Access)
 	if err != nil {
 		return err
 	}
-	conn, err := client.Dial(ctx, targetOf(a), client.Timeouts...)
+	conn, err := client.Dial(ctx, targetOf(a), append(options, client.Timeouts...)...)
 	if err != nil {
 		return err
 	}

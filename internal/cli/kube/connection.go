@@ -62,6 +62,12 @@ func (c *Connection) loader() clientcmd.ClientConfig {
 // Namespace is the one on the command line, if any.
 func (c *Connection) Namespace() string { return c.overrides.Context.Namespace }
 
+// CurrentNamespace is the one in -n, or else the kubeconfig's, as kubectl has it.
+func (c *Connection) CurrentNamespace() (string, error) {
+	namespace, _, err := c.loader().Namespace()
+	return namespace, err
+}
+
 // Config reads the kubeconfig.
 func (c *Connection) Config() (*rest.Config, error) {
 	var err error

@@ -131,5 +131,9 @@ func (r *Report) WithoutAges() Report {
 	for i := range ageless.Clusters {
 		ageless.Clusters[i].MeasuredAt, ageless.Clusters[i].AgeSeconds = nil, nil
 	}
+	if r.Backups != nil {
+		ageless.Backups = new(*r.Backups)
+		ageless.Backups.Now = time.Time{}
+	}
 	return ageless
 }

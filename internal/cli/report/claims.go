@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,6 +37,8 @@ type Volume struct {
 	// UsedBytes is the space that it takes before replication. It and IO are absent while they are not known.
 	UsedBytes *int64            `json:"usedBytes,omitempty"`
 	IO        *v1alpha1.IORates `json:"io,omitempty"`
+	// LastBackup is when the claim's newest good Backup was taken. It is absent if there is none.
+	LastBackup *time.Time `json:"lastBackup,omitempty"`
 	// Pods is empty also for a user who may not list them.
 	Pods []Pod `json:"pods,omitempty"`
 }
@@ -54,11 +57,13 @@ func Volumes(ctx context.Context, api client.Reader) ([]Volume, error) {
 	}
 	ctx, clock := withClock(ctx)
 	var agents v1alpha1.NodeAgentList
+	var policies v1alpha1.BackupPolicyList
 	users, usersErr := podsByClaim(ctx, api)
 	pending, pendingErr := pendingClaims(ctx, api)
-	if err := cmp.Or(usersErr, pendingErr, listIfAllowed(ctx, api, &agents)); err != nil {
+	if err := cmp.Or(usersErr, pendingErr, listIfAllowed(ctx, api, &agents), listIfAllowed(ctx, api, &policies)); err != nil {
 		return nil, err
 	}
+	backedUp := policies.LastBackups()
 	volumes, io := append([]Volume{}, pending...), traffic.Sum(agents.Items, clock.now())
 	for i, v := range volumes {
 		volumes[i].Pods = users[types.NamespacedName{Namespace: v.Claim.Namespace, Name: v.Claim.Name}]
@@ -86,6 +91,9 @@ func Volumes(ctx context.Context, api client.Reader) ([]Volume, error) {
 			// The name of a released volume's claim may be another's by now.
 			if v.Phase == corev1.VolumeBound {
 				v.Pods = users[types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}]
+				if at, ok := backedUp[*v.Claim]; ok {
+					v.LastBackup = &at.Time
+				}
 			}
 		}
 		volumes = append(volumes, v)

@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,6 +30,7 @@ type objects struct {
 	filesystems v1alpha1.FilesystemList
 	keys        v1alpha1.ClientKeyList
 	stores      v1alpha1.ObjectStoreList
+	backups     backupObjects
 	// hosts are Kubernetes' Nodes. They are absent for a user who may not list them.
 	hosts corev1.NodeList
 	// operatorAdvice is empty unless the operator is known not to run.
@@ -85,6 +87,7 @@ func read(ctx context.Context, api client.Reader) (*objects, error) {
 		return err
 	})
 	reads.Go(func() error { return listIfAllowed(ctx, api, &all.hosts) })
+	reads.Go(func() error { return all.backups.read(ctx, api) })
 	reads.Go(func() (err error) {
 		all.operatorAdvice, err = readOperatorAdvice(ctx, api)
 		return err
@@ -111,7 +114,8 @@ func read(ctx context.Context, api client.Reader) (*objects, error) {
 
 // listIfAllowed is for lists that only add detail.
 func listIfAllowed(ctx context.Context, api client.Reader, list client.ObjectList, options ...client.ListOption) error {
-	if err := api.List(ctx, list, options...); !apierrors.IsForbidden(err) {
+	// An operator that is older than this program may not know the kind.
+	if err := api.List(ctx, list, options...); !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {
 		return err
 	}
 	return nil
@@ -179,6 +183,9 @@ func (o *objects) report(only string) (*Report, error) {
 		}
 	}
 	slices.SortFunc(r.Clusters, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
+	if only == "" {
+		r.Backups, general = o.backups.report(o.now), append(general, o.backups.findings(o.now)...)
+	}
 	r.Findings = gravest(general)
 	return r, nil
 }

@@ -18,6 +18,8 @@ type Report struct {
 	// Findings concern no cluster that exists: the operator, or a Pool whose cluster is missing.
 	Findings
 	Clusters []Cluster `json:"clusters"`
+	// Backups is absent if there is no BackupPolicy and no BackupTarget.
+	Backups *Backups `json:"backups,omitempty"`
 }
 
 // Cluster is a StorageCluster and all that belongs to it.

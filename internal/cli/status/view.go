@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path"
@@ -13,6 +14,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/report"
 	"keelson.dev/keelson/internal/cli/screen"
+	"keelson.dev/keelson/kit"
 )
 
 // detail is the most that the status shows of each list.
@@ -38,6 +40,37 @@ func (d detail) showStatus(s *screen.Screen, r *report.Report) {
 			s.Line()
 		}
 		d.showCluster(s, cluster)
+	}
+	if r.Backups != nil {
+		s.Line()
+		d.showBackups(s, r.Backups)
+	}
+}
+
+func (d detail) showBackups(s *screen.Screen, b *report.Backups) {
+	var rows [][]screen.Span
+	for _, p := range b.Policies {
+		lastGood, verified := screen.Warning.Of("none"), screen.Span{}
+		if p.LastGood != nil {
+			lastGood = screen.Plain(screen.Ago(*p.LastGood, b.Now))
+		}
+		if p.Overdue {
+			lastGood.Tone = screen.Bad
+		}
+		if p.LastVerified != nil {
+			verified = screen.Plainf("%s, in %s", screen.Ago(*p.LastVerified, b.Now), time.Duration(p.VerifySeconds)*time.Second)
+		}
+		rows = append(rows, []screen.Span{
+			screen.Plain(p.Namespace + "/" + p.Name), readiness(p.Ready, false), screen.Plain(cmp.Or(p.Target, "snapshots only")), lastGood, verified,
+		})
+	}
+	if len(rows) > 0 && d.pools > 0 {
+		showRows(s, "backup", d.pools, []string{"BACKUP POLICY", "READY", "TARGET", "LAST GOOD", "VERIFIED"}, rows)
+	}
+	if names := kit.Names(b.ClaimsWithout); d == everything && names != "" {
+		s.Line(screen.Warning.Of("Claims with no backup:"), screen.Plain(strings.Join(b.ClaimsWithout, ", ")))
+	} else if names != "" {
+		s.Line(screen.Warning.Of("Claims with no backup:"), screen.Plain(names))
 	}
 }
 

@@ -10,10 +10,8 @@ import (
 	"strings"
 	"time"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,7 +22,6 @@ import (
 	"keelson.dev/keelson/internal/cli/kube"
 	"keelson.dev/keelson/internal/cli/report"
 	"keelson.dev/keelson/internal/cli/screen"
-	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/kit"
 )
 
@@ -51,8 +48,8 @@ func RollbackCommand(conn *kube.Connection) *cobra.Command {
 	r := rollback{}
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:     "rollback NAMESPACE/CLAIM --to SNAPSHOT",
-		Short:   "Return a claim to a VolumeSnapshot, and put its present contents in the trash",
+		Use:     "rollback NAMESPACE/CLAIM --to NAME",
+		Short:   "Return a claim to a VolumeSnapshot or a Backup, and put its present contents in the trash",
 		Example: "  keelson volume rollback shop/database --to before-upgrade",
 		Args:    cobra.ExactArgs(1),
 		RunE: conn.Run(func(cmd *cobra.Command, api client.Client, args []string) (err error) {
@@ -65,7 +62,7 @@ func RollbackCommand(conn *kube.Connection) *cobra.Command {
 			return r.run(ctx, func() error { return screen.Confirm(cmd, "Roll it back?") })
 		}),
 	}
-	cmd.Flags().StringVar(&r.snapshot, "to", "", "a VolumeSnapshot in the claim's namespace")
+	cmd.Flags().StringVar(&r.snapshot, "to", "", "a VolumeSnapshot, or else a Backup, in the claim's namespace")
 	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().DurationVar(&timeout, "timeout", 24*time.Hour, "how long to wait for the copy")
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
@@ -126,25 +123,21 @@ func (r rollback) prepare(ctx context.Context, confirm func() error) (*corev1.Pe
 	if old.pv.Spec.StorageClassName == "" {
 		return nil, nil, fmt.Errorf("%s has no StorageClass with which to restore a snapshot", r.key)
 	}
-	snapshot, err := r.readSnapshot(ctx)
-	if err != nil {
+	point, err := findPoint(ctx, r.api, old, r.snapshot)
+	if err := cmp.Or(err, old.checkUnshared(ctx, r.api), checkUnused(ctx, r.api, r.key, true)); err != nil {
 		return nil, nil, err
 	}
-	if err := cmp.Or(r.checkFits(ctx, old, snapshot), old.checkUnshared(ctx, r.api), checkUnused(ctx, r.api, r.key, true)); err != nil {
-		return nil, nil, err
-	}
-	source := ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, "the snapshot's source")
-	if source != r.key.Name {
-		r.out.Line(screen.Plainf("The snapshot %s was not taken of this claim.", snapshot.Name))
+	if point.claim != r.key.Name {
+		r.out.Line(screen.Plainf("The snapshot %s was not taken of this claim.", r.snapshot))
 	}
 	r.out.Line(screen.Plainf("%s will have the contents that %s had at %s, and what it holds now is kept.",
-		r.key, source, snapshot.Status.CreationTime.UTC().Format(time.RFC3339)))
+		r.key, point.claim, point.taken.UTC().Format(time.RFC3339)))
 	if !r.yes {
 		if err := confirm(); err != nil {
 			return nil, nil, err
 		}
 	}
-	restored, err := r.restore(ctx, old, snapshot)
+	restored, err := r.restore(ctx, old, point)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -166,50 +159,19 @@ func (r rollback) prepare(ctx context.Context, confirm func() error) (*corev1.Pe
 	})
 }
 
-func (r rollback) readSnapshot(ctx context.Context) (*snapshotv1.VolumeSnapshot, error) {
-	snapshot := &snapshotv1.VolumeSnapshot{}
-	if err := r.api.Get(ctx, client.ObjectKey{Namespace: r.key.Namespace, Name: r.snapshot}, snapshot); apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("there is no VolumeSnapshot %q. To list them, run: kubectl -n %s get volumesnapshots", r.snapshot, r.key.Namespace)
-	} else if err != nil {
-		return nil, err
-	}
-	if status := snapshot.Status; status == nil || !ptr.Deref(status.ReadyToUse, false) || status.CreationTime == nil {
-		return nil, fmt.Errorf("the snapshot %s is not ready to use", r.snapshot)
-	}
-	return snapshot, nil
-}
-
-// checkFits refuses a snapshot whose restore would stay Pending.
-func (r rollback) checkFits(ctx context.Context, old boundClaim, snapshot *snapshotv1.VolumeSnapshot) error {
-	content := &snapshotv1.VolumeSnapshotContent{}
-	if err := r.api.Get(ctx, client.ObjectKey{Name: ptr.Deref(snapshot.Status.BoundVolumeSnapshotContentName, "")}, content); err != nil {
-		return err
-	}
-	taken, err := handle.Parse(ptr.Deref(ptr.Deref(content.Status, snapshotv1.VolumeSnapshotContentStatus{}).SnapshotHandle, ""))
-	switch mode := content.Spec.SourceVolumeMode; {
-	case err != nil:
-		return fmt.Errorf("the snapshot %s is not Keelson's: %w", snapshot.Name, err)
-	case taken.Kind != old.handle.Kind:
-		return fmt.Errorf("the snapshot %s is of a %s volume, and %s has a %s volume", snapshot.Name, taken.Kind, r.key, old.handle.Kind)
-	case mode != nil && *mode != ptr.Deref(old.Spec.VolumeMode, corev1.PersistentVolumeFilesystem):
-		return fmt.Errorf("the snapshot %s has the volumeMode %s, and %s has the other", snapshot.Name, *mode, r.key)
-	}
-	return nil
-}
-
 // restore goes on with the claim that an earlier try has made for the same snapshot.
-func (r rollback) restore(ctx context.Context, old boundClaim, snapshot *snapshotv1.VolumeSnapshot) (boundClaim, error) {
+func (r rollback) restore(ctx context.Context, old boundClaim, point earlierPoint) (boundClaim, error) {
 	claim := &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.key.Namespace, Name: derivedName(r.key.Name, fmt.Sprintf("rollback-%.8s", snapshot.UID))},
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.key.Namespace, Name: derivedName(r.key.Name, fmt.Sprintf("rollback-%.8s", point.uid)), Annotations: point.annotations},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: old.Spec.AccessModes, VolumeMode: old.Spec.VolumeMode, StorageClassName: old.Spec.StorageClassName,
 			VolumeAttributesClassName: old.Spec.VolumeAttributesClassName,
 			Resources:                 corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{}},
-			DataSource:                &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: snapshot.Name},
+			DataSource:                point.dataSource,
 		},
 	}
 	size := old.pv.Spec.Capacity.Storage()
-	for _, other := range []*resource.Quantity{old.Spec.Resources.Requests.Storage(), snapshot.Status.RestoreSize} {
+	for _, other := range []*resource.Quantity{old.Spec.Resources.Requests.Storage(), point.size} {
 		if other != nil && other.Cmp(*size) > 0 {
 			size = other
 		}

@@ -52,6 +52,7 @@ func (c *controller) setupBuckets(mgr manager.Manager) error {
 		Run:       bucketReconciler.reconcile,
 		Finalizer: v1alpha1.Finalizer,
 		Cleanup: []kit.Step[bucketReconciler]{
+			{Name: "stop the restore", Run: bucketReconciler.stopFilling},
 			{Name: "delete the Secret", Run: bucketReconciler.deleteSecret},
 			{Name: "release the bucket", Run: bucketReconciler.release},
 		},
@@ -84,7 +85,9 @@ func (r bucketReconciler) reconcile(ctx context.Context, report *kit.Report) {
 	if state, err := r.ensure(ctx, store, buckets); report.Require("make the bucket", err) {
 		report.Advise("apply the spec", state.Unfinished)
 		report.Advise("share the bucket", r.share(ctx, buckets))
-		report.Require("publish the keys", r.publish(ctx, store, state))
+		if report.Require("fill the bucket", r.fill(ctx, store, state)) {
+			report.Require("publish the keys", r.publish(ctx, store, state))
+		}
 		report.Summarize(fmt.Sprintf("The keys to %s are in Secret %s", r.bucket.Status.BucketName, r.bucket.Name))
 	}
 }

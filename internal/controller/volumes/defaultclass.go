@@ -3,7 +3,9 @@ package volumes
 import (
 	"context"
 
+	groupv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -18,6 +20,7 @@ import (
 // no parameters, so one serves every Pool and Filesystem. It gives up a mark that an administrator has put on another.
 const (
 	annotationDefaultSnapshots = "snapshot.storage.kubernetes.io/is-default-class"
+	annotationDefaultGroups    = "groupsnapshot.storage.kubernetes.io/is-default-class"
 	labelVeleroClass           = "velero.io/csi-volumesnapshot-class"
 )
 
@@ -31,12 +34,40 @@ func (c *controller) setupDefaultClass(mgr manager.Manager) error {
 		}))
 }
 
+// ensureGroupClass keeps a default VolumeGroupSnapshotClass, unless an administrator has made a class for Keelson's driver or
+// the cluster's CRDs are too old to have version 1.
+func (c *controller) ensureGroupClass(ctx context.Context, wanted bool) error {
+	var classes groupv1.VolumeGroupSnapshotClassList
+	if err := c.Reader.List(ctx, &classes); meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, class := range classes.Items {
+		if !wanted && class.Labels[v1alpha1.LabelOwner] == defaultClassOwner.String() {
+			return c.Delete(ctx, &class)
+		} else if wanted && class.Driver == v1alpha1.CSIDriver {
+			return nil
+		}
+	}
+	if !wanted {
+		return nil
+	}
+	return client.IgnoreAlreadyExists(c.Client.Create(ctx, &groupv1.VolumeGroupSnapshotClass{
+		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.CSIDriver, Labels: defaultClassOwner.Labels(), Annotations: map[string]string{annotationDefaultGroups: "true"}},
+		Driver:     v1alpha1.CSIDriver, DeletionPolicy: snapshotv1.VolumeSnapshotContentDelete,
+	}))
+}
+
 func (c *controller) ensureDefaultClass(ctx context.Context) error {
 	var classes snapshotv1.VolumeSnapshotClassList
 	if err := c.Client.List(ctx, &classes); err != nil {
 		return err
 	}
 	want := defaultClass(classes.Items)
+	if err := c.ensureGroupClass(ctx, want != nil); err != nil {
+		return err
+	}
 	if want == nil {
 		return c.DeleteListed(ctx, &snapshotv1.VolumeSnapshotClassList{}, nil, defaultClassOwner.Labels())
 	}

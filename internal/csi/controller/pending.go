@@ -32,8 +32,8 @@ func pendingKey(volume string) client.ObjectKey {
 	return client.ObjectKey{Namespace: v1alpha1.Namespace, Name: systems.PendingPrefix + volume}
 }
 
-// notePending takes the handle of the source if a job fills the volume.
-func (s *Server) notePending(ctx context.Context, h handle.Handle, requested string, claim driver.Claim, copiedFrom string) error {
+// notePending takes the values of PendingSource and PendingBackup, which may be empty.
+func (s *Server) notePending(ctx context.Context, h handle.Handle, requested string, claim driver.Claim, copiedFrom, backup string) error {
 	if claim.Name == "" || requested != h.Name {
 		// The caller is not Kubernetes' provisioner, and no PersistentVolume will follow.
 		return nil
@@ -44,7 +44,8 @@ func (s *Server) notePending(ctx context.Context, h handle.Handle, requested str
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name,
 			Labels: map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy, v1alpha1.LabelNoBackup: "true"}},
 		Data: map[string]string{
-			systems.PendingHandle: h.String(), systems.PendingNamespace: claim.Namespace, systems.PendingClaim: claim.Name, systems.PendingSource: copiedFrom,
+			systems.PendingHandle: h.String(), systems.PendingNamespace: claim.Namespace, systems.PendingClaim: claim.Name,
+			systems.PendingSource: copiedFrom, systems.PendingBackup: backup,
 		},
 	}))
 }
@@ -85,8 +86,8 @@ func (s *Server) settlePending(ctx context.Context, req reconcile.Request) (reco
 				if err := s.Reader.Get(ctx, req.NamespacedName, note); err != nil {
 					return client.IgnoreNotFound(err)
 				}
-				if source, err := handle.Parse(note.Data[systems.PendingSource]); err == nil {
-					if err := (copying{s, source, h, parent}).abandon(ctx); err != nil {
+				if from := s.fillerIn(note, h); from != nil {
+					if err := (filling{s, from, h, parent}).abandon(ctx); err != nil {
 						return err
 					}
 				}
@@ -102,6 +103,17 @@ func (s *Server) settlePending(ctx context.Context, req reconcile.Request) (reco
 		}
 	}
 	return reconcile.Result{RequeueAfter: patience}, nil
+}
+
+// fillerIn returns nil unless a job fills the note's volume.
+func (s *Server) fillerIn(note *corev1.ConfigMap, target handle.Handle) filler {
+	if source, err := handle.Parse(note.Data[systems.PendingSource]); err == nil {
+		return copier{s, source, target}
+	}
+	if choice := choiceIn(note); choice != nil && choice.ResticID != "" {
+		return restorer{Server: s, choice: *choice}
+	}
+	return nil
 }
 
 // isOrphan reports whether the volume has neither a claim that waits for it nor a PersistentVolume.

@@ -122,7 +122,7 @@ var kubernetesParameter = regexp.MustCompile(`^(csi\.storage\.k8s\.io/.*|(?i:fst
 
 // checkVolumeParameters refuses a StorageClass that asks for something that would not be done.
 func checkVolumeParameters(parameters map[string]string) error {
-	if unknown := unknownParameters(parameters, handle.ParamPool, handle.ParamFilesystem); unknown != "" {
+	if unknown := unknownParameters(parameters, handle.ParamPool, handle.ParamFilesystem, handle.ParamRestore); unknown != "" {
 		return status.Errorf(codes.InvalidArgument,
 			"Keelson does not know the StorageClass's %s. A class takes only %s or %s, beside the node-stage Secret; replicas, compression and the like are set on the Pool or Filesystem",
 			unknown, handle.ParamPool, handle.ParamFilesystem)

@@ -8,7 +8,8 @@
 // a PersistentVolume, so that only a volume that nobody has used is ever deleted as an orphan (pending.go). A claim
 // gets no empty volume while a volume of an earlier claim with its name has lost its PersistentVolume (lost.go).
 //
-// A volume that its driver cannot make from its source is filled by a job (copy.go).
+// A volume that its driver cannot make from its source is filled by a job (fill.go), from another volume (copy.go) or from a
+// backup (restore.go). Snapshots of several volumes are taken at one instant (group.go).
 package controller
 
 import (
@@ -25,6 +26,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/turns"
+	"keelson.dev/keelson/internal/backup/targets"
 	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/csi/plugin"
 	"keelson.dev/keelson/internal/mover"
@@ -35,12 +37,14 @@ import (
 // Server implements CSI's controller service. It hands each call to the storage system that holds the volume.
 type Server struct {
 	spec.UnimplementedControllerServer
+	spec.UnimplementedGroupControllerServer
 
 	// Client reads from the caches, and Reader from the API server.
 	Client  client.Client
 	Reader  client.Reader
 	Systems *systems.Registry
 	Mover   mover.Runner
+	Targets *targets.Targets
 
 	locks plugin.Locks
 	// snapshotting queues the snapshots of each volume, by its ID.

@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/csi/plugin"
 	"keelson.dev/keelson/internal/csi/traffic"
+	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
 )
@@ -48,11 +49,23 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	if err != nil {
 		return nil, err
 	}
-	step, copiedFrom := parent.Volumes.Create, ""
+	step, copiedFrom, backup := parent.Volumes.Create, "", ""
+	if asked := req.Parameters[handle.ParamRestore]; asked != "" {
+		choice, err := s.chooseBackup(ctx, asked, h, request)
+		if err == nil {
+			source, err = parseSource(choice.contentSource(), h)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if backup = choice.String(); choice.ResticID != "" {
+			step = filling{s, restorer{s, *choice, request.Claim.Namespace}, h, parent}.advance
+		}
+	}
 	if source != nil {
 		request.Source = &driver.Source{Name: source.Name, Snapshot: source.Snapshot}
 		if needsCopy(*source, h, parent, request.ReadOnly) {
-			step, copiedFrom = copying{s, *source, h, parent}.advance, source.String()
+			step, copiedFrom = filling{s, copier{s, *source, h}, h, parent}.advance, source.String()
 		} else if _, err := snapshotsOf(parent); err != nil {
 			return nil, err
 		}
@@ -61,7 +74,7 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 		if err := s.refuseIfLost(ctx, parent, request); err != nil {
 			return err
 		}
-		if err := s.notePending(ctx, h, req.Name, request.Claim, copiedFrom); err != nil {
+		if err := s.notePending(ctx, h, req.Name, request.Claim, copiedFrom, backup); err != nil {
 			return err
 		}
 		// If the parent is being deleted at this moment, either its controller sees the note or this check sees the deletion.
@@ -164,7 +177,7 @@ func parseCreate(req *spec.CreateVolumeRequest) (h handle.Handle, request driver
 		if !readOnly && !slices.Contains(claim.AccessModes, string(corev1.ReadWriteMany)) {
 			return h, request, status.Error(codes.InvalidArgument, "Kubernetes cannot attach a volume that is both ReadOnlyMany and ReadWriteOnce. "+
 				"Fill a ReadWriteOnce claim, and give it as the dataSource of a ReadOnlyMany one")
-		} else if readOnly && req.VolumeContentSource == nil {
+		} else if readOnly && req.VolumeContentSource == nil && req.Parameters[handle.ParamRestore] == "" {
 			return h, request, status.Error(codes.InvalidArgument, "a ReadOnlyMany volume would stay empty. Give it a snapshot or a claim as its dataSource")
 		}
 	}
@@ -236,7 +249,7 @@ func (s *Server) refuseIfShared(ctx context.Context, h handle.Handle) error {
 	var volumes corev1.PersistentVolumeList
 	err := s.Client.List(ctx, &volumes, client.MatchingFields{systems.IndexVolume: h.Name}, client.UnsafeDisableDeepCopy)
 	for _, pv := range volumes.Items {
-		if len(volumes.Items) > 1 && pv.Spec.CSI.VolumeHandle == h.String() && pv.Status.Phase == corev1.VolumeBound && pv.Spec.ClaimRef != nil {
+		if len(volumes.Items) > 1 && owned.HandleOf(&pv) == h && pv.Status.Phase == corev1.VolumeBound && pv.Spec.ClaimRef != nil {
 			return fmt.Errorf("%w: the claim %s/%s has it through PersistentVolume %s", driver.ErrInUse, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name, pv.Name)
 		}
 	}

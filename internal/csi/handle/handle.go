@@ -18,11 +18,18 @@ const (
 	ParamFilesystem = "filesystem"
 )
 
+// ParamRestore is added to a class's parameters for a claim that asks to be filled from a Backup. It holds the request.
+const ParamRestore = "keelson.dev/restore"
+
 // ContextDriver is the key, in a volume's context, of the name of its storage driver.
 const ContextDriver = "keelson.dev/driver"
 
 // ContextJob is the key, in a volume's context, of the name of the job to which its PersistentVolume only lends it.
 const ContextJob = "keelson.dev/job"
+
+// LiveSuffix follows the handle in the PersistentVolume that lends a job a volume which pods may be using. Kubernetes then
+// attaches and mounts it apart from theirs. Parse ignores it.
+const LiveSuffix = ":live"
 
 // Handle locates a volume or a snapshot. Its text is "1:<b|f|B|F>:<cluster>:<parent>:<name>", in at
 // most 128 bytes: the format's version, block or file (a capital for a snapshot), and three names. The last
@@ -38,7 +45,7 @@ type Handle struct {
 
 var (
 	validName = regexp.MustCompile(`^[a-z][-a-z0-9]{0,41}$`)
-	format    = regexp.MustCompile(`^1:([bfBF]):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,43})$`)
+	format    = regexp.MustCompile(`^1:([bfBF]):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,39}):([a-z][-a-z0-9]{0,43})(?:` + LiveSuffix + `)?$`)
 )
 
 // Name turns the name that Kubernetes asks for into one that fits a handle and is safe in any storage
@@ -56,6 +63,12 @@ func Name(requested string, snapshot bool) string {
 	}
 	sum := sha256.Sum256([]byte(requested))
 	return prefix + hex.EncodeToString(sum[:16])
+}
+
+// InGroup returns the handle that a volume's snapshot has in a group of snapshots.
+func (h Handle) InGroup(group string) Handle {
+	h.Snapshot, h.Name = true, Name(group+" of "+h.String(), true)
+	return h
 }
 
 // ErrForeign is the error for an ID that no version of Keelson gives out, so that nothing exists under it.

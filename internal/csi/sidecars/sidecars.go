@@ -18,19 +18,11 @@ import (
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/modifier"
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/modifycontroller"
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/resizer"
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
-	snapshotinformers "github.com/kubernetes-csi/external-snapshotter/client/v8/informers/externalversions"
-	common "github.com/kubernetes-csi/external-snapshotter/v8/pkg/common-controller"
-	snapshotmetrics "github.com/kubernetes-csi/external-snapshotter/v8/pkg/metrics"
-	sidecar "github.com/kubernetes-csi/external-snapshotter/v8/pkg/sidecar-controller"
-	"github.com/kubernetes-csi/external-snapshotter/v8/pkg/snapshotter"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	translation "k8s.io/csi-translation-lib"
@@ -86,11 +78,10 @@ func Run(ctx context.Context, config *rest.Config, socket string) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.conn.Close()) }()
 	s.factory = informers.NewSharedInformerFactory(s.kube, resync)
-	if err := errors.Join(s.addProvisioner(ctx), s.addResizer(ctx)); err != nil {
+	if err := errors.Join(s.addProvisioner(ctx), s.addResizer(ctx), s.addSnapshotter()); err != nil {
 		return err
 	}
 	s.addAttacher(ctx)
-	s.addSnapshotter()
 
 	s.factory.Start(ctx.Done())
 	s.factory.WaitForCacheSync(ctx.Done())
@@ -111,7 +102,7 @@ func (s *set) addProvisioner(ctx context.Context) error {
 	provisioner := provision.NewCSIProvisioner(s.kube, callTimeout, v1alpha1.CSIDriver, "pvc", wholeUID, s.conn, sourceSnapshots{s.snapshots}, v1alpha1.CSIDriver,
 		plugin, capabilities, "", false, false, translation.New(), classes.Lister(), nil, nil, sourceClaims{claims.Lister()},
 		s.factory.Storage().V1().VolumeAttachments().Lister(), nil, withClaimNames, "", nil, false, keepVolumeMode, nil)
-	provisioning := provisionlib.NewProvisionController(ctx, s.kube, v1alpha1.CSIDriver, provisioner,
+	provisioning := provisionlib.NewProvisionController(ctx, s.kube, v1alpha1.CSIDriver, fromBackups{provisioner.(csiProvisioner)},
 		// The operator has its own election, and this one would exit the process.
 		provisionlib.LeaderElection(false),
 		provisionlib.FailedProvisionThreshold(0), provisionlib.FailedDeleteThreshold(0),
@@ -170,34 +161,4 @@ func (s *set) addModifier(client resizeclient.Client) error {
 	modifying := modifycontroller.NewModifyController(v1alpha1.CSIDriver, modify, s.kube, resync, longestRetry, withClaimNames, s.factory, retries())
 	s.runners = append(s.runners, func(ctx context.Context) { modifying.Run(workers, ctx, &sync.WaitGroup{}) })
 	return nil
-}
-
-// The snapshot controllers look their kinds up in client-go's own scheme.
-func init() { utilruntime.Must(snapshotv1.AddToScheme(scheme.Scheme)) }
-
-func (s *set) addSnapshotter() {
-	factory := snapshotinformers.NewSharedInformerFactory(s.snapshots, resync)
-	v1 := factory.Snapshot().V1()
-	const wholeUID = -1
-	snapshotting := sidecar.NewCSISnapshotSideCarController(s.snapshots, s.kube, v1alpha1.CSIDriver, v1.VolumeSnapshotContents(), v1.VolumeSnapshotClasses(),
-		snapshotter.NewSnapshotter(s.conn), nil, callTimeout, resync, "snapshot", wholeUID, "", wholeUID, false, retries(), false, nil, nil, retries())
-	standIn := standin.New(s.kube, s.snapshots, v1, s.factory.Core().V1().PersistentVolumeClaims().Lister(), s.runSnapshotController)
-	s.runners = append(s.runners, func(ctx context.Context) {
-		factory.Start(ctx.Done())
-		go snapshotting.Run(workers, ctx.Done(), &sync.WaitGroup{})
-		factory.WaitForCacheSync(ctx.Done())
-		standIn.Run(ctx)
-	})
-}
-
-// runSnapshotController has informers of its own, because the controller never takes its handlers off them.
-func (s *set) runSnapshotController(ctx context.Context) {
-	factory := snapshotinformers.NewSharedInformerFactory(s.snapshots, resync)
-	defer factory.Shutdown()
-	v1, core := factory.Snapshot().V1(), s.factory.Core().V1()
-	controller := common.NewCSISnapshotCommonController(s.snapshots, s.kube, v1.VolumeSnapshots(), v1.VolumeSnapshotContents(), v1.VolumeSnapshotClasses(),
-		nil, nil, nil, core.PersistentVolumeClaims(), core.PersistentVolumes(), nil, snapshotmetrics.NewMetricsManager(), resync,
-		retries(), retries(), retries(), retries(), false, true, false)
-	factory.Start(ctx.Done())
-	controller.Run(workers, ctx.Done(), &sync.WaitGroup{})
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	groupv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/kubernetes-csi/external-snapshotter/v8/pkg/utils"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,7 @@ const (
 type observation struct {
 	snapshots       []*snapshotv1.VolumeSnapshot
 	contents        []*snapshotv1.VolumeSnapshotContent
+	groups          []*groupv1.VolumeGroupSnapshot
 	isBeingRestored func(*snapshotv1.VolumeSnapshot) bool
 }
 
@@ -55,6 +57,9 @@ func (h history) after(s observation, running bool, now time.Time) history {
 		if next.deleting[snapshot.UID] || (snapshot.DeletionTimestamp == nil && !utils.IsSnapshotReady(snapshot)) {
 			next.busy = now
 		}
+	}
+	for _, group := range s.groups {
+		next.noteWrites(group.ManagedFields)
 	}
 	switch {
 	case next.otherWrite.After(h.otherWrite) && h.now.IsZero():
@@ -123,6 +128,12 @@ func (s observation) waiting(otherWasLast bool) (uids []types.UID) {
 	for _, snapshot := range s.snapshots {
 		if s.waits(snapshot, contents[snapshot.UID], otherWasLast) {
 			uids = append(uids, snapshot.UID)
+		}
+	}
+	// A cluster's own controller may have groups turned off, which is no reason to run a second one beside it.
+	for _, group := range s.groups {
+		if !otherWasLast && (group.DeletionTimestamp != nil || !utils.IsGroupSnapshotReady(group)) {
+			uids = append(uids, group.UID)
 		}
 	}
 	return uids

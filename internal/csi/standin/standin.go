@@ -11,9 +11,11 @@ import (
 	"slices"
 	"time"
 
+	groupv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
 	snapshotinformers "github.com/kubernetes-csi/external-snapshotter/client/v8/informers/externalversions/volumesnapshot/v1"
+	grouplisters "github.com/kubernetes-csi/external-snapshotter/client/v8/listers/volumegroupsnapshot/v1"
 	snapshotlisters "github.com/kubernetes-csi/external-snapshotter/client/v8/listers/volumesnapshot/v1"
 	"github.com/kubernetes-csi/external-snapshotter/v8/pkg/utils"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -43,11 +45,13 @@ const (
 
 // StandIn starts and stops the controller.
 type StandIn struct {
-	kube       kubernetes.Interface
-	client     snapshotclient.Interface
-	snapshots  snapshotlisters.VolumeSnapshotLister
-	contents   snapshotlisters.VolumeSnapshotContentLister
-	claims     corelisters.PersistentVolumeClaimLister
+	kube      kubernetes.Interface
+	client    snapshotclient.Interface
+	snapshots snapshotlisters.VolumeSnapshotLister
+	contents  snapshotlisters.VolumeSnapshotContentLister
+	claims    corelisters.PersistentVolumeClaimLister
+	// Groups is nil if the cluster has no VolumeGroupSnapshots.
+	Groups     grouplisters.VolumeGroupSnapshotLister
 	controller func(context.Context)
 
 	newContent chan struct{}
@@ -129,7 +133,11 @@ func (s *StandIn) start(ctx context.Context) (stop func()) {
 func (s *StandIn) observe() observation {
 	snapshots, _ := s.snapshots.List(labels.Everything())
 	contents, _ := s.contents.List(labels.Everything())
-	return observation{snapshots: snapshots, contents: contents, isBeingRestored: func(snapshot *snapshotv1.VolumeSnapshot) bool {
+	var groups []*groupv1.VolumeGroupSnapshot
+	if s.Groups != nil {
+		groups, _ = s.Groups.List(labels.Everything())
+	}
+	return observation{snapshots: snapshots, contents: contents, groups: groups, isBeingRestored: func(snapshot *snapshotv1.VolumeSnapshot) bool {
 		claims, _ := s.claims.PersistentVolumeClaims(snapshot.Namespace).List(labels.Everything())
 		return slices.ContainsFunc(claims, func(claim *corev1.PersistentVolumeClaim) bool {
 			source := claim.Spec.DataSource

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -56,10 +57,10 @@ func (o Owned) Lock(ctx context.Context, waiting func()) (unlock func(), err err
 }
 
 // Empty removes everything but the mark, on which others may be waiting for the lock.
-func (o Owned) Empty() error {
+func (o Owned) Empty(except ...string) error {
 	entries, err := os.ReadDir(o.path)
 	for _, entry := range entries {
-		if entry.Name() != marker {
+		if entry.Name() != marker && !slices.Contains(except, entry.Name()) {
 			err = errors.Join(err, os.RemoveAll(o.Path(entry.Name())))
 		}
 	}

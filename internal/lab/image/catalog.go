@@ -20,6 +20,8 @@ const (
 	Keelson = "keelson.local/keelson:dev"
 	// Tools has the programs with which tests act as an application.
 	Tools = "keelson.local/tools:1"
+	// Postgres is a real database for the tests of backups.
+	Postgres = "keelson.local/postgres:17"
 
 	keelsonBase = "keelson.local/keelson-base:dev"
 )
@@ -44,8 +46,10 @@ var catalog = []recipe{
 	{"keelson.local/glusterfs:11", "trixie", "essential", []string{"glusterfs-server", "xfsprogs", "attr", "mount", "procps"}},
 	{"keelson.local/nfs:6", "trixie", "essential", []string{"nfs-ganesha", "nfs-ganesha-vfs"}},
 	{Tools, "trixie", "essential", []string{"fio", "restic", "rclone", "acl", "attr"}},
+	{Postgres, "trixie", "essential", []string{"postgresql-17"}},
 	{keelsonBase, "forky", "essential", []string{
 		"librados2", "librbd1", "ceph-fuse", "glusterfs-client", "e2fsprogs", "xfsprogs", "mount", "util-linux", "kmod", "rsync",
+		"restic", "ca-certificates",
 	}},
 }
 

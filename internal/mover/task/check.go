@@ -21,9 +21,14 @@ const (
 	xfsRepairDirtyLog  = 2
 )
 
+// formatOf returns the type of the filesystem on a device, or nothing.
+func formatOf(device string) (string, error) {
+	return mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), utilexec.New()).GetDiskFormat(device)
+}
+
 // check repairs the ext4 or XFS on a device, and agrees to every repair. The caller has taken a snapshot.
 func check(device string, out io.Writer) error {
-	found, err := mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), utilexec.New()).GetDiskFormat(device)
+	found, err := formatOf(device)
 	if err != nil {
 		return err
 	}

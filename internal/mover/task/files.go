@@ -13,6 +13,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/internal/mover/device"
 )
 
 var rsyncOptions = []string{
@@ -56,7 +58,7 @@ func copyFiles(ctx context.Context, from, to string, report *progress) error {
 // flush makes a copy outlast the loss of its node. It goes file by file, since FUSE does not pass syncfs on.
 func flush(ctx context.Context, dir string) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 * requests)
+	group.SetLimit(2 * device.Requests)
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
 			group.Go(func() error {

@@ -6,15 +6,20 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/mover"
 )
 
 // Commands returns the hidden commands of keelsond that jobs run.
-func Commands() []*cobra.Command {
+func Commands(drivers []driver.NodeDriver) []*cobra.Command {
 	source, target := string(mover.Source), string(mover.Target)
 	return []*cobra.Command{{
 		Use: mover.Copy, Hidden: true, Args: cobra.NoArgs,
@@ -32,6 +37,14 @@ func Commands() []*cobra.Command {
 	}, {
 		Use: mover.Check, Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return check(target, cmd.OutOrStdout()) },
+	}, {
+		Use: mover.Backup, Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
+			defer stop()
+			pod := Pod{Root: "/", Drivers: drivers, Out: cmd.OutOrStdout()}
+			return pod.follow(ctx, mover.OrderFile, corev1.TerminationMessagePathDefault)
+		},
 	}}
 }
 

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/internal/mover/device"
 )
 
 func must(t *testing.T, errs ...error) {
@@ -29,12 +31,12 @@ func statOf(t *testing.T, path string) (stat unix.Stat_t) {
 
 func TestACopyOfBlocksIsExactAndThin(t *testing.T) {
 	from, to := filepath.Join(t.TempDir(), "from"), filepath.Join(t.TempDir(), "to")
-	data := make([]byte, 10*chunkSize+1<<20)
-	for _, offset := range []int{0, grain - 1, 3*grain + 5, chunkSize - 100, len(data) - 200} {
+	data := make([]byte, 10*device.ChunkSize+1<<20)
+	for _, offset := range []int{0, device.Grain - 1, 3*device.Grain + 5, device.ChunkSize - 100, len(data) - 200} {
 		_, err := rand.Read(data[offset : offset+200])
 		must(t, err)
 	}
-	must(t, os.WriteFile(from, data, 0o600), os.WriteFile(to, nil, 0o600), os.Truncate(to, chunkSize))
+	must(t, os.WriteFile(from, data, 0o600), os.WriteFile(to, nil, 0o600), os.Truncate(to, device.ChunkSize))
 	if err := copyBlocks(t.Context(), from, to, &progress{out: io.Discard}); err == nil {
 		t.Error("the source went into a smaller target")
 	}
@@ -43,7 +45,7 @@ func TestACopyOfBlocksIsExactAndThin(t *testing.T) {
 	if must(t, err); !bytes.Equal(got, data) {
 		t.Error("the copy differs")
 	}
-	if used := statOf(t, to).Blocks * 512; used > 8*grain {
+	if used := statOf(t, to).Blocks * 512; used > 8*device.Grain {
 		t.Errorf("the copy takes %d bytes", used)
 	}
 }

@@ -61,6 +61,20 @@ func (v *Volumes) snapshot(ctx context.Context, p images.Pool, volume, name stri
 	return snapshot, v.limitDepth(ancestors)
 }
 
+// CutSnapshot implements driver.SnapshotCutter. It does not queue behind other snapshots, since applications are waiting.
+func (v *Volumes) CutSnapshot(ctx context.Context, volume, name string) error {
+	return v.with(ctx, func(p images.Pool) error {
+		return v.memory.volumes.Do(ctx, volume, func() error { return v.cut(p, volume, name) })
+	})
+}
+
+// DropCut implements driver.SnapshotCutter.
+func (v *Volumes) DropCut(ctx context.Context, volume, name string) error {
+	return client.IgnoreMissing(v.with(ctx, func(p images.Pool) error {
+		return v.memory.volumes.Do(ctx, volume, func() error { return p.RemoveSnapshot(volume, name) })
+	}))
+}
+
 // cut makes the RBD snapshot from which a snapshot's image is cloned, and gives it the same name.
 func (v *Volumes) cut(p images.Pool, volume, name string) error {
 	return p.Edit(volume, func(image *librbd.Image) error {

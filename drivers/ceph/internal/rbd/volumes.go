@@ -32,6 +32,7 @@ type Volumes struct {
 var _ interface {
 	driver.BlockVolumes
 	driver.Snapshots
+	driver.SnapshotCutter
 	driver.RoomMaker
 	driver.SharedBlockVolumes
 	driver.SpaceMeter

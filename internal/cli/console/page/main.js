@@ -2,7 +2,7 @@ import { el, replace } from "./dom.js";
 import { record } from "./activity.js";
 import { showMap } from "./map.js";
 import { showClusters } from "./overview.js";
-import { showBuckets, showHolders, showRetained, showVolumes } from "./tables.js";
+import { showBackups, showBuckets, showHolders, showRetained, showVolumes } from "./tables.js";
 
 // Seconds between reads. Volumes cost most, since they need every pod.
 const intervals = { status: 2, nodes: 5, disks: 5, buckets: 15, volumes: 15 };
@@ -40,6 +40,7 @@ function show(route) {
     showClusters(status);
     showHolders(status, text);
     showRetained(status, text);
+    showBackups(status.backups?.policies ?? [], text);
     document.getElementById("nodes").classList.toggle("outdated", "nodes" in failures || status.clusters.some((cluster) => cluster.stale));
     if (data.buckets) {
       show("buckets");

@@ -96,19 +96,39 @@ function traffic(v) {
   return load(v) ? [rate("read", v.io.readsPerSecond, v.io.readBytesPerSecond), rate("write", v.io.writesPerSecond, v.io.writeBytesPerSecond)] : faint("idle");
 }
 
+function ago(time) {
+  const minutes = Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 60000));
+  const [amount, unit] = minutes < 120 ? [minutes, "minute"] : minutes < 2880 ? [minutes / 60, "hour"] : [minutes / 1440, "day"];
+  return el("time", { datetime: time, title: time }, `${count(Math.floor(amount), unit)} ago`);
+}
+
+const lastBackup = (time) => (time ? ago(time) : badge("warning", "None"));
+
+export function showBackups(policies, filter) {
+  const name = (p) => `${p.namespace}/${p.name}`;
+  const condition = (p) => (p.ready && p.trouble ? [badge("warning", p.overdue ? "Overdue" : "Degraded"), why(p.trouble)] : state(p));
+  showTable("backups", filter, "No BackupPolicy yet, so no claim has a backup.",
+    ["Policy", "State", "Target", "Last good", "Verified"],
+    policies.filter((p) => matches(filter, name(p), p.target)),
+    (p) => [
+      name(p), condition(p), p.target ?? faint("snapshots only"), lastBackup(p.lastGood),
+      p.lastVerified ? [ago(p.lastVerified), faint(`, in ${count(p.verifySeconds ?? 0, "second")}`)] : "–",
+    ]);
+}
+
 const phaseTones = { Bound: "good", Pending: "warning" };
 
 export function showVolumes(volumes, filter) {
   const claim = (v) => v.claim && `${v.claim.namespace}/${v.claim.name}`;
   showTable("volumes", filter, "No claim has a volume of Keelson's yet.",
-    ["Claim", "State", "Size", "Access", "Stored in", "Used by", "Used", "I/O"],
+    ["Claim", "State", "Size", "Access", "Stored in", "Used by", "Used", "I/O", "Last backup"],
     volumes.filter((v) => matches(filter, claim(v), v.name, v.phase, v.pool, v.filesystem, v.storageClass, (v.pods ?? []).flatMap((pod) => [pod.name, pod.node])))
       .sort((a, b) => (b.phase === "Pending") - (a.phase === "Pending") || load(b) - load(a)),
     (v) => [
       el("span", { title: v.name }, claim(v) ?? v.name), [badge(phaseTones[v.phase] ?? "quiet", v.phase), why(v.message)], size(v.bytes),
       (v.accessModes ?? []).map((mode) => shortModes[mode] ?? mode).join(", "),
       v.pool ? [faint("Pool "), v.pool] : v.filesystem ? [faint("Filesystem "), v.filesystem] : "–", users(v.pods),
-      v.usedBytes === undefined ? "–" : size(v.usedBytes), traffic(v),
+      v.usedBytes === undefined ? "–" : size(v.usedBytes), traffic(v), v.phase === "Bound" ? lastBackup(v.lastBackup) : "–",
     ]);
 }
 

@@ -1,4 +1,5 @@
-// Package delta turns a copy of one snapshot of an RBD image into a copy of another, by writing only what differs.
+// Package delta finds what differs between two snapshots of an RBD image, and turns a copy of one into a copy of the other by
+// writing only that.
 package delta
 
 import (
@@ -72,6 +73,27 @@ func Apply(ctx context.Context, source Source, from, to uint64, target *rbd.Imag
 		}
 	}
 	return target.Flush()
+}
+
+// List calls found for ranges that cover what differs between two snapshots, within the size of the newer.
+func List(ctx context.Context, source Source, older, newer uint64, found func(offset, length int64)) error {
+	if err := source.Image.SetSnapByID(newer); err != nil {
+		return err
+	}
+	info, err := source.Image.Stat()
+	if err != nil {
+		return err
+	}
+	for start := uint64(0); start < info.Size; start += window {
+		changed, err := source.changes(older, newer, extent{start, min(start+window, info.Size)}, info.Obj_size)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return fmt.Errorf("comparing two snapshots: %w", err)
+		}
+		for _, part := range changed {
+			found(int64(part.start), int64(part.end-part.start))
+		}
+	}
+	return nil
 }
 
 // changes returns, for each object that has changed, one extent that covers its changes.

@@ -1,0 +1,73 @@
+package objects
+
+import (
+	"context"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/backup/targets"
+	"keelson.dev/keelson/internal/mover/order"
+	"keelson.dev/keelson/kit"
+)
+
+func (r bucketReconciler) job() string { return "fill-" + string(r.bucket.UID) }
+
+// fill puts the objects of a Backup into a bucket that asks for them and is empty. It returns nil once that is settled.
+func (r bucketReconciler) fill(ctx context.Context, store *v1alpha1.ObjectStore, state driver.BucketState) error {
+	request, restore := targets.RequestOfBucket(r.bucket), r.bucket.Status.Restore
+	if restore != nil && restore.Request != string(request) {
+		if err := r.stopFilling(ctx); err != nil {
+			return err
+		}
+		restore, r.bucket.Status.Restore = nil, nil
+	}
+	switch {
+	case request == "":
+		return nil
+	case restore == nil:
+		return r.chooseSource(ctx, request, state)
+	case restore.Outcome != "":
+		return r.Targets.Settle(ctx, r.job(), &restore.Mover)
+	}
+	target, err := r.Targets.Usable(ctx, restore.Source.Target, r.bucket.Namespace)
+	if err != nil {
+		return err
+	}
+	result, err := r.Targets.Run(ctx, target, &restore.Mover, targets.Job{
+		Name: r.job(), Step: "Restoring from Backup " + restore.Source.Backup, Repository: restore.Source.Repository, ReadsOnly: true,
+		Prepare: func(context.Context) (targets.Work, error) {
+			return targets.Work{Order: order.Order{Restore: &order.Restore{
+				Form: v1alpha1.FormObjects, ResticID: restore.Source.ResticID, Bucket: targets.LocationOf(store, r.bucket, state),
+			}}}, nil
+		},
+	})
+	if result == nil {
+		return err
+	}
+	restore.Outcome = v1alpha1.Restored
+	return targets.ErrRemoving
+}
+
+// chooseSource records its choice before anything is restored, since the bucket is not empty after that.
+func (r bucketReconciler) chooseSource(ctx context.Context, request targets.Request, state driver.BucketState) error {
+	restore := &v1alpha1.BucketRestore{Request: string(request), Outcome: v1alpha1.RestoreNotEmpty}
+	if state.Objects == 0 {
+		found, err := r.Targets.Find(ctx, request, r.bucket.Namespace, true)
+		if err != nil {
+			return err
+		} else if restore.Outcome = v1alpha1.RestoreNoBackup; found != nil {
+			restore.Outcome, restore.Source = "", &found.RestoreSource
+		}
+	}
+	if r.bucket.Status.Restore = restore; restore.Outcome == "" {
+		return kit.Waiting(targets.ReasonMoving, "Restoring from Backup %s", restore.Source.Backup)
+	}
+	return nil
+}
+
+func (r bucketReconciler) stopFilling(ctx context.Context) error {
+	if restore := r.bucket.Status.Restore; restore != nil && restore.Source != nil {
+		return r.Targets.Stop(ctx, r.job(), &restore.Mover)
+	}
+	return nil
+}
