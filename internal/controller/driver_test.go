@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -42,6 +44,8 @@ type storage struct {
 	volumes         []string
 	buckets         []string
 	guests          int
+	// made holds the volumes and snapshots that CSI has made, by their names.
+	made map[string]driver.VolumeRequest
 }
 
 func (s *storage) set(change func()) {
@@ -172,17 +176,56 @@ func (connected) FilesystemDaemons(_ context.Context, c *driver.Cluster, fs *v1a
 	return daemons, nil
 }
 
-// volumes has no volume but by name. The controllers must call none of the methods that it leaves out.
+// volumes hold no data. The controllers must call none of the methods that it leaves out.
 type volumes struct {
 	driver.BlockVolumes
-	driver.Snapshots
 	s *storage
 }
 
 func (v volumes) List(context.Context) ([]string, error)        { return read(v.s, &v.s.volumes), nil }
 func (volumes) Trash(context.Context) ([]driver.Deleted, error) { return nil, nil }
 
-func (volumes) Claimed(context.Context, func(string) bool) ([]driver.Claimed, error) { return nil, nil }
+func (v volumes) Claimed(_ context.Context, skip func(string) bool) (claimed []driver.Claimed, _ error) {
+	for name, request := range v.s.everythingMade() {
+		if !skip(name) {
+			claimed = append(claimed, driver.Claimed{Name: name, Claim: request.Claim, Volume: driver.Volume{Size: request.Size}})
+		}
+	}
+	return claimed, nil
+}
+
+func (s *storage) everythingMade() (made map[string]driver.VolumeRequest) {
+	s.set(func() { made = maps.Clone(s.made) })
+	return made
+}
+
+func (v volumes) Create(_ context.Context, request driver.VolumeRequest) (driver.Volume, error) {
+	v.s.set(func() { v.s.made[request.Name] = request })
+	return driver.Volume{Size: request.Size}, nil
+}
+
+func (volumes) Get(context.Context, string) (driver.Volume, error) { return driver.Volume{}, nil }
+
+func (v volumes) Rebind(_ context.Context, name string, claim v1alpha1.ClaimName) error {
+	v.s.set(func() {
+		request := v.s.made[name]
+		request.Claim.Rename(claim)
+		v.s.made[name] = request
+	})
+	return nil
+}
+
+func (v volumes) Delete(_ context.Context, name string) error {
+	v.s.set(func() { delete(v.s.made, name) })
+	return nil
+}
+
+func (v volumes) CreateSnapshot(ctx context.Context, volume, name string) (driver.Snapshot, error) {
+	_, err := v.Create(ctx, driver.VolumeRequest{Name: name, Source: &driver.Source{Name: volume}})
+	return driver.Snapshot{Size: 1 << 30, Created: time.Now()}, err
+}
+
+func (v volumes) DeleteSnapshot(ctx context.Context, name string) error { return v.Delete(ctx, name) }
 
 // managed is a cluster whose daemons Keelson runs.
 type managed struct{ connected }

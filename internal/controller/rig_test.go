@@ -52,7 +52,7 @@ type rig struct {
 
 func newRig(t *testing.T, spec v1alpha1.StorageClusterSpec) *rig {
 	server := apitest.StartEmpty(t)
-	r := &rig{T: t, storage: &storage{calls: map[string]bool{}, health: driver.Health{Word: "OK", Version: "1"}}}
+	r := &rig{T: t, storage: &storage{calls: map[string]bool{}, made: map[string]driver.VolumeRequest{}, health: driver.Health{Word: "OK", Version: "1"}}}
 	server.Config.QPS = -1
 	r.must(install.Prepare(t.Context(), server.Config))
 	scheme, err := program.Scheme()

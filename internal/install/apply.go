@@ -3,8 +3,10 @@ package install
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -27,15 +29,19 @@ func Prepare(ctx context.Context, config *rest.Config) error {
 	if err := kit.RegisterCRDs(ctx, config, own); err != nil {
 		return err
 	}
-	snapshots, err := snapshotcrds.All()
+	snapshots, groups, err := snapshotcrds.ByGroup()
 	if err != nil {
 		return err
 	}
-	for _, definition := range snapshots {
+	for _, definition := range slices.Concat(snapshots, groups) {
 		// Only those that are made here get the label, by which Remove knows them.
 		metav1.SetMetaDataLabel(&definition.ObjectMeta, v1alpha1.LabelManagedBy, v1alpha1.ManagedBy)
 	}
 	if err := kit.EnsureCRDs(ctx, config, snapshots); err != nil {
+		return err
+	}
+	// The operator may not make CRDs, and does without these.
+	if err := kit.EnsureCRDs(ctx, config, groups); err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
 	c, err := client.New(config, client.Options{})

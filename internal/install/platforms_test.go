@@ -155,9 +155,10 @@ func TestTheChartUnderArgoCD(t *testing.T) {
 	const snapshots = "CustomResourceDefinition volumesnapshots.snapshot.storage.k8s.io"
 	for _, version := range kube.HelmVersions {
 		first := decodeAll(t, succeeds(helmTemplate(t, version, "", "--namespace", "argocd"))(t))
-		later := decodeAll(t, succeeds(helmTemplate(t, version, "", "--namespace", "argocd", "--api-versions", "snapshot.storage.k8s.io/v1"))(t))
-		if first[snapshots] == nil || later[snapshots] != nil || later["Namespace keelson-system"] == nil || len(first) != len(later)+3 {
-			t.Errorf("Helm %s must render the three snapshot CRDs only while the cluster lacks them", version)
+		later := decodeAll(t, succeeds(helmTemplate(t, version, "", "--namespace", "argocd", "--api-versions", "snapshot.storage.k8s.io/v1",
+			"--api-versions", "groupsnapshot.storage.k8s.io/v1beta1"))(t))
+		if first[snapshots] == nil || later[snapshots] != nil || later["Namespace keelson-system"] == nil || len(first) != len(later)+6 {
+			t.Errorf("Helm %s must render the six snapshot CRDs only while the cluster lacks them", version)
 		}
 		for name, object := range first {
 			annotations := object.GetAnnotations()

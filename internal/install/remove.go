@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -105,7 +107,7 @@ func ownDefinitions(ctx context.Context, c client.Client) ([]client.Object, erro
 	if err != nil {
 		return nil, err
 	}
-	snapshots, err := snapshotcrds.All()
+	snapshots, groups, err := snapshotcrds.ByGroup()
 	if err != nil {
 		return nil, err
 	}
@@ -113,13 +115,20 @@ func ownDefinitions(ctx context.Context, c client.Client) ([]client.Object, erro
 	for _, definition := range own {
 		definitions = append(definitions, definition)
 	}
-	for _, definition := range snapshots {
+	unusedSnapshots, snapshotsErr := unusedAndOwn(ctx, c, snapshots)
+	unusedGroups, groupsErr := unusedAndOwn(ctx, c, groups)
+	return slices.Concat(definitions, unusedSnapshots, unusedGroups), cmp.Or(snapshotsErr, groupsErr)
+}
+
+// unusedAndOwn returns all of some definitions, or none.
+func unusedAndOwn(ctx context.Context, c client.Client, family []*apiextensionsv1.CustomResourceDefinition) (definitions []client.Object, _ error) {
+	for _, definition := range family {
 		users, err := list(ctx, c, schema.GroupVersionKind{Group: definition.Spec.Group, Version: "v1", Kind: definition.Spec.Names.ListKind})
 		if err = cmp.Or(err, client.IgnoreNotFound(c.Get(ctx, client.ObjectKeyFromObject(definition), definition))); err != nil {
 			return nil, err
 		}
 		if len(users) > 0 || definition.Labels[v1alpha1.LabelManagedBy] != v1alpha1.ManagedBy {
-			return definitions[:len(own)], nil
+			return nil, nil
 		}
 		definitions = append(definitions, definition)
 	}

@@ -79,4 +79,5 @@ func TestPagesForApplications(t *testing.T) {
 	w.Running("guest", "postgres-0")
 	scenario.Equal(w, "the row", w.In("postgres-0", "cat /data/postgres/row"), "before")
 	w.Await(func() error { return scenario.Holds(w.Keelson("volume", "trash"), "shop/data-postgres-0") })
+	w.Step("a claim and a Bucket refill themselves from their backup", func(w *scenario.World) { tryThePageOnBackups(w, w.OpenBucket("photos").Env) })
 }

@@ -26,7 +26,7 @@ API versions shows that the cluster has the snapshot CRDs.
 {{- range $shared }}
 {{- $live := lookup .apiVersion .kind "" .metadata.name }}
 {{- $owner := dig "metadata" "annotations" dict $live }}
-{{- $served := and .spec ($.Capabilities.APIVersions.Has "snapshot.storage.k8s.io/v1") }}
+{{- $served := and .spec (regexMatch (printf "[[ ]%s/" (dig "spec" "group" "" .)) (toString $.Capabilities.APIVersions)) }}
 {{- if or (not (or $live $served)) (and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace)) }}
 {{- $kept = append $kept . }}
 {{- end }}

@@ -41,6 +41,7 @@ type Repository struct {
 	bridge *bridge
 	// dir holds restic's cache and temporary files.
 	dir          string
+	password     string
 	env, options []string
 	// Say prints a line of progress.
 	Say func(string)
@@ -64,12 +65,12 @@ func With(ctx context.Context, place order.Repository, writes bool, work func(co
 	}
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	r := &Repository{bridge: &bridge{folder: folder.Below(place.Path), giveUp: giveUp}, dir: dir, Say: func(string) {}}
+	r := &Repository{bridge: &bridge{folder: folder.Below(place.Path), giveUp: giveUp}, dir: dir, password: place.Password, Say: func(string) {}}
 	server := &http.Server{Handler: r.bridge.handler(), ReadHeaderTimeout: time.Minute}
 	go func() { giveUp(server.Serve(listener)) }()
 	defer func() { err = errors.Join(err, server.Close()) }()
 
-	r.env = append(os.Environ(), "RESTIC_REPOSITORY=rest:http+unix://"+socket+":/", "RESTIC_PASSWORD="+place.Password,
+	r.env = append(os.Environ(), "RESTIC_REPOSITORY=rest:http+unix://"+socket+":/", "RESTIC_PASSWORD_FILE=/dev/stdin",
 		"RESTIC_CACHE_DIR="+dir, "TMPDIR="+dir, "RESTIC_PROGRESS_FPS=0.2",
 		// restic's buffers grow with the processors that it may use. The soft limit only makes it collect garbage sooner.
 		"GOMAXPROCS=4", "GOMEMLIMIT=300MiB",
@@ -128,7 +129,7 @@ func (r *Repository) run(ctx context.Context, read func(io.Reader) error, onComp
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	cmd := exec.CommandContext(running, "restic", append(args, r.options...)...)
-	cmd.Env, cmd.Dir = r.env, r.dir
+	cmd.Env, cmd.Dir, cmd.Stdin = r.env, r.dir, strings.NewReader(r.password)
 	// restic removes its lock when it is interrupted.
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 4*time.Second
 	stdout, outErr := cmd.StdoutPipe()

@@ -1,0 +1,96 @@
+package backups
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/backup/schedule"
+)
+
+// backupsFrom takes words with the newest first. Each letter is a claim, and a capital one is damaged. A word that starts with
+// ~ is another cluster's, and one with ? is unfinished.
+func backupsFrom(words string) (all []*v1alpha1.Backup) {
+	for i, word := range strings.Fields(words) {
+		taken := &metav1.Time{Time: time.Unix(int64(1e9-i*60), 0)}
+		b := &v1alpha1.Backup{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i)}, Spec: v1alpha1.BackupSpec{Policy: "p"}}
+		b.Status.RestorePoint = v1alpha1.RestorePoint{Origin: "here", TakenAt: taken, CompletedAt: taken}
+		for _, letter := range strings.Split(word, "") {
+			switch name := strings.ToLower(letter); {
+			case letter == "~":
+				b.Status.Origin = "there"
+			case letter == "?":
+				b.Status.CompletedAt = nil
+			case name != letter:
+				b.Status.Items = append(b.Status.Items, v1alpha1.BackupItem{Name: name, Damage: v1alpha1.DamageMissing})
+			default:
+				b.Status.Items = append(b.Status.Items, v1alpha1.BackupItem{Name: name})
+			}
+		}
+		all = append(all, b)
+	}
+	return all
+}
+
+func TestThinningNeverCostsTheLastGoodCopy(t *testing.T) {
+	keepTwo, err := schedule.Of(&v1alpha1.BackupPolicySpec{Keep: v1alpha1.Keep{Last: 2}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for backups, want := range map[string]string{
+		"ab ab ab ab":       "23",
+		"?ab ?ab ab ab":     "",
+		"~ab ab ~ab ab ~ab": "",
+		"Ab aB ab ab ab":    "4",
+		"ab ab Ab":          "2",
+		"a a a ab ab":       "24",
+		"ab ab abc":         "2",
+	} {
+		got := ""
+		for _, b := range historyOf(backupsFrom(backups), "p", "", "here").surplus(keepTwo, []v1alpha1.BackupItem{{Name: "a"}, {Name: "b"}}) {
+			got += b.Name
+		}
+		if got != want {
+			t.Errorf("of %q, %q are erased, not %q", backups, got, want)
+		}
+	}
+}
+
+func TestOnlyARunThatKeepsFailingByItselfIsGivenUp(t *testing.T) {
+	for _, c := range []struct {
+		reason     string
+		count      int32
+		due, wants bool
+	}{{"MoverFailed", 3, true, true}, {"MoverFailed", 2, true, false}, {"MoverFailed", 9, false, false}, {"TargetFull", 9, true, false}} {
+		all := backupsFrom("?a a")
+		all[0].Status.Mover.Failure = &v1alpha1.MoverFailure{Reason: c.reason, Count: c.count}
+		if got := historyOf(all, "p", "", "here").hopeless(c.due); (got == all[0]) != c.wants {
+			t.Errorf("%+v gives %v", c, got)
+		}
+	}
+}
+
+func TestClaimsThatShareAPodAreOneGroup(t *testing.T) {
+	var pods []corev1.Pod
+	for _, claims := range []string{"ab", "cd", "e", "bz", "dz", "hl", "il"} {
+		var pod corev1.Pod
+		for _, claim := range strings.Split(claims, "") {
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}})
+		}
+		pods = append(pods, pod)
+	}
+	items := append(backupsFrom("abcdefghiz")[0].Status.Items, v1alpha1.BackupItem{Name: "l", Consistency: v1alpha1.TakenLive})
+	assignGroups(items, pods)
+	members := map[int32]string{}
+	for _, item := range items {
+		members[item.Group] += item.Name
+	}
+	if got := fmt.Sprint(members); got != "map[0:l 1:fg 4:e 6:abcdz 7:h 8:i]" {
+		t.Errorf("the groups are %s", got)
+	}
+}
