@@ -12,7 +12,7 @@ PART    ?= $(basename $(notdir $(wildcard test/e2e/parts/*.txt)))
 
 # The Ceph driver, CSI, and the controllers with the packages that they share.
 COVERED   := ./drivers/ceph/... ./internal/csi/... ./internal/controller/... \
-  $(addprefix ./internal/,datastatus identity index inuse owned systems topology watch workload)
+  $(addprefix ./internal/,backup/... datastatus identity index inuse owned systems topology watch workload)
 HISTORIES ?= 10000
 
 # What the lab's virtual machines need on the host.

@@ -84,6 +84,10 @@ spec:
                   description: Freeze asks the agent to flush volumes and hold their
                     writes.
                   properties:
+                    flushOnly:
+                      description: FlushOnly asks for the flush alone. The agent answers
+                        it like any other.
+                      type: boolean
                     id:
                       description: ID is new for each request.
                       maxLength: 64

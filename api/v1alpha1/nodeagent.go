@@ -69,6 +69,8 @@ type Freeze struct {
 	// +kubebuilder:validation:MaxItems=500
 	// +kubebuilder:validation:items:MaxLength=128
 	Volumes []string `json:"volumes"`
+	// FlushOnly asks for the flush alone. The agent answers it like any other.
+	FlushOnly bool `json:"flushOnly,omitempty"`
 	// Thaw is set once the snapshots have been taken.
 	Thaw bool `json:"thaw,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/image"
+	"keelson.dev/keelson/internal/lab/supply"
 )
 
 func exportCommand() *cobra.Command {
@@ -28,7 +29,7 @@ func sysrootCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "sysroot ARCHITECTURE", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			dir, err := lab.Sysroot(cmd.Context(), args[0])
+			dir, err := supply.Sysroot(cmd.Context(), args[0])
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), dir)
 			}

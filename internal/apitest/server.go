@@ -24,7 +24,7 @@ import (
 
 	"keelson.dev/keelson/api/crds"
 	"keelson.dev/keelson/api/v1alpha1"
-	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/internal/lab/supply"
 	"keelson.dev/keelson/kit"
 )
 
@@ -116,7 +116,7 @@ func StartWith(t testing.TB, options Options) *Server {
 func start(options Options) (*Server, error) {
 	// Only the first call counts, so a test that has set a logger keeps it.
 	log.SetLogger(logr.Discard())
-	apiServer, etcd, err := lab.APIServerPrograms(context.Background(), options.Version)
+	apiServer, etcd, err := supply.APIServerPrograms(context.Background(), options.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -25,8 +25,8 @@ import (
 	"keelson.dev/keelson/api/crds"
 	"keelson.dev/keelson/internal/csi/snapshotcrds"
 	"keelson.dev/keelson/internal/install"
-	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/kube"
+	"keelson.dev/keelson/internal/lab/supply"
 )
 
 func succeeds[T any](value T, err error) func(*testing.T) T {
@@ -41,7 +41,7 @@ func succeeds[T any](value T, err error) func(*testing.T) T {
 
 func helmTemplate(t *testing.T, version, values string, flags ...string) ([]byte, error) {
 	args := []string{"template", "keelson", "../../charts/keelson", "--namespace", "keelson-system", "--values", "-"}
-	cmd := exec.Command(succeeds(lab.Helm(t.Context(), version))(t), append(args, flags...)...)
+	cmd := exec.Command(succeeds(supply.Helm(t.Context(), version))(t), append(args, flags...)...)
 	var complaint strings.Builder
 	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &complaint
 	out, err := cmd.Output()

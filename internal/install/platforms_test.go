@@ -24,8 +24,8 @@ import (
 	"keelson.dev/keelson/internal/apitest"
 	"keelson.dev/keelson/internal/csi/snapshotcrds"
 	"keelson.dev/keelson/internal/install"
-	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/kube"
+	"keelson.dev/keelson/internal/lab/supply"
 	"keelson.dev/keelson/internal/topology"
 	"keelson.dev/keelson/kit"
 )
@@ -42,7 +42,7 @@ func ours(name string) metav1.ObjectMeta {
 // helm runs the newest Helm against a server.
 func helm(t *testing.T, server *apitest.Server, args ...string) string {
 	t.Helper()
-	program := succeeds(lab.Helm(t.Context(), kube.HelmVersions[len(kube.HelmVersions)-1]))(t)
+	program := succeeds(supply.Helm(t.Context(), kube.HelmVersions[len(kube.HelmVersions)-1]))(t)
 	cmd := exec.Command(program, append(args, "--kubeconfig", server.Kubeconfig(t))...)
 	cmd.Env = append(os.Environ(), "HOME="+t.TempDir())
 	out, err := cmd.CombinedOutput()
@@ -202,7 +202,7 @@ func TestAChartWithoutItsLinksIsRefused(t *testing.T) {
 	for _, link := range []string{"definitions/keelson", "definitions/snapshots", "templates/install"} {
 		must(t, os.Remove(filepath.Join(chart, link)))
 	}
-	out, err := exec.Command(succeeds(lab.Helm(t.Context(), slices.Max(kube.HelmVersions)))(t), "template", chart).CombinedOutput()
+	out, err := exec.Command(succeeds(supply.Helm(t.Context(), slices.Max(kube.HelmVersions)))(t), "template", chart).CombinedOutput()
 	if err == nil || !strings.Contains(string(out), "make dist") {
 		t.Errorf("got %v: %.300s", err, out)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/internal/lab/control"
 	"keelson.dev/keelson/internal/lab/folder"
 	"keelson.dev/keelson/internal/lab/kube"
 	"keelson.dev/keelson/internal/lab/process"
@@ -29,7 +30,7 @@ func (l *Lab) startHub(s *state, authority *kube.Authority) error {
 		return err
 	}
 	defer func() { _ = socket.Close() }()
-	if err := authority.WriteKubeconfig(l.kubeconfig(), "https://"+listener.Addr().String(), administrator); err != nil {
+	if err := authority.WriteKubeconfig(l.kubeconfig(), "https://"+listener.Addr().String(), control.Administrator); err != nil {
 		return err
 	}
 	// Whoever ran sudo will want to use it without.

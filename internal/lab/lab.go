@@ -15,12 +15,8 @@ import (
 	"keelson.dev/keelson/internal/lab/network"
 )
 
-// Environment variables that the lab reads.
-const (
-	StateEnv      = "KEELSON_LAB_STATE"
-	CacheEnv      = "KEELSON_LAB_CACHE"
-	KubernetesEnv = "KEELSON_LAB_KUBERNETES"
-)
+// StateEnv is the environment variable that names the lab's folder.
+const StateEnv = "KEELSON_LAB_STATE"
 
 // Lab is a handle on this machine's lab, whether or not it runs. It is safe for concurrent use.
 type Lab struct {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/internal/lab/cgroup"
+	"keelson.dev/keelson/internal/lab/control"
 	"keelson.dev/keelson/internal/lab/guest"
 	"keelson.dev/keelson/internal/lab/machine"
 	"keelson.dev/keelson/internal/lab/process"
@@ -46,7 +47,7 @@ func RunRole(args []string) (bool, error) {
 	}
 	role, ok := map[string]func(dir string) error{
 		roleHub:     runHub,
-		roleControl: runControlPlane,
+		roleControl: control.Run,
 		roleMachine: machine.Run,
 		roleBoot:    func(dir string) error { return guest.Boot(dir, roleInit) },
 	}[args[1]]

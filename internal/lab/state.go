@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/lab/machine"
 	"keelson.dev/keelson/internal/lab/network"
 	"keelson.dev/keelson/internal/lab/process"
+	"keelson.dev/keelson/internal/lab/supply"
 )
 
 // ErrNotRunning means that there is no lab, or only the remains of one.
@@ -27,7 +28,7 @@ type state struct {
 	Boot   string
 	Site   network.Site `json:",omitempty"`
 
-	Programs programs
+	Programs supply.Programs
 	Images   image.Set
 	Platform machine.Platform `json:",omitzero"`
 

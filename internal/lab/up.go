@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"keelson.dev/keelson/internal/lab/cgroup"
+	"keelson.dev/keelson/internal/lab/control"
 	"keelson.dev/keelson/internal/lab/folder"
 	"keelson.dev/keelson/internal/lab/guest"
 	"keelson.dev/keelson/internal/lab/image"
@@ -180,7 +181,7 @@ func (l *Lab) start(ctx context.Context, s *state, disks int) error {
 		l.makeFolders,
 		s.Caller.Delegate, s.cgroup().Create, s.cgroup().Delegate,
 		func() error { return l.startHub(s, authority) },
-		func() error { return l.writeControlPlane(authority) },
+		func() error { return control.Write(l.controlDir(), l.site, authority) },
 		func() error { return l.startControlPlane(s) },
 		func() error { return l.writeImage(s) },
 	} {

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/internal/lab/image"
 	"keelson.dev/keelson/internal/lab/machine"
 	"keelson.dev/keelson/internal/lab/process"
+	"keelson.dev/keelson/internal/lab/supply"
 )
 
 // NodeReboot restarts a virtual machine in good order, and waits until it is Ready unless it is cut off.
@@ -48,12 +49,12 @@ func (l *Lab) Hang(name string, work func()) (err error) {
 }
 
 func (l *Lab) platform(ctx context.Context, kernel string, images image.Set) (p machine.Platform, err error) {
-	s, err := newSupplier(l.progress)
+	s, err := supply.New(l.progress)
 	if err != nil {
 		return p, err
 	}
 	p.Cache = s.Cache.Path()
-	if p.Image, err = s.images.Machine(ctx, kernel, images); err != nil {
+	if p.Image, err = s.Images.Machine(ctx, kernel, images); err != nil {
 		return p, err
 	}
 	if p.KVM = machine.KVMWorks(ctx, p.Image); !p.KVM {

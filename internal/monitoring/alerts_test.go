@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/internal/lab/supply"
 )
 
 func must(t *testing.T, err error) {
@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestAlerts(t *testing.T) {
-	promtool, err := lab.Tool(t.Context(), "promtool")
+	promtool, err := supply.Tool(t.Context(), "promtool")
 	must(t, err)
 	for _, line := range []string{"check rules --lint-fatal alerts.yaml", "check config scrape.yaml", "test rules testdata/alerts.yaml"} {
 		if out, err := exec.Command(promtool, strings.Fields(line)...).CombinedOutput(); err != nil {

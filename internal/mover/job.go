@@ -128,7 +128,7 @@ func (j Job) objects(agent *corev1.PodSpec, tolerations []corev1.Toleration) (ob
 		meta.Annotations = map[string]string{annotationStep: j.Step}
 	}
 	job := &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels}, Spec: pod},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels, Annotations: meta.Annotations}, Spec: pod},
 		// Two pods must never write to the target at once.
 		PodReplacementPolicy: new(batchv1.Failed),
 	}}

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -101,6 +102,10 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 	if i < 0 {
 		return state, nil
 	}
+	if isLost(&pods.Items[i]) {
+		state.Phase, state.Output = Failed, "its node "+pods.Items[i].Spec.NodeName+" has stopped answering"
+		return state, nil
+	}
 	state.Output = r.outputOf(ctx, &pods.Items[i])
 	for _, container := range pods.Items[i].Status.ContainerStatuses {
 		if ended := container.State.Terminated; ended != nil {
@@ -108,6 +113,13 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 		}
 	}
 	return state, nil
+}
+
+// isLost reports whether a backup's pod has long been deleted, and its node has not confirmed that. Kubernetes would wait for
+// that node for ever, and all of the namespace's backups with it.
+func isLost(pod *corev1.Pod) bool {
+	const patience = 2 * time.Minute
+	return pod.Annotations[annotationStep] != "" && pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > patience
 }
 
 func phaseOf(job *batchv1.Job) Phase {
@@ -176,11 +188,23 @@ func (r Runner) Remove(ctx context.Context, name string) (gone bool, _ error) {
 			&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volume}})
 	}
 	// Only a job with an order has a Secret, and a user who repairs a volume may not be allowed to delete any.
-	if order := (&corev1.Secret{}); r.Reader.Get(ctx, keyOf(name), order) == nil {
+	order := &corev1.Secret{}
+	if err := r.Reader.Get(ctx, keyOf(name), order); err == nil {
 		objects = append(objects, order)
+	} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return false, err
 	}
-	var errs []error
-	gone = true
+	var pods corev1.PodList
+	errs := []error{r.Reader.List(ctx, &pods, client.InNamespace(v1alpha1.Namespace), client.MatchingLabels{LabelJob: name})}
+	gone = errs[0] == nil
+	for _, pod := range pods.Items {
+		if pod.Annotations[annotationStep] != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			gone = false
+		}
+		if isLost(&pod) {
+			errs = append(errs, client.IgnoreNotFound(r.Writer.Delete(ctx, &pod, client.GracePeriodSeconds(0))))
+		}
+	}
 	for _, object := range objects {
 		// Finalizers keep a claim until its pod has gone, and a PersistentVolume until it has been detached.
 		if err := r.Writer.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); !apierrors.IsNotFound(err) {

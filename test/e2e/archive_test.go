@@ -23,6 +23,7 @@ import (
 
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/kube"
+	"keelson.dev/keelson/internal/lab/supply"
 	"keelson.dev/keelson/test/scenario"
 )
 
@@ -53,7 +54,7 @@ func TestArchive(t *testing.T) {
 	top := unpack(w)
 	kubectl, err := w.Lab.Kubectl()
 	w.Must(err)
-	helm, err := lab.Helm(w.Ctx(), kube.HelmVersions[0])
+	helm, err := supply.Helm(w.Ctx(), kube.HelmVersions[0])
 	w.Must(err)
 	shell := func(w *scenario.World, script string) *exec.Cmd {
 		cmd := w.Command("sh", "-ec", script)

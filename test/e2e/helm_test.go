@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/internal/lab/kube"
+	"keelson.dev/keelson/internal/lab/supply"
 	"keelson.dev/keelson/test/scenario"
 )
 
@@ -23,7 +24,7 @@ func TestHelm(t *testing.T) {
 }
 
 func lifeOfARelease(w *scenario.World, version, namespace string) {
-	program, err := lab.Helm(w.Ctx(), version)
+	program, err := supply.Helm(w.Ctx(), version)
 	w.Must(err)
 	helm := func(args ...string) error {
 		return scenario.Failure(scenario.Output(w.Command(program, append(args, "--namespace", namespace, "--wait")...)))

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/internal/lab/supply"
 	"keelson.dev/keelson/test/scenario"
 )
 
@@ -25,9 +26,9 @@ func TestLabOnSystemd(t *testing.T) {
 	w.Must(pack.Start())
 	w.Must(w.Lab.Exec(w.Ctx(), machine, lab.Streams{In: archive}, "sh", "-ec", "systemctl stop kubelet kube-proxy containerd; tar -x -C /root"))
 	w.Must(pack.Wait())
-	cache, err := lab.CacheDir()
+	cache, err := supply.CacheDir()
 	w.Must(err)
-	settings := "export " + lab.CacheEnv + "='" + cache + "'\n"
+	settings := "export " + supply.CacheEnv + "='" + cache + "'\n"
 	w.On(machine, settings+borrowCache)
 	inner := func(args string) string {
 		w.Helper()

@@ -19,13 +19,13 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/internal/lab/supply"
 	"keelson.dev/keelson/test/scenario"
 )
 
 // serveOnNode1 runs one of the lab's tools in node1's network until the test ends.
 func serveOnNode1(w *scenario.World, tool string, args ...string) {
-	program, err := lab.Tool(w.Ctx(), tool)
+	program, err := supply.Tool(w.Ctx(), tool)
 	w.Must(err)
 	var log strings.Builder
 	cmd := exec.Command(program, args...)

@@ -140,8 +140,8 @@ func (r policyReconciler) describe(h history, times schedule.Schedule, c content
 func (h history) trouble() (reason, message string) {
 	if len(h.unfinished) > 0 {
 		run := h.unfinished[0]
-		if failuresOf(run) > 0 || kit.IsTrue(run, v1alpha1.ConditionStalled) {
-			ready := kit.Condition(run, v1alpha1.ConditionReady)
+		ready := kit.Condition(run, v1alpha1.ConditionReady)
+		if failuresOf(run) > 0 || kit.IsTrue(run, v1alpha1.ConditionStalled) || ready.Reason == reasonSnapshotFailed {
 			return ready.Reason, "Backup " + run.Name + ": " + ready.Message
 		}
 	}

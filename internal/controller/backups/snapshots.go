@@ -28,6 +28,8 @@ import (
 // A Backup's snapshots are taken in groups, and then given to Kubernetes as VolumeSnapshots. From then on they are deleted like
 // any others, with their namespace for example.
 
+const reasonSnapshotFailed = "SnapshotFailed"
+
 func hasSnapshots(b *v1alpha1.Backup) bool {
 	return slices.ContainsFunc(b.Status.Items, func(item v1alpha1.BackupItem) bool { return item.VolumeSnapshot != "" })
 }
@@ -81,8 +83,7 @@ func (r backupReconciler) takeGroup(ctx context.Context, name string, members []
 	}
 	snapshots, consistency, err := r.volumes.TakeGroup(ctx, name, volumes)
 	if err != nil {
-		// This condition is the only place where the user hears of it.
-		return kit.Stalled("SnapshotFailed", "The snapshot of the %s cannot be taken, and is tried again: %s", members[0], status.Convert(err).Message())
+		return kit.Waiting(reasonSnapshotFailed, "The snapshot of the %s cannot be taken, and is tried again: %s", members[0], status.Convert(err).Message())
 	}
 	for i, item := range members {
 		if err := r.publish(ctx, item, snapshots[i]); err != nil {

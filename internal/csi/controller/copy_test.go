@@ -19,7 +19,7 @@ import (
 )
 
 // newCopy prepares the filling of the volume of the claim web/copy, in the Pool slow, from one in the Pool fast.
-func newCopy(t *testing.T) (*fixture, copying, func() error) {
+func newCopy(t *testing.T) (*fixture, filling, func() error) {
 	f := newFixture(t)
 	agents := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: v1alpha1.AgentName}}
 	agents.Spec.Template.Spec.Containers = []corev1.Container{{Image: "keelson", Command: []string{"keelsond"}}}
@@ -29,7 +29,8 @@ func newCopy(t *testing.T) (*fixture, copying, func() error) {
 	must(t, err)
 	parent, err := f.Systems.Parent(t.Context(), v1alpha1.BlockVolume, "slow")
 	must(t, err)
-	c := copying{f.Server, source, handle.Handle{Kind: source.Kind, Cluster: "main", Parent: "slow", Name: "pvc-2"}, parent}
+	target := handle.Handle{Kind: source.Kind, Cluster: "main", Parent: "slow", Name: "pvc-2"}
+	c := filling{f.Server, copier{f.Server, source, target}, target, parent}
 	return f, c, func() error {
 		_, err := c.advance(t.Context(), driver.VolumeRequest{
 			Name: "pvc-2", Size: 1 << 30, Source: &driver.Source{Name: "pvc-1"}, Claim: driver.Claim{Namespace: "web", Name: "copy"},
@@ -59,7 +60,7 @@ func (f *fixture) expectOnly(volumes ...string) {
 func TestACopyIsHandedOutOnlyOnceItsJobHasSucceeded(t *testing.T) {
 	f, c, advance := newCopy(t)
 	f.expect("at first", advance(), codes.Unavailable, "starting")
-	f.expect("while it runs", advance(), codes.Unavailable, "has no pod yet")
+	f.expect("while it runs", advance(), codes.Unavailable, "has no pod")
 	f.endJob(c.job(), batchv1.JobFailed)
 	f.expect("after a failure", advance(), codes.Unavailable, "has failed, and starts again")
 	f.expect("the second attempt", advance(), codes.Unavailable, "starting")

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"golang.org/x/sync/errgroup"
@@ -24,6 +26,7 @@ import (
 	"keelson.dev/keelson/internal/csi/freeze"
 	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/mover"
+	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/internal/systems"
 )
 
@@ -104,6 +107,11 @@ func (s *Server) eachVolume(ctx context.Context, volumes []string, work func(han
 
 // cutGroup fixes the instant, and returns the finished note. It leaves nothing behind if it fails.
 func (s *Server) cutGroup(ctx context.Context, group string, volumes []string) (*corev1.ConfigMap, error) {
+	stored, _ := s.failedCuts.Load(group)
+	last, _ := stored.(failedCut)
+	if time.Since(last.at) < last.pause {
+		return nil, last.err
+	}
 	// Nothing is frozen for a storage system that would keep it waiting.
 	if err := s.eachVolume(ctx, volumes, func(h handle.Handle, parent *systems.Parent, _ driver.Snapshots) error {
 		if err := s.checkUsable(ctx, parent); err != nil {
@@ -114,12 +122,24 @@ func (s *Server) cutGroup(ctx context.Context, group string, volumes []string) (
 	}); err != nil {
 		return nil, err
 	}
+	began := time.Now()
 	note, err := s.tryCut(ctx, group, volumes, v1alpha1.TakenFrozen)
 	if errors.Is(err, freeze.ErrNotHeld) && len(volumes) == 1 {
 		// One snapshot is of one instant anyway, and a node that has failed is no reason to go without a backup.
-		return s.tryCut(ctx, group, volumes, v1alpha1.TakenSnapshot)
+		note, err = s.tryCut(ctx, group, volumes, v1alpha1.TakenSnapshot)
+	}
+	if s.failedCuts.Delete(group); err != nil {
+		const longest = 10 * time.Minute
+		s.failedCuts.Store(group, failedCut{err, time.Now(), min(max(2*last.pause, 3*time.Since(began), 5*time.Second), longest)})
 	}
 	return note, err
+}
+
+// failedCut makes the next attempt wait longer each time, so that a group which keeps failing does not keep freezing its applications.
+type failedCut struct {
+	err   error
+	at    time.Time
+	pause time.Duration
 }
 
 func (s *Server) tryCut(ctx context.Context, group string, volumes []string, how v1alpha1.Consistency) (*corev1.ConfigMap, error) {
@@ -157,13 +177,14 @@ func (s *Server) freezer() freeze.Operator {
 	return freeze.Operator{Client: s.Client, Reader: s.Reader}
 }
 
-// nodesOf returns the volumes that each node has attached for an application.
+// nodesOf returns the volumes that each node has attached for an application. It leaves out a node that has just one, which
+// cannot be frozen, since that node has nothing to do.
 func (s *Server) nodesOf(ctx context.Context, volumes []string) (map[string][]string, error) {
 	var attachments storagev1.VolumeAttachmentList
 	if err := s.Client.List(ctx, &attachments, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	nodes := map[string][]string{}
+	nodes, freezes := map[string][]string{}, map[string]bool{}
 	for _, attachment := range attachments.Items {
 		pv, node := &corev1.PersistentVolume{}, attachment.Spec.NodeName
 		if attachment.Spec.Attacher != v1alpha1.CSIDriver {
@@ -175,8 +196,10 @@ func (s *Server) nodesOf(ctx context.Context, volumes []string) (map[string][]st
 		}
 		if csi := pv.Spec.CSI; csi != nil && !mover.IsJobs(pv) && slices.Contains(volumes, csi.VolumeHandle) {
 			nodes[node] = append(nodes[node], csi.VolumeHandle)
+			freezes[node] = freezes[node] || (owned.HandleOf(pv).Kind == v1alpha1.BlockVolume && ptr.Deref(pv.Spec.VolumeMode, "") != corev1.PersistentVolumeBlock)
 		}
 	}
+	maps.DeleteFunc(nodes, func(node string, volumes []string) bool { return len(volumes) == 1 && !freezes[node] })
 	return nodes, nil
 }
 
@@ -187,6 +210,7 @@ func (s *Server) DropGroup(ctx context.Context, group string) error {
 		return err
 	}
 	defer release()
+	s.failedCuts.Delete(group)
 	return s.dropGroup(ctx, group)
 }
 

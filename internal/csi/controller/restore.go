@@ -101,7 +101,7 @@ func (r restorer) start(ctx context.Context, job string, request driver.VolumeRe
 		}
 	}
 	restore := &order.Restore{Form: r.choice.Form, ResticID: r.choice.ResticID, Size: r.choice.Size}
-	if err := r.Targets.Start(ctx, target, targets.Job{Name: job, Repository: r.choice.Repository, ReadsOnly: true,
+	if err := r.Targets.Start(ctx, target, targets.Job{Name: job, Step: r.doing(), Repository: r.choice.Repository, ReadsOnly: true,
 		Prepare: func(context.Context) (targets.Work, error) {
 			return targets.Work{Order: order.Order{Restore: restore}, Volumes: []mover.Volume{volume}, Mounts: r.choice.Form == v1alpha1.FormImage && !isBlock}, nil
 		},

@@ -53,6 +53,8 @@ type Server struct {
 	starting sync.Mutex
 	// usableAt holds the time at which each parent, by its UID, was last seen to be usable.
 	usableAt sync.Map
+	// failedCuts holds a failedCut for each group whose last attempt has failed.
+	failedCuts sync.Map
 }
 
 func (s *Server) ControllerGetCapabilities(context.Context, *spec.ControllerGetCapabilitiesRequest) (*spec.ControllerGetCapabilitiesResponse, error) {

@@ -144,6 +144,9 @@ func (a *Agent) start(request v1alpha1.Freeze, dir string) error {
 	if err != nil {
 		return err
 	}
+	if p.FlushOnly = request.FlushOnly; p.FlushOnly {
+		p.Cgroups = nil
+	}
 	text, encodeErr := json.Marshal(p)
 	self, selfErr := os.Executable()
 	if err := cmp.Or(encodeErr, selfErr, os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, planFile), text, 0o600)); err != nil {

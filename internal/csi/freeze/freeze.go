@@ -10,7 +10,6 @@
 package freeze
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -47,12 +46,15 @@ type Operator struct {
 // Hold calls work while volumes are frozen. volumes holds their handles by the nodes that have them. subject names them in
 // every attempt, so that a request which a dead operator has left is replaced.
 func (o Operator) Hold(ctx context.Context, subject string, volumes map[string][]string, work func() error) (err error) {
-	id, nodes := subject+"."+rand.Text()[:8], slices.Sorted(maps.Keys(volumes))
-	ask := func(ctx context.Context, thaw bool) (err error) {
+	nodes := slices.Sorted(maps.Keys(volumes))
+	ask := func(request v1alpha1.Freeze, want v1alpha1.FreezeState, limit time.Duration) error {
 		for _, node := range nodes {
-			err = cmp.Or(err, o.replace(ctx, node, subject, &v1alpha1.Freeze{ID: id, Volumes: volumes[node], Thaw: thaw}))
+			request.Volumes = volumes[node]
+			if err := o.replace(ctx, node, subject, &request); err != nil {
+				return err
+			}
 		}
-		return err
+		return o.await(ctx, nodes, request.ID, want, limit)
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerWithin)
@@ -62,19 +64,20 @@ func (o Operator) Hold(ctx context.Context, subject string, volumes map[string][
 			_ = o.replace(ctx, node, subject, nil)
 		}
 	}()
-	if err := ask(ctx, false); err != nil {
-		return err
+	id := subject + "." + rand.Text()[:8]
+	if len(nodes) > 1 {
+		// No node stays frozen while another is flushing, or is dead.
+		if err := ask(v1alpha1.Freeze{ID: id + "-flush", FlushOnly: true}, v1alpha1.Frozen, freezeWithin); err != nil {
+			return err
+		}
 	}
-	if err := o.await(ctx, nodes, id, v1alpha1.Frozen, freezeWithin); err != nil {
+	if err := ask(v1alpha1.Freeze{ID: id}, v1alpha1.Frozen, freezeWithin); err != nil {
 		return err
 	}
 	if err := work(); err != nil {
 		return err
 	}
-	if err := ask(ctx, true); err != nil {
-		return err
-	}
-	return o.await(ctx, nodes, id, v1alpha1.Thawed, answerWithin)
+	return ask(v1alpha1.Freeze{ID: id, Thaw: true}, v1alpha1.Thawed, answerWithin)
 }
 
 // Withdraw removes the requests for a subject that a dead operator has left.

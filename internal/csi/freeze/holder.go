@@ -37,7 +37,8 @@ const ioctlFreeze, ioctlThaw = 0xc0045877, 0xc0045878
 type plan struct {
 	Filesystems []Filesystem `json:"filesystems"`
 	// Cgroups are the folders of the pods to pause.
-	Cgroups []string `json:"cgroups"`
+	Cgroups   []string `json:"cgroups"`
+	FlushOnly bool     `json:"flushOnly,omitempty"`
 }
 
 // Filesystem is a block volume's mount.
@@ -91,7 +92,7 @@ func (p plan) thaw() {
 // HolderCommand returns the hidden command of keelsond that a holder runs. It thaws when its standard input ends.
 func HolderCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: holderCommand + " FOLDER", Hidden: true, Args: cobra.ExactArgs(1),
+		Use: holderCommand + " FOLDER", Hidden: true, SilenceUsage: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
 			defer stop()
@@ -124,9 +125,13 @@ func hold(ctx context.Context, dir string, input io.Reader, limit time.Duration)
 		if err := unix.Syncfs(int(mount.Fd())); err != nil {
 			return fmt.Errorf("flushing %s: %w", f.Path, err)
 		}
-		mounts = append(mounts, mount)
+		if !p.FlushOnly {
+			mounts = append(mounts, mount)
+		}
 	}
-	defer time.AfterFunc(limit, func() { end(fmt.Errorf("they were thawed after the limit of %s", limit)) }).Stop()
+	if !p.FlushOnly {
+		defer time.AfterFunc(limit, func() { end(fmt.Errorf("they were thawed after the limit of %s", limit)) }).Stop()
+	}
 
 	// Each has a goroutine of its own, because a call can hang for as long as its storage does, and the others must still thaw.
 	var freezing, thawing sync.WaitGroup

@@ -26,7 +26,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/backup/remote"
-	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/internal/lab/supply"
 	"keelson.dev/keelson/internal/mover/device"
 	"keelson.dev/keelson/internal/mover/order"
 )
@@ -67,7 +67,7 @@ func (d listingDriver) ListChanges(_ context.Context, _ driver.Mount, base strin
 }
 
 func newBench(t *testing.T) *bench {
-	root, err := lab.ImageRoot(t.Context(), "keelson-base:dev")
+	root, err := supply.ImageRoot(t.Context(), "keelson-base:dev")
 	must(t, err)
 	loaders, _ := filepath.Glob(root + "/usr/lib/*/ld-linux*")
 	programs := t.TempDir()

@@ -35,7 +35,7 @@ import (
 
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
-	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/internal/lab/supply"
 )
 
 // Options choose what runs. The zero value is Ceph 18 with one monitor and one OSD of 4 GiB.
@@ -99,7 +99,7 @@ func start(options Options) (*Ceph, error) {
 	}
 	options.Release, options.OSDs = cmp.Or(options.Release, 18), cmp.Or(options.OSDs, 1)
 	options.OSDSize = cmp.Or(options.OSDSize, 4<<30)
-	root, err := lab.ImageRoot(context.Background(), fmt.Sprint("ceph:", options.Release))
+	root, err := supply.ImageRoot(context.Background(), fmt.Sprint("ceph:", options.Release))
 	if err != nil {
 		return nil, err
 	}

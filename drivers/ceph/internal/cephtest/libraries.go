@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"keelson.dev/keelson/internal/lab"
+	"keelson.dev/keelson/internal/lab/supply"
 )
 
 // MainOnImageLibraries is a TestMain that runs the tests on the librados and librbd of Ceph 20, as Keelson's own image
@@ -20,7 +20,7 @@ func MainOnImageLibraries(m *testing.M) {
 	if os.Getenv(restarted) != "" {
 		os.Exit(m.Run())
 	}
-	root, err := lab.ImageRoot(context.Background(), "ceph:20")
+	root, err := supply.ImageRoot(context.Background(), "ceph:20")
 	if err != nil {
 		log.Fatal(err)
 	}
