@@ -137,8 +137,8 @@ func newManager(config Config) (manager.Manager, error) {
 }
 
 // ProbeCommands are the hidden commands that every keelsond must have. `keelson doctor` runs the first beside an agent,
-// and the second in a pod with a new volume. The others freeze, copy, back up and check volumes. A backup reads only what has
-// changed if the volume's driver is among those given, and is a driver.ChangeLister.
+// and the second in a pod with a new volume. The others freeze, copy, back up and check volumes. Backups need each driver
+// that is a driver.SnapshotOpener to be given.
 func ProbeCommands(drivers ...driver.NodeDriver) []*cobra.Command {
 	return append([]*cobra.Command{{
 		Use: probe.NodeCommand, Hidden: true, Args: cobra.NoArgs,

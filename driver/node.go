@@ -138,15 +138,24 @@ type Throttler interface {
 	Throttle(m Mount, limit v1alpha1.VolumeLimit) (enforced bool, err error)
 }
 
-// ChangeLister is implemented by a BlockClient that can tell where a snapshot has data, and where it differs from an earlier
-// one. A backup then reads only those ranges. It is called in a mover's pod, not in the agent, and may take minutes.
-type ChangeLister interface {
-	// ListData calls found for ranges that together cover all that is not zero in the snapshot m.Name. Of m, only Parent,
-	// Name, Context and Access are set. The ranges may overlap, and come in any order but one at a time.
-	ListData(ctx context.Context, m Mount, found func(offset, length int64)) error
-	// ListChanges does the same for all that differs from the snapshot base. It wraps ErrNotFound if it cannot compare the
-	// two, as when base has been deleted.
-	ListChanges(ctx context.Context, m Mount, base string, found func(offset, length int64)) error
+// SnapshotOpener is implemented by the NodeDriver of a SnapshotLocator. It is called in a mover's pod, not in the agent, and may
+// take hours.
+type SnapshotOpener interface {
+	// WithSnapshot calls use with the block snapshot m.Name. Of m, only Parent, Name, Context and Access are set. It must fail if
+	// what was read may not have been the snapshot's contents, as when that was deleted meanwhile.
+	WithSnapshot(ctx context.Context, m Mount, use func(OpenSnapshot) error) error
+}
+
+// OpenSnapshot is the contents of a block snapshot. ReadAt is called from several goroutines.
+type OpenSnapshot interface {
+	io.ReaderAt
+	Size() int64
+	// ListData calls found for ranges that together cover all that is not zero. They may overlap, and come in any order but one
+	// at a time.
+	ListData(ctx context.Context, found func(offset, length int64)) error
+	// ListChanges does the same for all that differs from the snapshot base. It wraps ErrNotFound if it cannot compare the two,
+	// as when base has been deleted.
+	ListChanges(ctx context.Context, base string, found func(offset, length int64)) error
 }
 
 // IOCounter is implemented by a FileClient that counts I/O. The core reads the counters of block devices itself.

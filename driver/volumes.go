@@ -152,6 +152,13 @@ type SnapshotCutter interface {
 	DropCut(ctx context.Context, volume, name string) error
 }
 
+// SnapshotLocator is implemented by the Snapshots of a Pool whose NodeDriver is a SnapshotOpener. A backup then reads only what
+// has changed, and needs no volume. Otherwise it reads all of a volume that is made from the snapshot.
+type SnapshotLocator interface {
+	// LocateSnapshot returns the Mount.Context with which to open a snapshot.
+	LocateSnapshot(ctx context.Context, name string) (map[string]string, error)
+}
+
 // BlockVolumes are Volumes that have one writer at a time, and go to a trash when they are deleted.
 type BlockVolumes interface {
 	Volumes

@@ -188,7 +188,7 @@ func TestBackups(t *testing.T) {
 		r.says(policy, v1alpha1.ConditionDegraded, "True MoverFailed: Backup second: Saving the claim data has failed")
 		r.check(policy.Status.LastGood.Name == "first", policy.Status)
 		save := r.finish("claim data", saved("b1")).Save
-		r.check(save.Parent == "a1" && r.everythingMade()[save.Image.Base].Source.Name == "pvc-data" && save.Image.Base != save.Image.Snapshot.Name, save.Parent)
+		r.check(save.Parent == "a1" && r.everythingMade()[save.Image.Base].Source.Name == "pvc-data", save.Parent)
 		r.finish("claim log", saved("b2"))
 		forget := r.finish("Erasing", order.Result{}).Forget
 		r.check(forget.Tag == "id="+first.Status.ID && forget.Prune, forget)

@@ -70,9 +70,9 @@ func hasOddObjects(w *scenario.World, b scenario.Bucket) {
 	}
 }
 
-func TestBackups(t *testing.T) { tryBackups(scenario.Fresh(t, scenario.TwoNodes), "node2") }
-
-func tryBackups(w *scenario.World, node string) {
+func TestBackups(t *testing.T) {
+	const node = "node2"
+	w := scenario.Fresh(t, scenario.TwoNodes)
 	vault, url := withTarget(w)
 	w.Put("BackupPolicy/nightly", "target: offsite, keep: {last: 2}")
 	w.Claim("block", "fast", "1Gi", scenario.FromBackup("BackupPolicy", "nightly"))
@@ -276,4 +276,39 @@ func tryOneInstant(w *scenario.World, node string) {
 		scenario.Equal(w, "a group's note is left", strings.Contains(w.Kubectl("-n", v1alpha1.Namespace, "get", "configmaps"), "group-"), false)
 		goesOn(w)
 	})
+}
+
+// On a machine, the clients are the kernel's, and a pod is paused through cgroup v2.
+func TestSnapshotsOfOneInstantOnMachine(t *testing.T) {
+	w := scenario.WithMachine(t, "")
+	w.CephOnNode1()
+	tryOneInstant(w, machine)
+}
+
+func TestBackupsOnMachine(t *testing.T) {
+	w := scenario.WithMachine(t, "")
+	withTarget(w)
+	w.Settled("BackupTarget/offsite")
+	jobsOn(w, machine)
+	w.Put("BackupPolicy/nightly", "target: offsite")
+	classes, described := map[string]string{"block": "fast", "files": "shared"}, map[string]string{}
+	for claim, class := range classes {
+		w.Claim(claim, class, "1Gi")
+		w.Pod(claim, machine, claim, scenario.Tools)
+		w.In(claim, strings.Replace(makeOddFiles, "512M", "32M", 1))
+	}
+	first := w.BackUp("nightly", "first")
+	for claim := range classes {
+		w.In(claim, "echo unflushed >>/data/b")
+		described[claim] = w.In(claim, describeFiles)
+	}
+	second := w.BackUp("nightly", "second")
+	w.Logf("the Backups read %d and %d bytes", first.BytesRead, second.BytesRead)
+	scenario.Equal(w, "the unchanged file was left unread", second.BytesRead < 24<<20, true)
+	copied := inNamespace(w, "copy")
+	w.Keelson("backup", "restore", "second", "-n", "default", "--into", "copy", "--yes")
+	for claim := range classes {
+		copied.Pod(claim, machine, claim, scenario.Tools)
+		scenario.Equal(w, "the files in "+claim, copied.In(claim, describeFiles), described[claim])
+	}
 }

@@ -71,6 +71,12 @@ func TestCopiesOnMachine(t *testing.T) {
 	tryCopies(scenario.WithMachine(t, ""), machine)
 }
 
+// jobsOn keeps new pods off node1, and lets them onto the other node.
+func jobsOn(w *scenario.World, node string) {
+	_, _ = w.TryKubectl("taint", "node", node, scenario.MachineTaint+"-")
+	w.Kubectl("taint", "node", "node1", scenario.MachineTaint+":NoSchedule")
+}
+
 // tryCopies has the jobs run on one node.
 func tryCopies(w *scenario.World, node string) {
 	const oneReplica = "cluster: main, replicas: 1, allowNoRedundancy: true"
@@ -88,8 +94,7 @@ func tryCopies(w *scenario.World, node string) {
 	w.Must(scenario.Holds(want, "user:1234:rw-", "default:group:55:r-x", `user.colour="red"`))
 	w.Snapshot("files", "", "files")
 
-	_, _ = w.TryKubectl("taint", "node", node, scenario.MachineTaint+"-")
-	w.Kubectl("taint", "node", "node1", scenario.MachineTaint+":NoSchedule")
+	jobsOn(w, node)
 	w.Claim("moved", "slow", "512Mi", scenario.FromClaim("block"))
 	w.Claim("restored", "shared", "1Gi", scenario.FromSnapshot("files"))
 	w.Step("a block volume is cloned into another Pool, thinly, though its source is deleted meanwhile", func(w *scenario.World) {

@@ -22,7 +22,7 @@ func withCluster(ctx context.Context, m driver.Mount, work func(*rados.Conn) err
 	if err != nil {
 		return err
 	}
-	conn, err := client.Dial(ctx, targetOf(a), append(options, client.Timeouts...)...)
+	conn, err := client.Dial(ctx, targetOf(a), slices.Concat(client.Timeouts, options)...)
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ var (
 	_ driver.EvictableClient = Driver{}
 	_ driver.Throttler       = Driver{}
 	_ driver.IOCounter       = Driver{}
-	_ driver.ChangeLister    = Driver{}
+	_ driver.SnapshotOpener  = Driver{}
 )
 
 // Name implements driver.NodeDriver.

@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/internal/mover"
 	"keelson.dev/keelson/internal/mover/order"
 	"keelson.dev/keelson/internal/owned"
+	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
 )
 
@@ -33,7 +34,10 @@ func (r backupReconciler) save(ctx context.Context, target *targets.Target, item
 		} else if err != nil {
 			return err
 		}
-		job.Temporary = []handle.Handle{r.viewOf(item)}
+		var err error
+		if job.Temporary, err = r.temporaryFor(ctx, item); err != nil {
+			return err
+		}
 	} else if has, err := r.stillHas(ctx, item); err != nil {
 		return err
 	} else if !has {
@@ -68,19 +72,17 @@ func (r backupReconciler) prepareSave(ctx context.Context, item *v1alpha1.Backup
 	if save.Parent, base, err = r.parentOf(ctx, item); err != nil {
 		return work, err
 	}
-	var source mover.Volume
 	switch {
 	case item.IsBucket():
 		save.Bucket, err = r.locationOf(ctx, item.Name)
-		return work, err
 	case item.Group == 0:
-		source, err = r.liveVolume(ctx, item)
+		work.Volumes = make([]mover.Volume, 1)
+		work.Volumes[0], err = r.liveVolume(ctx, item)
 	default:
-		if source, save.Image, err = r.view(ctx, item); save.Image != nil {
+		if work.Volumes, save.Image, err = r.lendSnapshot(ctx, item); err == nil {
 			save.Image.Base = base
 		}
 	}
-	work.Volumes = []mover.Volume{source}
 	return work, err
 }
 
@@ -104,25 +106,44 @@ func (r backupReconciler) parentOf(ctx context.Context, item *v1alpha1.BackupIte
 	return "", "", err
 }
 
-// view lends a job an item's snapshot. For a block volume, it also says how to ask the driver about it.
-func (r backupReconciler) view(ctx context.Context, item *v1alpha1.BackupItem) (mover.Volume, *order.Image, error) {
-	snapshot, err := targets.SnapshotOf(&r.status.RestorePoint, item)
-	if err != nil {
-		return mover.Volume{}, nil, err
-	}
-	view, err := r.volumes.View(ctx, r.viewOf(item), snapshot)
+// locatorOf returns nil unless a job can read the item's snapshot without a volume.
+func (r backupReconciler) locatorOf(ctx context.Context, item *v1alpha1.BackupItem) (driver.SnapshotLocator, *systems.Parent, error) {
+	h := r.viewOf(item)
+	parent, err := r.Systems.Parent(ctx, h.Kind, h.Parent)
 	if err != nil || item.Form != v1alpha1.FormImage {
-		return view, nil, err
+		return nil, nil, err
 	}
-	keys, access := &corev1.Secret{}, map[string]string{}
+	locator, _ := parent.Volumes.(driver.SnapshotLocator)
+	return locator, parent, nil
+}
+
+// temporaryFor returns the volumes that lendSnapshot makes.
+func (r backupReconciler) temporaryFor(ctx context.Context, item *v1alpha1.BackupItem) ([]handle.Handle, error) {
+	if locator, _, err := r.locatorOf(ctx, item); locator != nil || err != nil {
+		return nil, err
+	}
+	return []handle.Handle{r.viewOf(item)}, nil
+}
+
+// lendSnapshot gives a job an item's snapshot as a volume, or tells it how to open the snapshot itself.
+func (r backupReconciler) lendSnapshot(ctx context.Context, item *v1alpha1.BackupItem) ([]mover.Volume, *order.Image, error) {
+	snapshot, parseErr := targets.SnapshotOf(&r.status.RestorePoint, item)
+	locator, parent, err := r.locatorOf(ctx, item)
+	if err := cmp.Or(parseErr, err); err != nil {
+		return nil, nil, err
+	} else if locator == nil {
+		view, err := r.volumes.View(ctx, r.viewOf(item), snapshot)
+		return []mover.Volume{view}, &order.Image{}, err
+	}
+	mount, keys := driver.Mount{Parent: snapshot.Parent, Name: snapshot.Name, Access: map[string]string{}}, &corev1.Secret{}
+	if mount.Context, err = locator.LocateSnapshot(ctx, snapshot.Name); err != nil {
+		return nil, nil, err
+	}
 	err = r.Client.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: owned.ParentOf(snapshot).String()}, keys)
 	for name, value := range keys.Data {
-		access[name] = string(value)
+		mount.Access[name] = string(value)
 	}
-	return view, &order.Image{
-		Driver:   view.Attributes[handle.ContextDriver],
-		Snapshot: driver.Mount{Parent: snapshot.Parent, Name: snapshot.Name, Context: view.Attributes, Access: access},
-	}, err
+	return nil, &order.Image{Driver: parent.Handle.Object.Spec.Driver, Snapshot: mount}, err
 }
 
 func (r backupReconciler) liveVolume(ctx context.Context, item *v1alpha1.BackupItem) (mover.Volume, error) {

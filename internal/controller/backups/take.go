@@ -45,9 +45,6 @@ func (r backupReconciler) take(ctx context.Context) error {
 	if i := slices.IndexFunc(r.status.Items, func(item v1alpha1.BackupItem) bool { return item.ResticID == "" }); i >= 0 {
 		return r.save(ctx, target, &r.status.Items[i])
 	}
-	if err := r.Targets.Settle(ctx, r.job(), &r.status.Mover); err != nil {
-		return err
-	}
 	record := &catalog.Record{Namespace: r.backup.Namespace, Name: r.backup.Name, Policy: r.backup.Spec.Policy, RestorePoint: *r.status.RestorePoint.DeepCopy()}
 	record.CompletedAt = new(metav1.Now().Rfc3339Copy())
 	for i := range record.Items {

@@ -139,7 +139,10 @@ func (r backupReconciler) tryRestore(ctx context.Context, target *targets.Target
 	}
 	withOriginal := item.Form == v1alpha1.FormImage && item.VolumeSnapshot != "" && r.checkSnapshot(ctx, item) == nil
 	if withOriginal {
-		job.Temporary = append(job.Temporary, r.viewOf(item))
+		view, err := r.temporaryFor(ctx, item)
+		if job.Temporary = append(job.Temporary, view...); err != nil {
+			return err
+		}
 	}
 	job.Prepare = func(ctx context.Context) (targets.Work, error) {
 		work := targets.Work{Order: order.Order{Restore: restore}}
@@ -151,9 +154,9 @@ func (r backupReconciler) tryRestore(ctx context.Context, target *targets.Target
 			scratch.Role = mover.Restored
 		}
 		if work.Volumes = []mover.Volume{scratch}; err == nil && withOriginal {
-			var original mover.Volume
-			original, restore.Original, err = r.view(ctx, item)
-			work.Volumes = append(work.Volumes, original)
+			var view []mover.Volume
+			view, restore.Original, err = r.lendSnapshot(ctx, item)
+			work.Volumes = append(work.Volumes, view...)
 		}
 		return work, err
 	}

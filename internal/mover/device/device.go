@@ -22,10 +22,16 @@ const (
 	Requests = 8
 )
 
+// Reader is the contents of a volume.
+type Reader struct {
+	io.ReaderAt
+	Size int64
+}
+
 // Device is an open block volume, or a file that stands for one.
 type Device struct {
+	Reader
 	*os.File
-	Size int64
 }
 
 // Open takes os.O_RDONLY or os.O_RDWR.
@@ -38,7 +44,7 @@ func Open(path string, mode int) (*Device, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &Device{file, size}, nil
+	return &Device{Reader{file, size}, file}, nil
 }
 
 // Buffer holds a chunk, at an address that suits direct I/O.
@@ -57,13 +63,13 @@ func NewBuffer() Buffer { return buffers.Get().(Buffer) }
 func Free(buffer Buffer) { buffers.Put(buffer) }
 
 // Chunks counts the chunks of a device. The last may be short.
-func (d *Device) Chunks() int64 { return (d.Size + ChunkSize - 1) / ChunkSize }
+func (d Reader) Chunks() int64 { return (d.Size + ChunkSize - 1) / ChunkSize }
 
 // SizeOf returns the length of a chunk.
-func (d *Device) SizeOf(chunk int64) int64 { return min(ChunkSize, d.Size-chunk*ChunkSize) }
+func (d Reader) SizeOf(chunk int64) int64 { return min(ChunkSize, d.Size-chunk*ChunkSize) }
 
 // ReadChunk returns the part of the buffer that it has filled.
-func (d *Device) ReadChunk(chunk int64, buffer Buffer) ([]byte, error) {
+func (d Reader) ReadChunk(chunk int64, buffer Buffer) ([]byte, error) {
 	data := buffer[:d.SizeOf(chunk)]
 	_, err := d.ReadAt(data, chunk*ChunkSize)
 	return data, err

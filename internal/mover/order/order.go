@@ -47,7 +47,7 @@ type Save struct {
 	Bucket *remote.Location `json:"bucket,omitempty"`
 }
 
-// Image says how to ask a driver about the snapshot that the job's source volume shows.
+// Image says how to open a block snapshot through its driver. If it is empty, the job's source volume shows the snapshot.
 type Image struct {
 	Driver   string       `json:"driver"`
 	Snapshot driver.Mount `json:"snapshot"`
@@ -64,7 +64,7 @@ type Restore struct {
 	Size int64 `json:"size,omitempty"`
 	// Verify reads back what has been restored, and compares checksums. Objects are checked without a bucket.
 	Verify bool `json:"verify,omitempty"`
-	// Original is set if a verification also has the snapshot that the image was saved from, as the job's source volume.
+	// Original is set if a verification also has the snapshot that the image was saved from.
 	Original *Image `json:"original,omitempty"`
 }
 

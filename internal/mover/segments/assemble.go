@@ -74,7 +74,7 @@ func (s Sums) Expect(offset, length int64) {
 }
 
 // Compare reads from a volume each segment that has a sum.
-func (s Sums) Compare(ctx context.Context, volume *device.Device) error {
+func (s Sums) Compare(ctx context.Context, volume device.Reader) error {
 	reads, reading := errgroup.WithContext(ctx)
 	reads.SetLimit(device.Requests)
 	for segment, want := range s {

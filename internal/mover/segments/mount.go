@@ -14,14 +14,14 @@ import (
 
 // view is a volume as a read-only filesystem.
 type view struct {
-	volume *device.Device
+	volume device.Reader
 	times  Times
 	read   atomic.Int64
 	failed atomic.Pointer[error]
 }
 
 // Show mounts a volume's segments on a folder for as long as work takes. It returns the bytes that were read from the volume.
-func Show(volume *device.Device, times Times, dir string, work func() error) (read int64, _ error) {
+func Show(volume device.Reader, times Times, dir string, work func() error) (read int64, _ error) {
 	if last := volume.Chunks() - 1; times[last] == 0 {
 		// It has never been written.
 		times[last] = 1

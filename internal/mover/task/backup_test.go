@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -49,21 +50,29 @@ type listingDriver struct {
 
 func (listingDriver) Name() string { return "test" }
 
-func (d listingDriver) ListData(_ context.Context, _ driver.Mount, found func(offset, length int64)) error {
-	for _, offset := range d.data {
+func (d listingDriver) WithSnapshot(_ context.Context, _ driver.Mount, use func(driver.OpenSnapshot) error) error {
+	file, err := os.Open(d.path("source"))
+	must(d.T, err)
+	return errors.Join(use(listed{io.NewSectionReader(file, 0, statOf(d.T, file.Name()).Size), d.data, d.changes}), file.Close())
+}
+
+type listed struct {
+	*io.SectionReader
+	data, changes []int64
+}
+
+func (l listed) ListData(_ context.Context, found func(offset, length int64)) error {
+	for _, offset := range l.data {
 		found(offset, 200)
 	}
 	return nil
 }
 
-func (d listingDriver) ListChanges(_ context.Context, _ driver.Mount, base string, found func(offset, length int64)) error {
+func (l listed) ListChanges(ctx context.Context, base string, found func(offset, length int64)) error {
 	if base == "deleted" {
 		return driver.ErrNotFound
 	}
-	for _, offset := range d.changes {
-		found(offset, 200)
-	}
-	return nil
+	return listed{data: l.changes}.ListData(ctx, found)
 }
 
 func newBench(t *testing.T) *bench {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/mover"
 	"keelson.dev/keelson/internal/mover/bucketfs"
 	"keelson.dev/keelson/internal/mover/device"
@@ -109,7 +110,7 @@ func (w work) restoreImage(ctx context.Context, restore *order.Restore, to strin
 		return err
 	}
 	w.report.say("comparing checksums")
-	if err := assembler.Sums.Compare(ctx, volume); err != nil || restore.Original == nil {
+	if err := assembler.Sums.Compare(ctx, volume.Reader); err != nil || restore.Original == nil {
 		return err
 	}
 	return w.compareWithOriginal(ctx, restore.Original, assembler.Sums)
@@ -117,15 +118,20 @@ func (w work) restoreImage(ctx context.Context, restore *order.Restore, to strin
 
 // compareWithOriginal proves that no change was missed by any of the backups that this one builds on.
 func (w work) compareWithOriginal(ctx context.Context, image *order.Image, sums segments.Sums) error {
-	original, err := device.Open(w.path(string(mover.Source)), os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	if err = w.listData(ctx, image, original.Size, sums.Expect); err == nil {
+	var differs error
+	err := w.withSource(ctx, image, func(original driver.OpenSnapshot) error {
 		w.report.say("comparing checksums with the snapshot")
-		err = sums.Compare(ctx, original)
-	}
-	return errors.Join(err, original.Close())
+		err := original.ListData(ctx, sums.Expect)
+		if err == nil {
+			err = sums.Compare(ctx, device.Reader{ReaderAt: original, Size: original.Size()})
+		}
+		// A difference counts only if the driver then vouches for what was read.
+		if errors.Is(err, segments.ErrDiffers) {
+			differs, err = err, nil
+		}
+		return err
+	})
+	return cmp.Or(err, differs)
 }
 
 // restoreImageAsFiles fills a file volume from the filesystem in an image. The image passes through the node's disk, where

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -29,7 +31,7 @@ func (w work) save(ctx context.Context, save *order.Save) (err error) {
 	}
 	switch save.Form {
 	case v1alpha1.FormImage:
-		return w.saveImage(ctx, save.Image, saving)
+		return w.withSource(ctx, save.Image, func(source driver.OpenSnapshot) error { return w.saveImage(ctx, source, save.Image.Base, saving) })
 	case v1alpha1.FormObjects:
 		bucket, err := save.Bucket.Open()
 		if err := cmp.Or(err, os.MkdirAll(w.path(objectsDir), 0o700)); err != nil {
@@ -49,48 +51,53 @@ func (w work) saver(ctx context.Context, dir string, saving restic.Saving) func(
 	}
 }
 
-func (w work) saveImage(ctx context.Context, image *order.Image, saving restic.Saving) (err error) {
-	volume, err := device.Open(w.path(string(mover.Source)), os.O_RDONLY)
-	if err != nil {
-		return err
+// withSource opens the snapshot through its driver, or else as the job's source volume.
+func (w work) withSource(ctx context.Context, image *order.Image, use func(driver.OpenSnapshot) error) error {
+	if image.Driver == "" {
+		volume, err := device.Open(w.path(string(mover.Source)), os.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		return errors.Join(use(wholeDevice{io.NewSectionReader(volume.File, 0, volume.Size)}), volume.Close())
 	}
-	defer func() { err = errors.Join(err, volume.Close()) }()
-	times, err := w.changedSegments(ctx, image, saving.Parent)
+	for _, d := range w.Drivers {
+		if opener, ok := d.(driver.SnapshotOpener); ok && d.Name() == image.Driver {
+			return opener.WithSnapshot(ctx, image.Snapshot, use)
+		}
+	}
+	return fmt.Errorf("this keelsond does not give the driver %s to agent.ProbeCommands", image.Driver)
+}
+
+// wholeDevice is a snapshot of which nothing is known but its bytes.
+type wholeDevice struct{ *io.SectionReader }
+
+func (d wholeDevice) ListData(_ context.Context, found func(offset, length int64)) error {
+	found(0, d.Size())
+	return nil
+}
+
+func (wholeDevice) ListChanges(context.Context, string, func(offset, length int64)) error {
+	return driver.ErrNotFound
+}
+
+func (w work) saveImage(ctx context.Context, source driver.OpenSnapshot, base string, saving restic.Saving) error {
+	times, err := w.changedSegments(ctx, source, base, saving.Parent)
 	if err == nil && times == nil {
+		w.report.say("asking which parts of the volume hold data")
 		saving.Parent, times = "", segments.Times{}
-		err = w.listData(ctx, image, volume.Size, times.Marker(time.Now()))
+		err = source.ListData(ctx, times.Marker(time.Now()))
 	}
 	if err := cmp.Or(err, os.MkdirAll(w.path(imageDir), 0o700)); err != nil {
 		return err
 	}
-	w.result.BytesRead, err = segments.Show(volume, times, w.path(imageDir), w.saver(ctx, imageDir, saving))
+	w.result.BytesRead, err = segments.Show(device.Reader{ReaderAt: source, Size: source.Size()}, times, w.path(imageDir), w.saver(ctx, imageDir, saving))
 	return err
-}
-
-// listerOf returns nil if the snapshot's driver cannot list its data.
-func (w work) listerOf(image *order.Image) driver.ChangeLister {
-	for _, d := range w.Drivers {
-		if lister, ok := d.(driver.ChangeLister); ok && d.Name() == image.Driver {
-			return lister
-		}
-	}
-	return nil
-}
-
-func (w work) listData(ctx context.Context, image *order.Image, size int64, found func(offset, length int64)) error {
-	if lister := w.listerOf(image); lister != nil {
-		w.report.say("asking which parts of the volume hold data")
-		return lister.ListData(ctx, image.Snapshot, found)
-	}
-	found(0, size)
-	return nil
 }
 
 // changedSegments returns the parent's segments, with a new time for those that have changed since. It returns nil if that
 // cannot be told.
-func (w work) changedSegments(ctx context.Context, image *order.Image, parent string) (segments.Times, error) {
-	lister := w.listerOf(image)
-	if lister == nil || parent == "" || image.Base == "" {
+func (w work) changedSegments(ctx context.Context, source driver.OpenSnapshot, base, parent string) (segments.Times, error) {
+	if parent == "" || base == "" {
 		return nil, nil
 	}
 	times, foreign := segments.Times{}, false
@@ -104,7 +111,7 @@ func (w work) changedSegments(ctx context.Context, image *order.Image, parent st
 		return nil, err
 	}
 	w.report.say("asking which parts of the volume have changed")
-	if err = lister.ListChanges(ctx, image.Snapshot, image.Base, times.Marker(time.Now())); errors.Is(err, driver.ErrNotFound) {
+	if err = source.ListChanges(ctx, base, times.Marker(time.Now())); errors.Is(err, driver.ErrNotFound) {
 		return nil, nil
 	}
 	return times, err

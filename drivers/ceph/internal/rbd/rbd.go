@@ -10,6 +10,7 @@
 //   - images makes, clones and marks single images, and rbdclass asks the OSDs what librbd cannot.
 //   - writer keeps a volume to one writer, and fence locks out a client that has not let go.
 //   - delta copies the changes between two snapshots into an archive (archive.go).
+//   - contents reads a snapshot for a backup.
 //   - erasure deletes an image's data.
 //   - deferred lets a node mount a volume while its pool is full.
 package rbd

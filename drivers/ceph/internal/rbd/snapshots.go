@@ -68,6 +68,12 @@ func (v *Volumes) CutSnapshot(ctx context.Context, volume, name string) error {
 	})
 }
 
+// LocateSnapshot implements driver.SnapshotLocator.
+func (v *Volumes) LocateSnapshot(ctx context.Context, name string) (map[string]string, error) {
+	image, err := v.Get(ctx, name)
+	return image.Context, err
+}
+
 // DropCut implements driver.SnapshotCutter.
 func (v *Volumes) DropCut(ctx context.Context, volume, name string) error {
 	return client.IgnoreMissing(v.with(ctx, func(p images.Pool) error {

@@ -33,6 +33,7 @@ var _ interface {
 	driver.BlockVolumes
 	driver.Snapshots
 	driver.SnapshotCutter
+	driver.SnapshotLocator
 	driver.RoomMaker
 	driver.SharedBlockVolumes
 	driver.SpaceMeter
