@@ -264,6 +264,11 @@ spec:
                     maxItems: 500
                     type: array
                     x-kubernetes-list-type: atomic
+                  leftOut:
+                    description: LeftOut counts the claims and Buckets that it had
+                      to leave out, and that hold data now.
+                    format: int32
+                    type: integer
                   name:
                     description: Name is the Backup's name.
                     type: string
@@ -305,8 +310,9 @@ spec:
                 format: int64
                 type: integer
               unprotected:
-                description: Unprotected names the first hundred of the selected claims
-                  and Buckets that the last good Backup lacks.
+                description: |-
+                  Unprotected names the first hundred of the selected claims and Buckets that the last good Backup lacks. It leaves out
+                  claims that have no volume.
                 items:
                   type: string
                 maxItems: 100

@@ -183,6 +183,10 @@ spec:
               id:
                 description: ID identifies the backup in every Kubernetes cluster.
                 type: string
+              incomplete:
+                description: Incomplete is true if any of them was left out because
+                  taking it kept failing.
+                type: boolean
               items:
                 description: Items are the claims and Buckets.
                 items:
@@ -270,6 +274,10 @@ spec:
                       reason:
                         description: Reason is its cause in one word.
                         type: string
+                      since:
+                        description: Since is when the first one was seen.
+                        format: date-time
+                        type: string
                       time:
                         description: Time is when the last one was seen.
                         format: date-time
@@ -278,6 +286,7 @@ spec:
                     - count
                     - message
                     - reason
+                    - since
                     - time
                     type: object
                   volumes:
@@ -325,6 +334,9 @@ spec:
                   endedAt:
                     description: EndedAt is when the last step was done.
                     format: date-time
+                    type: string
+                  failure:
+                    description: Failure says why it could not be carried out.
                     type: string
                   found:
                     description: Found describes the damage that it has found in the

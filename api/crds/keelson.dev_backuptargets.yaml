@@ -236,6 +236,10 @@ spec:
                       reason:
                         description: Reason is its cause in one word.
                         type: string
+                      since:
+                        description: Since is when the first one was seen.
+                        format: date-time
+                        type: string
                       time:
                         description: Time is when the last one was seen.
                         format: date-time
@@ -244,6 +248,7 @@ spec:
                     - count
                     - message
                     - reason
+                    - since
                     - time
                     type: object
                   volumes:

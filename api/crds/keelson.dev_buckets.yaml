@@ -317,6 +317,10 @@ spec:
                 description: Restore is set if the Bucket asks to be filled from a
                   Backup.
                 properties:
+                  annotated:
+                    description: Annotated is true if it has asked through the annotation
+                      keelson.dev/restore.
+                    type: boolean
                   mover:
                     description: Mover is the state of the pod that fills the bucket.
                     properties:
@@ -337,6 +341,10 @@ spec:
                           reason:
                             description: Reason is its cause in one word.
                             type: string
+                          since:
+                            description: Since is when the first one was seen.
+                            format: date-time
+                            type: string
                           time:
                             description: Time is when the last one was seen.
                             format: date-time
@@ -345,6 +353,7 @@ spec:
                         - count
                         - message
                         - reason
+                        - since
                         - time
                         type: object
                       volumes:

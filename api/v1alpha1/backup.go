@@ -27,6 +27,9 @@ const (
 // ReasonNotOwn is why a Backup is Stalled that another Kubernetes cluster has taken, and that this one is asked to erase.
 const ReasonNotOwn = "NotOwn"
 
+// ReasonQueued is why a Backup waits for another to finish, or for a mover.
+const ReasonQueued = "Queued"
+
 // AnnotationTakenOf on a Backup's VolumeSnapshot names its claim.
 const AnnotationTakenOf = "keelson.dev/taken-of"
 
@@ -120,6 +123,8 @@ type RestorePoint struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100
 	Skipped []string `json:"skipped,omitempty"`
+	// Incomplete is true if any of them was left out because taking it kept failing.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // DataForm is the form in which a claim's or a Bucket's data is backed up.
@@ -190,6 +195,8 @@ type Verification struct {
 	EndedAt *metav1.Time `json:"endedAt,omitempty"`
 	// Passed is true if it has ended, and has found this Backup whole.
 	Passed bool `json:"passed,omitempty"`
+	// Failure says why it could not be carried out.
+	Failure string `json:"failure,omitempty"`
 	// Found describes the damage that it has found in the target, whether or not that affects this Backup.
 	Found string `json:"found,omitempty"`
 }
@@ -212,6 +219,8 @@ type BackupReference struct {
 type BucketRestore struct {
 	// Request says what the Bucket has asked for.
 	Request string `json:"request"`
+	// Annotated is true if it has asked through the annotation keelson.dev/restore.
+	Annotated bool `json:"annotated,omitempty"`
 	// Source is the data that was chosen for it.
 	Source *RestoreSource `json:"source,omitempty"`
 	// Outcome is empty until the request has been settled. It is Restored, NotEmpty if the bucket already held objects and

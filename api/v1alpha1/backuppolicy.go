@@ -85,7 +85,8 @@ type BackupPolicyStatus struct {
 	LastGood *GoodBackup `json:"lastGood,omitempty"`
 	// LastVerified describes the last verification that found a Backup whole.
 	LastVerified *Verified `json:"lastVerified,omitempty"`
-	// Unprotected names the first hundred of the selected claims and Buckets that the last good Backup lacks.
+	// Unprotected names the first hundred of the selected claims and Buckets that the last good Backup lacks. It leaves out
+	// claims that have no volume.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100
 	Unprotected []string `json:"unprotected,omitempty"`
@@ -101,6 +102,8 @@ type GoodBackup struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=500
 	Claims []string `json:"claims,omitempty"`
+	// LeftOut counts the claims and Buckets that it had to leave out, and that hold data now.
+	LeftOut int32 `json:"leftOut,omitempty"`
 }
 
 // Verified describes a verification that has passed.

@@ -83,6 +83,8 @@ type MoverStatus struct {
 type MoverFailure struct {
 	// Count is the number of failures.
 	Count int32 `json:"count"`
+	// Since is when the first one was seen.
+	Since metav1.Time `json:"since"`
 	// Time is when the last one was seen.
 	Time metav1.Time `json:"time"`
 	// Reason is its cause in one word.

@@ -110,13 +110,11 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.name }} cannot take Backups, or has damaged ones"
           description: "`keelson status` gives the cause and the next step."
       - alert: KeelsonClaimsWithoutBackup
-        expr: |
-          max by (policy) (keelson_backup_unprotected_items) > 0
-          and max by (policy) (changes(keelson_backup_last_good_timestamp_seconds[1d])) > 0
+        expr: max by (policy) (keelson_backup_left_out_items) > 0
         for: 25h
         labels: {severity: warning}
         annotations:
-          summary: The Backups of {{ $labels.policy }} keep leaving out {{ $value }} of the claims and Buckets that it selects
+          summary: The last Backup of {{ $labels.policy }} lacks {{ $value }} of the claims and Buckets that it selects
           description: The policy's status.unprotected names them, and its last Backup says why.
 
   # These come from Ceph itself, and so also fire while the operator is away. The label storage_cluster

@@ -106,9 +106,9 @@ func (s scrape) policy(p *v1alpha1.BackupPolicy) {
 	s.conditions(p.Status.Status, "", "BackupPolicy", name)
 	if good := p.Status.LastGood; good != nil {
 		lastGood = float64(good.TakenAt.Unix())
+		s.set(backupLeftOut, float64(good.LeftOut), name)
 	}
 	s.set(backupLastGood, lastGood, name)
-	s.set(backupUnprotected, float64(len(p.Status.Unprotected)), name)
 	if due := p.Status.Due; due != nil {
 		s.set(backupDue, float64(due.Unix()), name)
 	}

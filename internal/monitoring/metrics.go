@@ -47,11 +47,11 @@ var (
 	volumeOperations = gauge("volume_operations_per_second", "A claim's present reads or writes.", append(volumeLabels, "direction")...)
 	volumeThroughput = gauge("volume_bytes_per_second", "A claim's present read or write throughput.", append(volumeLabels, "direction")...)
 
-	claimBackedUp     = gauge("volume_last_backup_timestamp_seconds", "When a claim's newest good Backup was taken, or 0 if it has none.", volumeLabels...)
-	backupLastGood    = gauge("backup_last_good_timestamp_seconds", "When a BackupPolicy's newest good Backup was taken, or 0 if it has none.", "policy")
-	backupDue         = gauge("backup_due_timestamp_seconds", "The first time in a BackupPolicy's schedule after its newest good Backup.", "policy")
-	backupVerified    = gauge("backup_last_verified_timestamp_seconds", "When a verification of one of a BackupPolicy's Backups last passed.", "policy")
-	backupUnprotected = gauge("backup_unprotected_items", "Claims and Buckets that a BackupPolicy selects and its newest good Backup lacks.", "policy")
+	claimBackedUp  = gauge("volume_last_backup_timestamp_seconds", "When a claim's newest good Backup was taken, or 0 if it has none.", volumeLabels...)
+	backupLastGood = gauge("backup_last_good_timestamp_seconds", "When a BackupPolicy's newest good Backup was taken, or 0 if it has none.", "policy")
+	backupDue      = gauge("backup_due_timestamp_seconds", "The first time in a BackupPolicy's schedule after its newest good Backup.", "policy")
+	backupVerified = gauge("backup_last_verified_timestamp_seconds", "When a verification of one of a BackupPolicy's Backups last passed.", "policy")
+	backupLeftOut  = gauge("backup_left_out_items", "Claims and Buckets with data that a BackupPolicy's newest good Backup had to leave out.", "policy")
 
 	deviceLabels = []string{clusterLabel, "node", "path", "id"}
 	deviceSize   = gauge("device_size_bytes", "Size of a disk or directory that a cluster uses.", deviceLabels...)

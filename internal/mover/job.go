@@ -3,6 +3,7 @@ package mover
 import (
 	"maps"
 	"path"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -155,9 +156,15 @@ func (j Job) privileges() *corev1.SecurityContext {
 	if j.Command == Check || j.Privileged {
 		return &corev1.SecurityContext{RunAsUser: new(int64(0)), Privileged: new(true)}
 	}
-	return &corev1.SecurityContext{RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{
-		Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"},
-	}}
+	needed := []corev1.Capability{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"}
+	if slices.ContainsFunc(j.Volumes, func(v Volume) bool { return v.Live }) {
+		// The pod unmounts its order before it reads such a volume.
+		needed = append(needed, "SYS_ADMIN")
+	}
+	return &corev1.SecurityContext{RunAsUser: new(int64(0)), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: needed},
+		// Kubernetes refuses to forbid this beside SYS_ADMIN.
+		AllowPrivilegeEscalation: new(slices.Contains(needed, "SYS_ADMIN")),
+	}
 }
 
 // objects are bound to each other from the start. The policy Retain keeps their deletion from touching the volume.

@@ -107,6 +107,9 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 		return state, nil
 	}
 	state.Output = r.outputOf(ctx, &pods.Items[i])
+	if pod := &pods.Items[i]; state.Step != "" && pod.Status.Phase == corev1.PodPending && time.Since(pod.CreationTimestamp.Time) > startWithin {
+		state.Phase, state.Output = Failed, fmt.Sprintf("after %s, %s", startWithin, state.Output)
+	}
 	for _, container := range pods.Items[i].Status.ContainerStatuses {
 		if ended := container.State.Terminated; ended != nil {
 			state.Result = ended.Message
@@ -114,6 +117,9 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 	}
 	return state, nil
 }
+
+// startWithin is how long a backup's pod may take to start.
+const startWithin = 15 * time.Minute
 
 // isLost reports whether a backup's pod has long been deleted, and its node has not confirmed that. Kubernetes would wait for
 // that node for ever, and all of the namespace's backups with it.

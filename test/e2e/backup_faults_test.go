@@ -77,11 +77,13 @@ func TestBackupsOnBadDays(t *testing.T) {
 		w.Patch("backuptarget/offsite", "bandwidth: null")
 	})
 	w.Step("an unreachable target", func(w *scenario.World) {
-		w.Patch("objectstore/s3", "port: 81")
+		w.Kubectl("annotate", "objectstore/s3", v1alpha1.AnnotationPaused+"=true")
+		w.Is("ObjectStore/s3", v1alpha1.ConditionReconciling, false, "Paused")
+		w.Kubectl("-n", v1alpha1.Namespace, "delete", "deployment/main-rgw-s3")
 		w.Is("BackupTarget/offsite", v1alpha1.ConditionReady, false, "TargetUnreachable")
 		w.Put("Backup/unreachable", "policy: nightly")
 		w.Is("Backup/unreachable", v1alpha1.ConditionReady, false, "TargetUnreachable")
-		recovers(w, "unreachable", func() { w.Patch("objectstore/s3", "port: 80") })
+		recovers(w, "unreachable", func() { w.Kubectl("annotate", "objectstore/s3", v1alpha1.AnnotationPaused+"-") })
 	})
 	w.Step("a namespace's owner makes Backups, and sees no key", func(w *scenario.World) {
 		w.Kubectl("create", "rolebinding", "owner", "--clusterrole", "edit", "--user", "owner")

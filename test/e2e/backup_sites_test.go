@@ -62,7 +62,7 @@ spec:
 }
 
 const postgres = `PATH=$PATH:/usr/lib/postgresql/17/bin
-chown postgres /data /log
+install -d -o postgres /data /log /run/postgresql
 as() { setpriv --reuid postgres --regid postgres --clear-groups "$@"; }
 [ -d /data/pg ] || as initdb --data-checksums -D /data/pg --waldir /log/wal --wal-segsize 1
 as postgres -D /data/pg -c shared_buffers=16MB -c checkpoint_timeout=30s -c max_wal_size=8MB -c min_wal_size=2MB`

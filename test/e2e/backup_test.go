@@ -13,6 +13,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -47,14 +48,14 @@ func objectsIn(w *scenario.World, bucket scenario.Bucket, prefix string) []types
 	return list.Contents
 }
 
-var oddKeys = []string{"a", "a/b", "folder/", "two//slashes", "/first", "dots/../up", "tab\tand ü", strings.Repeat("x", 300)}
+var oddKeys = []string{"a", "a/b", "folder/", "two//slashes", "/first", "dots/../up", "tab\tand ü+%41", " ", strings.Repeat("x", 300)}
 
 func putOddObjects(w *scenario.World, b scenario.Bucket) {
 	for _, key := range oddKeys {
 		w.Must(errorOf(b.PutObject(w.Ctx(), &s3.PutObjectInput{
 			Bucket: b.Name, Key: &key, Body: strings.NewReader(key), ContentType: new("image/png"), CacheControl: new("max-age=60"),
-			Metadata: map[string]string{"camera": "old"}, Tagging: new("album=june"),
-		})))
+			Metadata: map[string]string{"camera": "old"}, Tagging: new("album=M%C3%BCnchen%20in%20June"),
+		}, s3.WithAPIOptions(smithyhttp.SetHeaderValue("Expires", "0")))))
 	}
 	w.Must(b.Put("large", strings.Repeat("large", 5<<20)))
 }
@@ -66,7 +67,8 @@ func hasOddObjects(w *scenario.World, b scenario.Bucket) {
 		head, err := b.HeadObject(w.Ctx(), &s3.HeadObjectInput{Bucket: b.Name, Key: &key})
 		tags, tagsErr := b.GetObjectTagging(w.Ctx(), &s3.GetObjectTaggingInput{Bucket: b.Name, Key: &key})
 		w.Must(errors.Join(err, tagsErr, b.Has(key, key)))
-		scenario.Equal(w, "the metadata of "+key, fmt.Sprint(*head.ContentType, *head.CacheControl, head.Metadata, len(tags.TagSet)), "image/pngmax-age=60map[camera:old] 1")
+		scenario.Equal(w, "the metadata of "+key, fmt.Sprintln(*head.ContentType, *head.CacheControl, *head.ExpiresString, head.Metadata, *tags.TagSet[0].Value),
+			"image/png max-age=60 0 map[camera:old] München in June\n")
 	}
 }
 

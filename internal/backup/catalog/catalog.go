@@ -1,7 +1,7 @@
 // Package catalog keeps the list of the backups in a target. The data itself is in restic repositories; the catalog lets the
 // operator see what they hold without starting a pod.
 //
-// A backup has one record, which is written after all of its data and never changed. Each Kubernetes cluster writes under
+// A backup has one record, which is written after all of its data, and again only to note damage. Each Kubernetes cluster writes under
 // its own ID, the origin, so that clusters which share a target never write to the same object:
 //
 //	catalog/NAMESPACE/ORIGIN/ID    a record
@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/backup/remote"
@@ -60,21 +61,17 @@ type Catalog struct {
 	mu sync.Mutex
 	// records and unreadable hold what was found under each key. listed is when the whole catalog was last read.
 	records    map[string]*Record
-	unreadable map[string]fault
-	listed     time.Time
-}
-
-// fault says why one version of an object cannot be read.
-type fault struct {
-	etag string
-	err  error
+	unreadable map[string]error
+	// etags holds the version of each object that has been read.
+	etags  map[string]string
+	listed time.Time
 }
 
 // New returns the catalog in a folder. origin is the ID of this Kubernetes cluster.
 func New(folder *remote.Folder, origin, password string) *Catalog {
 	return &Catalog{
 		folder: folder, origin: origin, turn: semaphore.NewWeighted(1), seal: newSealer(password),
-		records: map[string]*Record{}, unreadable: map[string]fault{},
+		records: map[string]*Record{}, unreadable: map[string]error{}, etags: map[string]string{},
 	}
 }
 
@@ -86,7 +83,7 @@ func (c *Catalog) inTurn(ctx context.Context, exchange func() error) error {
 	return exchange()
 }
 
-// Refresh reads the whole catalog, and checks the password. It joins the target if this cluster is new to it.
+// Refresh reads the whole catalog, and checks the password.
 func (c *Catalog) Refresh(ctx context.Context) error {
 	return c.inTurn(ctx, func() error {
 		if err := c.read(ctx, top); err != nil {
@@ -98,16 +95,36 @@ func (c *Catalog) Refresh(ctx context.Context) error {
 			return kit.Stalled(string(remote.ErrWrongPassword), "The PASSWORD in the Secret does not open the backups in this target. "+
 				"Put the right one there. To start afresh with another password, use another prefix in the url")
 		}
-		if !slices.ContainsFunc(proofs, func(r *Record) bool { return r.Origin == c.origin }) {
-			if err := c.write(ctx, &Record{Namespace: origins, RestorePoint: v1alpha1.RestorePoint{Origin: c.origin, ID: "check"}}); err != nil {
-				return err
-			}
-		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.listed = time.Now()
 		return nil
 	})
+}
+
+const proofID = "check"
+
+// Join writes this cluster's proof of the password, unless Refresh has found it. A cluster that only restores can do without.
+func (c *Catalog) Join(ctx context.Context) error {
+	if c.Find(origins, c.origin, proofID) != nil {
+		return nil
+	}
+	return c.Add(ctx, &Record{Namespace: origins, RestorePoint: v1alpha1.RestorePoint{ID: proofID, TakenAt: new(metav1.Now().Rfc3339Copy())}})
+}
+
+// Joined returns when a cluster first wrote to the target. It is zero if that is not known.
+func (c *Catalog) Joined(origin string) time.Time {
+	if proof := c.Find(origins, origin, proofID); proof != nil && proof.TakenAt != nil {
+		return proof.TakenAt.Time
+	}
+	return time.Time{}
+}
+
+// IsDamaged reports whether a record is there, and cannot be read.
+func (c *Catalog) IsDamaged(namespace, origin, id string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.unreadable[path.Join(top, namespace, origin, id)] != nil
 }
 
 // RefreshNamespace reads one namespace's part of the catalog.
@@ -127,9 +144,9 @@ func (c *Catalog) read(ctx context.Context, below string) error {
 			continue
 		}
 		c.mu.Lock()
-		known := c.records[entry.Name] != nil || (entry.ETag != "" && c.unreadable[entry.Name].etag == entry.ETag)
+		etag, known := c.etags[entry.Name]
 		c.mu.Unlock()
-		if !known {
+		if !known || etag != entry.ETag {
 			sealed, err := c.folder.Read(ctx, entry.Name)
 			if remote.IsMissing(err) {
 				continue
@@ -137,7 +154,10 @@ func (c *Catalog) read(ctx context.Context, below string) error {
 				return remote.Explain(err)
 			}
 			record, err := c.decode(entry.Name, sealed)
-			c.note(entry.Name, record, fault{entry.ETag, err})
+			c.note(entry.Name, record, err)
+			c.mu.Lock()
+			c.etags[entry.Name] = entry.ETag
+			c.mu.Unlock()
 		}
 		present[entry.Name] = true
 	}
@@ -145,7 +165,8 @@ func (c *Catalog) read(ctx context.Context, below string) error {
 	defer c.mu.Unlock()
 	hasGone := func(key string) bool { return strings.HasPrefix(key, below+"/") && !present[key] }
 	maps.DeleteFunc(c.records, func(key string, _ *Record) bool { return hasGone(key) })
-	maps.DeleteFunc(c.unreadable, func(key string, _ fault) bool { return hasGone(key) })
+	maps.DeleteFunc(c.unreadable, func(key string, _ error) bool { return hasGone(key) })
+	maps.DeleteFunc(c.etags, func(key, _ string) bool { return hasGone(key) })
 	return nil
 }
 
@@ -161,15 +182,16 @@ func (c *Catalog) decode(key string, sealed []byte) (*Record, error) {
 	return record, nil
 }
 
-// note takes a record, a fault, or neither for a key that has gone.
-func (c *Catalog) note(key string, record *Record, unreadable fault) {
+// note takes a record, an error, or neither for a key that has gone.
+func (c *Catalog) note(key string, record *Record, unreadable error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.records, key)
 	delete(c.unreadable, key)
+	delete(c.etags, key)
 	if record != nil {
 		c.records[key] = record
-	} else if unreadable.err != nil {
+	} else if unreadable != nil {
 		c.unreadable[key] = unreadable
 	}
 }
@@ -192,7 +214,7 @@ func (c *Catalog) write(ctx context.Context, record *Record) error {
 	if err := c.folder.Write(ctx, record.key(), sealed); err != nil {
 		return remote.Explain(err)
 	}
-	c.note(record.key(), record, fault{})
+	c.note(record.key(), record, nil)
 	return nil
 }
 
@@ -203,7 +225,7 @@ func (c *Catalog) Remove(ctx context.Context, namespace, id string) error {
 		if err := c.folder.Remove(ctx, key); err != nil {
 			return remote.Explain(err)
 		}
-		c.note(key, nil, fault{})
+		c.note(key, nil, nil)
 		return nil
 	})
 }
@@ -250,9 +272,9 @@ func (c *Catalog) matching(wanted func(key string) bool) (records []*Record, unr
 			records = append(records, record)
 		}
 	}
-	for key, found := range c.unreadable {
+	for key, err := range c.unreadable {
 		if wanted(key) {
-			unreadable = append(unreadable, found.err.Error())
+			unreadable = append(unreadable, err.Error())
 		}
 	}
 	slices.Sort(unreadable)

@@ -29,7 +29,7 @@ func TestClustersThatShareATarget(t *testing.T) {
 	if err := a.Refresh(ctx); !errors.Is(err, remote.ErrRefused) || !a.Listed().IsZero() {
 		t.Errorf("without a bucket: %v", err)
 	}
-	must(store.CreateBucket("bucket"), a.Refresh(ctx), a.Add(ctx, &Record{Namespace: "shop", Name: "secret-name", RestorePoint: v1alpha1.RestorePoint{ID: "1"}}))
+	must(store.CreateBucket("bucket"), a.Refresh(ctx), a.Join(ctx), a.Add(ctx, &Record{Namespace: "shop", Name: "secret-name", RestorePoint: v1alpha1.RestorePoint{ID: "1"}}))
 	if err := New(folder, "c", "wrong").Refresh(ctx); !errors.Is(err, remote.ErrWrongPassword) {
 		t.Errorf("with a wrong password: %v", err)
 	}

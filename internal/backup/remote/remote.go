@@ -30,6 +30,7 @@ const (
 	ErrFull          = kit.Cause("TargetFull")
 	ErrRefused       = kit.Cause("TargetRefused")
 	ErrWrongPassword = kit.Cause("WrongPassword")
+	ErrLocked        = kit.Cause("Locked")
 )
 
 // Location is a bucket, or a prefix in one, with the keys to it.
@@ -57,7 +58,7 @@ func (l Location) Open() (*Folder, error) {
 	if err != nil {
 		return nil, kit.Stalled("InvalidSpec", "The URL cannot be read: %v", err)
 	}
-	transport, err := l.transport()
+	transport, err := l.Transport()
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,8 @@ func (l Location) Open() (*Folder, error) {
 	return &Folder{Client: *client, Bucket: bucket, prefix: prefix}, nil
 }
 
-func (l Location) transport() (*http.Transport, error) {
+// Transport trusts the Location's certificate authority, and leaves compressed contents as they are.
+func (l Location) Transport() (*http.Transport, error) {
 	transport, err := minio.DefaultTransport(true)
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -186,13 +187,21 @@ func (s search) inTarget(ctx context.Context, policy *v1alpha1.BackupPolicy, bac
 		return nil, kit.Stalled("CatalogDamaged", "It cannot be told which backup is the newest, because in BackupTarget %s, %s. "+
 			"Name a Backup instead, or remove that object", target.Name, unreadable[0])
 	}
-	records = slices.DeleteFunc(records, func(r *catalog.Record) bool { return s.itemIn(&r.RestorePoint) == nil })
+	records = slices.DeleteFunc(records, func(r *catalog.Record) bool {
+		return s.itemIn(&r.RestorePoint) == nil || slices.ContainsFunc(backups, func(b v1alpha1.Backup) bool {
+			return b.Status.ID == r.ID && b.IsErasing() && r.Origin == target.Status.Origin
+		})
+	})
 	record := preferred(records, policy.Name, target.Status.Origin)
 	if record == nil {
 		return nil, nil
 	}
+	if rival := rivalOf(record, target.Catalog.Joined(record.Origin), records); rival != nil && record.Origin != target.Status.Origin {
+		return nil, kit.Stalled("SeveralOrigins", "Two other Kubernetes clusters have backed up a %s side by side, most recently as %s and %s. "+
+			"Choose one with: keelson backup restore BACKUP -n %s", s.wanted, record.Name, rival.Name, policy.Namespace)
+	}
 	for _, backup := range backups {
-		// Only the object knows what a verification has found.
+		// The object is the first to know what a verification has found.
 		if backup.Status.ID == record.ID && backup.Status.CompletedAt != nil {
 			return s.found(backup.Name, target.Name, policy.Namespace, &backup.Status.RestorePoint)
 		}
@@ -203,15 +212,24 @@ func (s search) inTarget(ctx context.Context, policy *v1alpha1.BackupPolicy, bac
 // preferred takes records with the newest first. This cluster's own come before those of another, which may be a test cluster
 // with the same names. Another policy's serve too, so that renaming a policy never leads to an empty volume.
 func preferred(records []*catalog.Record, policy, origin string) *catalog.Record {
-	for _, fits := range []func(*catalog.Record) bool{
-		func(r *catalog.Record) bool { return r.Origin == origin && r.Policy == policy },
-		func(r *catalog.Record) bool { return r.Origin == origin },
-		func(r *catalog.Record) bool { return r.Policy == policy },
-		func(*catalog.Record) bool { return true },
-	} {
-		if i := slices.IndexFunc(records, fits); i >= 0 {
+	if len(records) == 0 {
+		return nil
+	} else if !slices.ContainsFunc(records, func(r *catalog.Record) bool { return r.Origin == origin }) {
+		origin = records[0].Origin
+	}
+	for _, anyPolicy := range []bool{false, true} {
+		if i := slices.IndexFunc(records, func(r *catalog.Record) bool { return r.Origin == origin && (anyPolicy || r.Policy == policy) }); i >= 0 {
 			return records[i]
 		}
+	}
+	return nil
+}
+
+// rivalOf returns a record from a third cluster that ran beside the chosen one's. One that had stopped before the chosen one's
+// began is only its predecessor.
+func rivalOf(chosen *catalog.Record, joined time.Time, records []*catalog.Record) *catalog.Record {
+	if i := slices.IndexFunc(records, func(r *catalog.Record) bool { return r.Origin != chosen.Origin && r.TakenAt.After(joined) }); i >= 0 {
+		return records[i]
 	}
 	return nil
 }

@@ -24,11 +24,12 @@ import (
 )
 
 // Labels on a job and its pod. Only one job at a time changes a repository, so it knows any other mover's lock to be stale.
-// labelWrites and labelReads hold a digest of the repository's URL.
+// All but the first hold a digest of the repository's URL.
 const (
 	labelTarget = "keelson.dev/target"
 	labelWrites = "keelson.dev/writes"
 	labelReads  = "keelson.dev/reads"
+	labelPrunes = "keelson.dev/prunes"
 )
 
 // ReasonMoving is the reason for kit.Waiting while a job is starting, running or being removed.
@@ -68,26 +69,34 @@ func (t *Target) movers() int64 {
 }
 
 func (t *Target) labelsFor(job Job) map[string]string {
-	sum := sha256.Sum256([]byte(strings.TrimRight(t.Spec.URL, "/") + "/" + job.Repository))
-	use := labelWrites
-	if job.ReadsOnly {
-		use = labelReads
+	labels := map[string]string{labelTarget: t.Name}
+	for label, applies := range map[string]bool{labelReads: job.ReadsOnly, labelWrites: !job.ReadsOnly, labelPrunes: job.Prunes} {
+		if applies {
+			labels[label] = t.digestOf(job.Repository)
+		}
 	}
-	return map[string]string{labelTarget: t.Name, use: fmt.Sprintf("%x", sum[:16])}
+	return labels
 }
+
+func (t *Target) digestOf(repository string) string {
+	sum := sha256.Sum256([]byte(strings.TrimRight(t.Spec.URL, "/") + "/" + repository))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+const errQueued = kit.Cause(v1alpha1.ReasonQueued)
 
 // checkTurn takes the labels of the jobs that are running.
 func (t *Target) checkTurn(job Job, active []map[string]string) error {
-	writes, movers := t.labelsFor(job)[labelWrites], int64(0)
+	same, movers := t.digestOf(job.Repository), int64(0)
 	for _, other := range active {
-		if !job.ReadsOnly && (other[labelWrites] == writes || (job.Prunes && other[labelReads] == writes)) {
-			return kit.Waiting("Queued", "Waiting for another mover to finish with this namespace's repository")
+		if other[labelPrunes] == same || (!job.ReadsOnly && other[labelWrites] == same) || (job.Prunes && other[labelReads] == same) {
+			return kit.Waiting(string(errQueued), "Waiting for another mover to finish with this namespace's repository")
 		} else if other[labelTarget] == t.Name {
 			movers++
 		}
 	}
 	if movers >= t.movers() {
-		return kit.Waiting("Queued", "Waiting for one of the %d movers of BackupTarget %s", t.movers(), t.Name)
+		return kit.Waiting(string(errQueued), "Waiting for one of the %d movers of BackupTarget %s", t.movers(), t.Name)
 	}
 	return nil
 }
@@ -138,7 +147,7 @@ func ResultOf(state mover.State) (result order.Result) {
 // a growing delay. The caller stores the status with what it has made of the result, and only then calls Run or Settle again.
 func (t *Targets) Run(ctx context.Context, target *Target, status *v1alpha1.MoverStatus, job Job) (*order.Result, error) {
 	result, err := t.run(ctx, target, status, job)
-	if last := status.Failure; last != nil && err != nil {
+	if last := status.Failure; last != nil && last.Count > 0 && err != nil {
 		needsHelp := slices.Contains([]kit.Cause{remote.ErrFull, remote.ErrRefused, remote.ErrWrongPassword}, kit.Cause(last.Reason))
 		message := fmt.Sprintf("%s has failed %d times, and is tried again: %s", job.Step, last.Count, last.Message)
 		if last.Count == 1 {
@@ -168,14 +177,16 @@ func (t *Targets) run(ctx context.Context, target *Target, status *v1alpha1.Move
 		return nil, kit.Waiting(ReasonMoving, "%s: %s", job.Step, state.Output)
 	case state.Phase != mover.Absent:
 		return record(status, ResultOf(state))
-	case status.Failure != nil && time.Since(status.Failure.Time.Time) < retryDelay(status.Failure.Count):
+	case IsPausing(status):
 		return nil, kit.Waiting("Retrying", "The next try is %s after the last", retryDelay(status.Failure.Count))
 	case len(status.Volumes) < len(temporary):
 		// They are on record before they exist.
 		status.Volumes = temporary
 	default:
-		if err := t.Start(ctx, target, job); err != nil {
+		if err := t.Start(ctx, target, job); errors.Is(err, errQueued) || errors.Is(err, driver.ErrCopying) {
 			return nil, err
+		} else if err != nil {
+			return record(status, order.Result{Reason: "NotStarted", Message: err.Error()})
 		}
 	}
 	return nil, kit.Waiting(ReasonMoving, "%s: starting", job.Step)
@@ -190,9 +201,22 @@ func record(status *v1alpha1.MoverStatus, result order.Result) (*order.Result, e
 		status.Failure = nil
 		return &result, nil
 	}
-	count := cmp.Or(status.Failure, &v1alpha1.MoverFailure{}).Count + 1
-	status.Failure = &v1alpha1.MoverFailure{Count: count, Time: metav1.Now(), Reason: result.Reason, Message: kit.Clip(result.Message, 1024)}
+	NoteFailure(status, result.Reason, result.Message)
 	return nil, ErrRemoving
+}
+
+// NoteFailure counts one more failure. Those with another reason are counted afresh.
+func NoteFailure(status *v1alpha1.MoverStatus, reason, message string) {
+	now := &v1alpha1.MoverFailure{Count: 1, Since: metav1.Now(), Time: metav1.Now(), Reason: reason, Message: kit.Clip(message, 1024)}
+	if last := status.Failure; last != nil && last.Reason == reason {
+		now.Count, now.Since = last.Count+1, last.Since
+	}
+	status.Failure = now
+}
+
+// IsPausing reports whether it is too soon to try again.
+func IsPausing(status *v1alpha1.MoverStatus) bool {
+	return status.Failure != nil && time.Since(status.Failure.Time.Time) < retryDelay(status.Failure.Count)
 }
 
 // ErrRemoving says that a job has ended, and that the next reconcile removes it.
@@ -217,6 +241,13 @@ func (t *Targets) Settle(ctx context.Context, name string, status *v1alpha1.Move
 	}
 	status.Ended, status.Volumes = false, nil
 	return nil
+}
+
+// RemoveFailed is Settle for a job whose target cannot be used at the moment. It leaves one that is running or has succeeded.
+func (t *Targets) RemoveFailed(ctx context.Context, name string, status *v1alpha1.MoverStatus) error {
+	state, err := t.Mover.State(ctx, name)
+	status.Ended = status.Ended || state.Phase == mover.Failed
+	return cmp.Or(err, t.Settle(ctx, name, status))
 }
 
 // Stop is Settle for a job that may still be running.

@@ -96,11 +96,19 @@ func NowCommand(conn *kube.Connection) *cobra.Command {
 		if err := s.api.Create(ctx, backup); err != nil {
 			return err
 		}
+		blockedSince := time.Now()
 		if err := s.follow(ctx, func() (bool, string, error) {
 			if err := s.api.Get(ctx, client.ObjectKeyFromObject(backup), backup); apierrors.IsNotFound(err) || backup.IsErasing() {
-				return false, "", fmt.Errorf("the Backup %s has been given up or deleted. See: kubectl -n %s get events", backup.Name, s.namespace)
+				return false, "", fmt.Errorf("the Backup %s has been deleted", backup.Name)
 			} else if err != nil {
 				return false, "", err
+			}
+			// A target that has just been corrected takes half a minute to say so.
+			const patience = 45 * time.Second
+			if !cannotBegin(backup) {
+				blockedSince = time.Now()
+			} else if time.Since(blockedSince) > patience {
+				return false, "", errors.Join(fmt.Errorf("no Backup can be taken: %s", messageOf(backup)), s.api.Delete(ctx, backup))
 			}
 			return kit.IsTrue(backup, v1alpha1.ConditionReady), messageOf(backup), nil
 		}); err != nil {
@@ -112,6 +120,12 @@ func NowCommand(conn *kube.Connection) *cobra.Command {
 		}
 		return nil
 	})
+}
+
+// cannotBegin reports whether a Backup waits for something other than its turn.
+func cannotBegin(backup *v1alpha1.Backup) bool {
+	reason := kit.Condition(backup, v1alpha1.ConditionReady).Reason
+	return backup.Status.ID == "" && reason != "" && reason != v1alpha1.ReasonQueued
 }
 
 func messageOf(object kit.Object) string {

@@ -16,7 +16,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -35,8 +37,6 @@ type restore struct {
 	into   string
 	// classes and stores replace the ones that the Backup names.
 	classes, stores map[string]string
-	// granted is true once the command has added into to the Backup's sharedWith.
-	granted bool
 }
 
 // RestoreCommand returns `keelson backup restore`.
@@ -99,26 +99,39 @@ func (r *restore) run(ctx context.Context, confirm func() error) error {
 	if err := confirm(); err != nil {
 		return err
 	}
-	if err := r.share(ctx, true); err != nil {
-		return err
-	}
 	for _, w := range wishes {
 		if err := r.ask(ctx, w); err != nil {
 			return fmt.Errorf("the %s: %w", w.item, err)
 		}
 	}
-	waitsForPod := false
+	return errors.Join(r.fill(ctx, wishes), incomplete)
+}
+
+// fill takes the annotations off only at the end, so that an interrupted command finds all of its objects again.
+func (r *restore) fill(ctx context.Context, wishes []wish) (err error) {
+	if err := r.share(ctx); err != nil {
+		return err
+	}
+	var filled []client.Object
 	for _, w := range wishes {
-		filled, err := r.await(ctx, w)
-		if err != nil {
-			return fmt.Errorf("the %s: %w", w.item, err)
+		done, failed := r.await(ctx, w)
+		if done {
+			filled = append(filled, w.object)
 		}
-		waitsForPod = waitsForPod || !filled
+		if failed != nil {
+			if err = errors.Join(err, fmt.Errorf("the %s: %w", w.item, failed)); !done {
+				return errors.Join(err, r.unshare(context.WithoutCancel(ctx)))
+			}
+		}
 	}
-	if waitsForPod {
-		return incomplete
+	for _, object := range filled {
+		err = errors.Join(err, r.edit(ctx, object, func() { delete(object.GetAnnotations(), v1alpha1.AnnotationRestore) }))
 	}
-	return errors.Join(r.share(ctx, false), incomplete)
+	if len(filled) < len(wishes) && r.into != r.backup.Namespace {
+		r.out.Line(screen.Plainf("Until then, %s must stay in the Backup's spec.sharedWith. Run this command again afterwards to take it out.", r.into))
+		return err
+	}
+	return errors.Join(err, r.unshare(ctx))
 }
 
 func (r *restore) request(item v1alpha1.BackupItem) string {
@@ -145,6 +158,9 @@ func (r *restore) objectFor(ctx context.Context, item v1alpha1.BackupItem) (_ cl
 		return object, "", nil
 	case item.IsBucket() && (bucket.Status.Usage == nil || bucket.Status.Usage.Objects == 0):
 		// The operator looks again before it writes.
+		return object, "", nil
+	case !item.IsBucket() && claim.Spec.VolumeName == "" && claim.Spec.DataSourceRef != nil && claim.Spec.DataSourceRef.Kind == v1alpha1.KindBackupPolicy:
+		// It is waiting for a backup, and holds nothing yet.
 		return object, "", nil
 	default:
 		return nil, "exists", nil
@@ -183,19 +199,42 @@ func (r *restore) classOf(ctx context.Context, claim *corev1.PersistentVolumeCla
 	return class, nil
 }
 
-// share opens the Backup to the other namespace, or closes it again. It leaves a grant that it has not made.
-func (r *restore) share(ctx context.Context, open bool) error {
-	shared := &r.backup.Spec.SharedWith
-	if open && r.into != r.backup.Namespace && !slices.Contains(*shared, r.into) {
-		r.granted = true
-		return r.edit(ctx, r.backup, func() { *shared = append(*shared, r.into) })
-	} else if open || !r.granted {
+// grant is the annotation on a Backup that says that this command, and not a person, has shared it with the namespace.
+func (r *restore) grant() string { return "restoring.keelson.dev/" + r.into }
+
+// editBackup reads the Backup anew, since another restore may be editing it too.
+func (r *restore) editBackup(ctx context.Context, change func(*v1alpha1.Backup)) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		backup := &v1alpha1.Backup{}
+		if err := r.api.Get(ctx, client.ObjectKeyFromObject(r.backup), backup); err != nil {
+			return err
+		}
+		patch := client.MergeFromWithOptions(backup.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		change(backup)
+		return r.api.Patch(ctx, backup, patch)
+	})
+}
+
+func (r *restore) share(ctx context.Context) error {
+	if r.into == r.backup.Namespace || slices.Contains(r.backup.Spec.SharedWith, r.into) {
 		return nil
 	}
-	if err := r.api.Get(ctx, client.ObjectKeyFromObject(r.backup), r.backup); err != nil {
-		return client.IgnoreNotFound(err)
+	return r.editBackup(ctx, func(b *v1alpha1.Backup) {
+		b.Spec.SharedWith = append(b.Spec.SharedWith, r.into)
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, r.grant(), "true")
+	})
+}
+
+func (r *restore) unshare(ctx context.Context) error {
+	if r.into == r.backup.Namespace {
+		return nil
 	}
-	return r.edit(ctx, r.backup, func() { *shared = slices.DeleteFunc(*shared, func(name string) bool { return name == r.into }) })
+	return client.IgnoreNotFound(r.editBackup(ctx, func(b *v1alpha1.Backup) {
+		if b.Annotations[r.grant()] != "" {
+			b.Spec.SharedWith = slices.DeleteFunc(b.Spec.SharedWith, func(name string) bool { return name == r.into })
+			delete(b.Annotations, r.grant())
+		}
+	}))
 }
 
 func (r *restore) ask(ctx context.Context, w wish) error {
@@ -214,7 +253,7 @@ func (r *restore) ask(ctx context.Context, w wish) error {
 	return err
 }
 
-// await takes the annotation off again, unless the claim gets its volume only when a pod uses it.
+// await does not wait for a claim that gets its volume only when a pod uses it.
 func (r *restore) await(ctx context.Context, w wish) (filled bool, _ error) {
 	if claim, ok := w.object.(*corev1.PersistentVolumeClaim); ok && claim.Status.Phase != corev1.ClaimBound {
 		if class, err := r.classOf(ctx, claim); err != nil {
@@ -247,5 +286,5 @@ func (r *restore) await(ctx context.Context, w wish) (filled bool, _ error) {
 	if refused == nil {
 		r.out.Line(screen.Good.Of("Restored"), screen.Plainf("the %s.", w.item))
 	}
-	return true, errors.Join(refused, r.edit(ctx, w.object, func() { delete(w.object.GetAnnotations(), v1alpha1.AnnotationRestore) }))
+	return true, refused
 }

@@ -45,7 +45,9 @@ func VerifyCommand(conn *kube.Connection) *cobra.Command {
 			return err
 		}
 		v := backup.Status.Verification
-		if !v.Passed {
+		if v.Failure != "" {
+			return fmt.Errorf("the Backup %s could not be verified: %s", backup.Name, v.Failure)
+		} else if !v.Passed {
 			return fmt.Errorf("the Backup %s is damaged. %s", backup.Name, messageOf(backup))
 		}
 		s.out.Line(screen.Good.Of("Backup "+backup.Name+" is whole."), screen.Plainf("Restoring and checking it took %s.", v.EndedAt.Sub(v.StartedAt.Time)))

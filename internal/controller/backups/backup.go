@@ -49,6 +49,7 @@ func (r backupReconciler) reconcile(ctx context.Context, report *kit.Report) {
 	}
 	report.Advise("delete the snapshots that it no longer needs", r.releaseSnapshots(ctx))
 	report.Advise("verify it", r.verify(ctx))
+	report.Advise("mend its record", r.mendRecord(ctx))
 	report.Require("check it", cmp.Or(r.checkPresent(ctx), r.checkUndamaged()))
 	report.Summarize(r.summary(ctx))
 }
@@ -110,6 +111,9 @@ func (r backupReconciler) summary(ctx context.Context) string {
 			text += ". " + note.words + ": " + kit.Names(note.names)
 		}
 	}
+	if v := r.status.Verification; v != nil && v.Failure != "" {
+		text += ". It could not be verified: " + v.Failure
+	}
 	return text
 }
 
@@ -145,11 +149,8 @@ func (r backupReconciler) erase(ctx context.Context) error {
 		Name: r.job(), Step: "Erasing", Repository: r.status.Repository, Prunes: true,
 		Prepare: func(ctx context.Context) (targets.Work, error) {
 			others, err := r.sharingRepository(ctx)
-			// The last of several that are erased together frees the space of all.
-			postponed := slices.ContainsFunc(others, func(b *v1alpha1.Backup) bool {
-				return b.UID != r.backup.UID && ((b.IsErasing() && b.DeletionTimestamp == nil && !b.Status.Mover.Ended) || len(b.Status.Damaged()) > 0)
-			})
-			return targets.Work{Order: order.Order{Forget: &order.Forget{Tag: r.tag(), Prune: !postponed}}}, err
+			damaged := slices.ContainsFunc(others, func(b *v1alpha1.Backup) bool { return b.UID != r.backup.UID && len(b.Status.Damaged()) > 0 })
+			return targets.Work{Order: order.Order{Forget: &order.Forget{Tag: r.tag(), Prune: !damaged}}}, err
 		},
 	})
 	if result == nil {

@@ -20,22 +20,21 @@ type history struct {
 	complete []*v1alpha1.Backup
 	// unfinished are in the order in which they get their turn.
 	unfinished []*v1alpha1.Backup
-	// abandoning is true while what a failed run has left is being erased.
-	abandoning bool
 }
 
 // historyOf takes all Backups of a namespace. origin is this cluster's.
 func historyOf(all []*v1alpha1.Backup, policy, target, origin string) (h history) {
-	for _, b := range all {
+	// A user can make a second object for the same record.
+	counted := map[string]bool{}
+	for _, b := range slices.SortedFunc(slices.Values(all), func(a, b *v1alpha1.Backup) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }) {
 		done := b.Status.CompletedAt != nil
 		switch {
-		case b.Spec.Policy != policy || b.DeletionTimestamp != nil:
-		case b.IsErasing():
-			h.abandoning = h.abandoning || !done
+		case b.Spec.Policy != policy || b.DeletionTimestamp != nil || b.IsErasing():
+		case b.Status.ID != "" && (b.Status.Origin != origin || b.Status.Target != target):
 		case !done && b.Spec.Found == nil:
 			h.unfinished = append(h.unfinished, b)
-		case done && b.Status.Origin == origin && b.Status.Target == target:
-			h.complete = append(h.complete, b)
+		case done && !counted[b.Status.ID]:
+			h.complete, counted[b.Status.ID] = append(h.complete, b), true
 		}
 	}
 	slices.SortFunc(h.complete, func(a, b *v1alpha1.Backup) int {
@@ -58,11 +57,19 @@ func (h history) good() []*v1alpha1.Backup {
 	return slices.DeleteFunc(slices.Clone(h.complete), func(b *v1alpha1.Backup) bool { return !isGood(b) })
 }
 
-// surplus returns the Backups that keep lets go. A damaged one never takes the place of a good one. The newest good copy of
-// each wanted item stays in any case, so that runs which had to leave it out do not cost its last backup.
-func (h history) surplus(s schedule.Schedule, wanted []v1alpha1.BackupItem) (surplus []*v1alpha1.Backup) {
+// After a claim or a Bucket has gone, its last copy stays for a while, since it may be about to be made again. A namespace
+// whose claims come and go would have such a copy in every Backup, so only the newest few count.
+const (
+	vanishedStay = 7 * 24 * time.Hour
+	mostVanished = 10
+)
+
+// surplus returns the Backups that keep lets go. One that is damaged or incomplete never takes the place of a better one, and the
+// last good copy of each wanted item stays in any case.
+func (h history) surplus(s schedule.Schedule, wanted []v1alpha1.BackupItem, now time.Time) (surplus []*v1alpha1.Backup) {
 	stays, good := map[*v1alpha1.Backup]bool{}, h.good()
-	for _, among := range [][]*v1alpha1.Backup{h.complete, good} {
+	whole := slices.DeleteFunc(slices.Clone(good), func(b *v1alpha1.Backup) bool { return b.Status.Incomplete })
+	for _, among := range [][]*v1alpha1.Backup{h.complete, good, whole} {
 		var times []time.Time
 		for _, b := range among {
 			times = append(times, b.Status.TakenAt.Time)
@@ -71,13 +78,23 @@ func (h history) surplus(s schedule.Schedule, wanted []v1alpha1.BackupItem) (sur
 			stays[among[i]] = stays[among[i]] || kept
 		}
 	}
+	isWanted, seen, vanished := map[string]bool{}, map[string]bool{}, 0
 	for _, item := range wanted {
-		if i := slices.IndexFunc(good, func(b *v1alpha1.Backup) bool { return b.Status.Item(item.Name, item.IsBucket()) != nil }); i >= 0 {
-			stays[good[i]] = true
+		isWanted[item.String()] = true
+	}
+	for i, b := range good {
+		isLastCopy := false
+		for _, item := range b.Status.Items {
+			if name := item.String(); !seen[name] {
+				seen[name], isLastCopy, stays[b] = true, true, stays[b] || isWanted[name]
+			}
+		}
+		if isLastCopy && !stays[b] && vanished < mostVanished && (i == 0 || now.Sub(good[i-1].Status.TakenAt.Time) < vanishedStay) {
+			stays[b], vanished = true, vanished+1
 		}
 	}
 	for _, b := range h.complete {
-		if !stays[b] && !isVerifying(b) {
+		if !stays[b] && !isVerifying(b) && len(b.Spec.SharedWith) == 0 {
 			surplus = append(surplus, b)
 		}
 	}
@@ -88,18 +105,22 @@ func failuresOf(b *v1alpha1.Backup) int32 {
 	return cmp.Or(b.Status.Mover.Failure, &v1alpha1.MoverFailure{}).Count
 }
 
-// hopeless returns the running Backup if it keeps failing while another is due. A fresh run may do better, unless the fault is
-// the target's; what has been uploaded so far is then worth keeping.
-func (h history) hopeless(anotherIsDue bool) *v1alpha1.Backup {
-	const tries = 3
-	if len(h.unfinished) == 0 || h.abandoning || (!anotherIsDue && len(h.unfinished) == 1) || failuresOf(h.unfinished[0]) < tries {
-		return nil
-	}
-	ofTarget := []kit.Cause{remote.ErrFull, remote.ErrRefused, remote.ErrUnreachable, remote.ErrWrongPassword}
-	if slices.Contains(ofTarget, kit.Cause(h.unfinished[0].Status.Mover.Failure.Reason)) {
-		return nil
-	}
-	return h.unfinished[0]
+// How long a run tries to take an item before it goes on without it.
+const (
+	leastTries = 3
+	patience   = 30 * time.Minute
+)
+
+// keepsFailing reports whether work has failed several times for a cause of its own. A fault of the target would meet any other
+// work too.
+func keepsFailing(failure *v1alpha1.MoverFailure) bool {
+	ofTarget := []kit.Cause{remote.ErrFull, remote.ErrRefused, remote.ErrUnreachable, remote.ErrWrongPassword, remote.ErrLocked}
+	return failure != nil && failure.Count >= leastTries && !slices.Contains(ofTarget, kit.Cause(failure.Reason))
+}
+
+// isHopeless reports whether a run should go on without the item that is failing, so that the others get their backup.
+func isHopeless(failure *v1alpha1.MoverFailure, now time.Time) bool {
+	return keepsFailing(failure) && now.Sub(failure.Since.Time) > patience
 }
 
 func isVerifying(b *v1alpha1.Backup) bool {
@@ -129,6 +150,9 @@ func (h history) toVerify(policy *v1alpha1.BackupPolicy, now time.Time) *v1alpha
 	var last time.Time
 	if passed := policy.Status.LastVerified; passed != nil {
 		last = passed.Time.Time
+	}
+	if tried := newest.Status.Verification; tried != nil && tried.EndedAt != nil && tried.EndedAt.After(last) {
+		last = tried.EndedAt.Time
 	}
 	if every := policy.Spec.VerifyEvery; every != nil && now.Sub(last) >= every.Duration {
 		return newest

@@ -14,18 +14,20 @@ import (
 )
 
 // backupsFrom takes words with the newest first. Each letter is a claim, and a capital one is damaged. A word that starts with
-// ~ is another cluster's, and one with ? is unfinished.
+// ~ is another cluster's, one with ? is unfinished, and one with ! is incomplete. They are a day apart.
 func backupsFrom(words string) (all []*v1alpha1.Backup) {
 	for i, word := range strings.Fields(words) {
-		taken := &metav1.Time{Time: time.Unix(int64(1e9-i*60), 0)}
+		taken := &metav1.Time{Time: time.Unix(int64(1e9-i*86400), 0)}
 		b := &v1alpha1.Backup{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i)}, Spec: v1alpha1.BackupSpec{Policy: "p"}}
-		b.Status.RestorePoint = v1alpha1.RestorePoint{Origin: "here", TakenAt: taken, CompletedAt: taken}
+		b.Status.RestorePoint = v1alpha1.RestorePoint{ID: b.Name, Origin: "here", TakenAt: taken, CompletedAt: taken}
 		for _, letter := range strings.Split(word, "") {
 			switch name := strings.ToLower(letter); {
 			case letter == "~":
 				b.Status.Origin = "there"
 			case letter == "?":
 				b.Status.CompletedAt = nil
+			case letter == "!":
+				b.Status.Incomplete = true
 			case name != letter:
 				b.Status.Items = append(b.Status.Items, v1alpha1.BackupItem{Name: name, Damage: v1alpha1.DamageMissing})
 			default:
@@ -49,10 +51,13 @@ func TestThinningNeverCostsTheLastGoodCopy(t *testing.T) {
 		"Ab aB ab ab ab":    "4",
 		"ab ab Ab":          "2",
 		"a a a ab ab":       "24",
-		"ab ab abc":         "2",
+		"!a !a ab ab ab":    "4",
+		// The claim c has gone, and its last copy stays for a week.
+		"ab ab abc abc":                  "3",
+		"ab ab ab ab ab ab ab ab ab abc": "23456789",
 	} {
 		got := ""
-		for _, b := range historyOf(backupsFrom(backups), "p", "", "here").surplus(keepTwo, []v1alpha1.BackupItem{{Name: "a"}, {Name: "b"}}) {
+		for _, b := range historyOf(backupsFrom(backups), "p", "", "here").surplus(keepTwo, []v1alpha1.BackupItem{{Name: "a"}, {Name: "b"}}, time.Unix(1e9, 0)) {
 			got += b.Name
 		}
 		if got != want {
@@ -61,16 +66,15 @@ func TestThinningNeverCostsTheLastGoodCopy(t *testing.T) {
 	}
 }
 
-func TestOnlyARunThatKeepsFailingByItselfIsGivenUp(t *testing.T) {
+func TestOnlyWorkThatKeepsFailingByItselfIsGivenUp(t *testing.T) {
 	for _, c := range []struct {
-		reason     string
-		count      int32
-		due, wants bool
-	}{{"MoverFailed", 3, true, true}, {"MoverFailed", 2, true, false}, {"MoverFailed", 9, false, false}, {"TargetFull", 9, true, false}} {
-		all := backupsFrom("?a a")
-		all[0].Status.Mover.Failure = &v1alpha1.MoverFailure{Reason: c.reason, Count: c.count}
-		if got := historyOf(all, "p", "", "here").hopeless(c.due); (got == all[0]) != c.wants {
-			t.Errorf("%+v gives %v", c, got)
+		reason string
+		count  int32
+		since  time.Duration
+		want   bool
+	}{{"MoverFailed", 3, time.Hour, true}, {"MoverFailed", 2, time.Hour, false}, {"MoverFailed", 9, time.Minute, false}, {"TargetFull", 9, time.Hour, false}} {
+		if isHopeless(&v1alpha1.MoverFailure{Reason: c.reason, Count: c.count, Since: metav1.Unix(0, 0)}, time.Unix(0, 0).Add(c.since)) != c.want {
+			t.Errorf("%+v", c)
 		}
 	}
 }

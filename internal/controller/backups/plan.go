@@ -82,6 +82,12 @@ func (c contents) selected() (items []v1alpha1.BackupItem) {
 	return items
 }
 
+func (c contents) lacksVolume(item v1alpha1.BackupItem) bool {
+	return !item.IsBucket() && slices.ContainsFunc(c.claims, func(claim corev1.PersistentVolumeClaim) bool {
+		return claim.Name == item.Name && claim.Status.Phase == corev1.ClaimPending
+	})
+}
+
 func skip(point *v1alpha1.RestorePoint, item v1alpha1.BackupItem, why string) {
 	if len(point.Skipped) < mostNamed {
 		point.Skipped = append(point.Skipped, item.String()+": "+why)
@@ -200,7 +206,9 @@ func uses(pod *corev1.Pod, claim string) bool {
 func bareMeta(object client.Object) metav1.ObjectMeta {
 	annotations := maps.Clone(object.GetAnnotations())
 	maps.DeleteFunc(annotations, func(name, _ string) bool {
-		return strings.Contains(name, "kubernetes.io/") || strings.HasPrefix(name, "keelson.dev/")
+		prefix, _, _ := strings.Cut(name, "/")
+		ofKubernetes := []string{"pv.kubernetes.io", "volume.kubernetes.io", "volume.beta.kubernetes.io", "kubectl.kubernetes.io"}
+		return slices.Contains(ofKubernetes, prefix) || name == v1alpha1.AnnotationRestore || name == v1alpha1.AnnotationNewVolume || name == v1alpha1.AnnotationPaused
 	})
 	return metav1.ObjectMeta{Name: object.GetName(), Labels: object.GetLabels(), Annotations: annotations}
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -71,7 +70,7 @@ func (r policyReconciler) reconcile(ctx context.Context, report *kit.Report) {
 		}
 	}
 	report.Advise("start a Backup", r.start(ctx, h, times.Missed(cmp.Or(policy.Status.LastScheduled, &policy.CreationTimestamp).Time, now)))
-	report.Advise("thin the Backups", r.thin(ctx, h.surplus(times, contents.selected()), contents))
+	report.Advise("thin the Backups", r.thin(ctx, h.surplus(times, contents.selected(), now), contents))
 	if due := h.toVerify(policy, now); due != nil {
 		report.Advise("ask for a verification", r.annotate(ctx, due, v1alpha1.AnnotationVerify, now.UTC().Format(time.RFC3339)))
 	}
@@ -79,11 +78,7 @@ func (r policyReconciler) reconcile(ctx context.Context, report *kit.Report) {
 }
 
 func (r policyReconciler) start(ctx context.Context, h history, due time.Time) error {
-	if run := h.hopeless(!due.IsZero()); run != nil {
-		r.Events.Eventf(r.policy, nil, corev1.EventTypeWarning, "GivenUp", "Reconcile", "%s",
-			kit.Clip("Backup "+run.Name+" is given up for a fresh one: "+run.Status.Mover.Failure.Message, 1000))
-		return r.annotate(ctx, run, v1alpha1.AnnotationErase, string(run.UID))
-	} else if due.IsZero() || len(h.unfinished) > 0 {
+	if due.IsZero() || len(h.unfinished) > 0 {
 		return nil
 	}
 	origin, err := r.Targets.Origin(ctx)
@@ -127,8 +122,12 @@ func (r policyReconciler) describe(h history, times schedule.Schedule, c content
 		status.Due = &metav1.Time{Time: due}
 	}
 	for _, item := range c.selected() {
-		if last.Item(item.Name, item.IsBucket()) == nil && len(status.Unprotected) < mostNamed {
-			status.Unprotected = append(status.Unprotected, item.String())
+		if last.Item(item.Name, item.IsBucket()) != nil || c.lacksVolume(item) || len(status.Unprotected) == mostNamed {
+			continue
+		}
+		status.Unprotected = append(status.Unprotected, item.String())
+		if slices.ContainsFunc(last.Skipped, func(why string) bool { return strings.HasPrefix(why, item.String()+":") }) {
+			status.LastGood.LeftOut++
 		}
 	}
 	status.LastVerified = h.lastVerified(status.LastVerified)
@@ -141,17 +140,24 @@ func (h history) trouble() (reason, message string) {
 	if len(h.unfinished) > 0 {
 		run := h.unfinished[0]
 		ready := kit.Condition(run, v1alpha1.ConditionReady)
-		if failuresOf(run) > 0 || kit.IsTrue(run, v1alpha1.ConditionStalled) || ready.Reason == reasonSnapshotFailed {
+		if failuresOf(run) > 0 || kit.IsTrue(run, v1alpha1.ConditionStalled) {
 			return ready.Reason, "Backup " + run.Name + ": " + ready.Message
 		}
 	}
 	var damaged []string
 	for _, b := range h.complete {
-		if isVerifying(b) && failuresOf(b) > 0 {
-			return "VerifyFailed", "The verification of Backup " + b.Name + " has failed: " + b.Status.Mover.Failure.Message
-		} else if !isGood(b) {
+		if !isGood(b) {
 			damaged = append(damaged, b.Name)
 		}
+	}
+	if len(h.complete) > 0 && h.complete[0].Status.Incomplete {
+		return "Incomplete", "Backup " + h.complete[0].Name + " had to leave out " + kit.Names(h.complete[0].Status.Skipped)
+	}
+	ended := func(b *v1alpha1.Backup) bool {
+		return b.Status.Verification != nil && b.Status.Verification.EndedAt != nil
+	}
+	if i := slices.IndexFunc(h.complete, ended); i >= 0 && h.complete[i].Status.Verification.Failure != "" {
+		return "VerifyFailed", "Backup " + h.complete[i].Name + " could not be verified: " + h.complete[i].Status.Verification.Failure
 	}
 	if len(damaged) == 0 {
 		return "", ""

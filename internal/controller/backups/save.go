@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,15 +28,13 @@ func (r backupReconciler) save(ctx context.Context, target *targets.Target, item
 		Prepare: func(ctx context.Context) (targets.Work, error) { return r.prepareSave(ctx, item) },
 	}
 	if item.Group != 0 {
-		if err := r.checkSnapshot(ctx, item); errors.Is(err, kit.Cause(reasonSnapshotGone)) {
-			// The instant cannot be had again, and a Backup without this claim would push a whole one out.
-			r.Events.Eventf(r.backup, nil, corev1.EventTypeWarning, "GivenUp", "Reconcile", "%s", err)
-			return cmp.Or(r.annotate(ctx, r.backup, v1alpha1.AnnotationErase, string(r.backup.UID)), kit.Conflict("%v", err))
-		} else if err != nil {
-			return err
-		}
 		var err error
-		if job.Temporary, err = r.temporaryFor(ctx, item); err != nil {
+		if err = r.checkSnapshot(ctx, item); errors.Is(err, kit.Cause(reasonSnapshotGone)) {
+			return r.giveUp(ctx, *item, "a VolumeSnapshot was deleted before it had been saved")
+		} else if err == nil {
+			job.Temporary, err = r.temporaryFor(ctx, item)
+		}
+		if err != nil {
 			return err
 		}
 	} else if has, err := r.stillHas(ctx, item); err != nil {
@@ -43,9 +42,15 @@ func (r backupReconciler) save(ctx context.Context, target *targets.Target, item
 	} else if !has {
 		return r.leaveOut(*item)
 	}
+	if failure := r.status.Mover.Failure; isHopeless(failure, time.Now()) {
+		return r.giveUp(ctx, *item, failure.Message)
+	}
 	result, err := r.Targets.Run(ctx, target, &r.status.Mover, job)
 	if result == nil {
 		return err
+	}
+	if result.Skipped != "" {
+		skip(&r.status.RestorePoint, *item, result.Skipped)
 	}
 	item.ResticID = result.ResticID
 	r.status.BytesRead += result.BytesRead

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -81,17 +82,32 @@ func (r backupReconciler) takeGroup(ctx context.Context, name string, members []
 		}
 		volumes = append(volumes, item.Volume)
 	}
+	if failure := r.status.Mover.Failure; isHopeless(failure, time.Now()) {
+		return r.giveUp(ctx, *members[0], failure.Message)
+	} else if !targets.IsPausing(&r.status.Mover) {
+		err := r.takeAndPublish(ctx, name, members, volumes)
+		if err == nil {
+			r.status.Mover.Failure = nil
+			return nil
+		}
+		targets.NoteFailure(&r.status.Mover, reasonSnapshotFailed, status.Convert(err).Message())
+	}
+	return kit.Waiting(reasonSnapshotFailed, "The snapshot of the %s cannot be taken, and is tried again: %s", members[0], r.status.Mover.Failure.Message)
+}
+
+func (r backupReconciler) takeAndPublish(ctx context.Context, name string, members []*v1alpha1.BackupItem, volumes []string) error {
 	snapshots, consistency, err := r.volumes.TakeGroup(ctx, name, volumes)
 	if err != nil {
-		return kit.Waiting(reasonSnapshotFailed, "The snapshot of the %s cannot be taken, and is tried again: %s", members[0], status.Convert(err).Message())
+		return err
 	}
 	for i, item := range members {
 		if err := r.publish(ctx, item, snapshots[i]); err != nil {
 			return err
 		}
 	}
-	for _, item := range members {
-		item.VolumeSnapshot, item.Consistency = r.snapshotMeta(item).Name, consistency
+	for i, item := range members {
+		// The volume may have grown since the plan.
+		item.VolumeSnapshot, item.Consistency, item.Size = r.snapshotMeta(item).Name, consistency, max(item.Size, snapshots[i].SizeBytes)
 	}
 	return nil
 }
@@ -159,7 +175,10 @@ func (r backupReconciler) checkSnapshot(ctx context.Context, item *v1alpha1.Back
 
 func (r backupReconciler) checkSnapshots(ctx context.Context) (err error) {
 	for i := range r.status.Items {
-		err = errors.Join(err, r.checkSnapshot(ctx, &r.status.Items[i]))
+		gone := r.checkSnapshot(ctx, &r.status.Items[i])
+		if err = errors.Join(err, gone); kit.IsStalled(gone) {
+			r.status.Items[i].Damage = v1alpha1.DamageMissing
+		}
 	}
 	return err
 }

@@ -38,22 +38,45 @@ func (r backupReconciler) take(ctx context.Context) error {
 		return nil
 	}
 	target, err := r.Targets.Usable(ctx, r.status.Target, r.backup.Namespace)
-	if err != nil {
-		// A mover would only hold its volume until it gave up.
+	if errors.Is(err, targets.ErrMissing) || errors.Is(err, targets.ErrNotAllowed) {
 		return errors.Join(err, r.Targets.Stop(ctx, r.job(), &r.status.Mover))
+	} else if err != nil {
+		// A mover that is running may outlast the fault, or a restart of the operator.
+		return errors.Join(err, r.Targets.RemoveFailed(ctx, r.job(), &r.status.Mover))
 	}
 	if i := slices.IndexFunc(r.status.Items, func(item v1alpha1.BackupItem) bool { return item.ResticID == "" }); i >= 0 {
 		return r.save(ctx, target, &r.status.Items[i])
 	}
-	record := &catalog.Record{Namespace: r.backup.Namespace, Name: r.backup.Name, Policy: r.backup.Spec.Policy, RestorePoint: *r.status.RestorePoint.DeepCopy()}
+	record := r.record()
 	record.CompletedAt = new(metav1.Now().Rfc3339Copy())
-	for i := range record.Items {
-		record.Items[i].VolumeSnapshot = ""
-	}
 	if err := target.Catalog.Add(ctx, record); err != nil {
 		return err
 	}
 	r.status.CompletedAt = record.CompletedAt.DeepCopy()
+	return nil
+}
+
+func (r backupReconciler) record() *catalog.Record {
+	record := &catalog.Record{Namespace: r.backup.Namespace, Name: r.backup.Name, Policy: r.backup.Spec.Policy, RestorePoint: *r.status.RestorePoint.DeepCopy()}
+	for i := range record.Items {
+		record.Items[i].VolumeSnapshot = ""
+	}
+	return record
+}
+
+// mendRecord writes the record again if it is damaged itself, or lacks what a verification has found.
+func (r backupReconciler) mendRecord(ctx context.Context) error {
+	own, err := r.isOwn(ctx)
+	if !own || r.status.Target == "" {
+		return err
+	}
+	// A target that cannot be used says so itself.
+	if target, unusable := r.Targets.Usable(ctx, r.status.Target, r.backup.Namespace); unusable == nil {
+		stored := target.Catalog.Find(r.backup.Namespace, r.status.Origin, r.status.ID)
+		if target.Catalog.IsDamaged(r.backup.Namespace, r.status.Origin, r.status.ID) || (stored != nil && !slices.Equal(stored.Damaged(), r.status.Damaged())) {
+			return target.Catalog.Add(ctx, r.record())
+		}
+	}
 	return nil
 }
 
@@ -128,7 +151,7 @@ func (r backupReconciler) begin(ctx context.Context) error {
 func (r backupReconciler) awaitTurn(ctx context.Context, policy *v1alpha1.BackupPolicy) error {
 	h, err := r.historyOf(ctx, policy.Namespace, policy.Name, policy.Spec.Target)
 	if err == nil && len(h.unfinished) > 0 && h.unfinished[0].UID != r.backup.UID {
-		return kit.Waiting("Queued", "Waiting for Backup %s to finish", h.unfinished[0].Name)
+		return kit.Waiting(v1alpha1.ReasonQueued, "Waiting for Backup %s to finish", h.unfinished[0].Name)
 	}
 	return err
 }
@@ -151,6 +174,28 @@ func (c *controller) volumeOf(ctx context.Context, key client.ObjectKey) (*corev
 		return nil, err
 	}
 	return pv, c.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, pv)
+}
+
+// giveUp goes on without an item that cannot be taken. The rest of its group goes too, since a restore would otherwise put claims
+// of different instants side by side.
+func (r backupReconciler) giveUp(ctx context.Context, failed v1alpha1.BackupItem, why string) error {
+	goes := func(item v1alpha1.BackupItem) bool {
+		return item.String() == failed.String() || (failed.Group != 0 && item.Group == failed.Group)
+	}
+	// The storage that has failed may refuse this too. Its snapshots are then still Kubernetes' to delete, or were never taken.
+	cleanUp := r.deleteSnapshots(ctx, func(item *v1alpha1.BackupItem) bool { return goes(*item) })
+	for _, item := range r.status.Items {
+		if goes(item) {
+			skip(&r.status.RestorePoint, item, kit.Clip(why, 200))
+		}
+	}
+	r.status.Items, r.status.Incomplete, r.status.Mover.Ended = slices.DeleteFunc(r.status.Items, goes), true, true
+	if failure := r.status.Mover.Failure; failure != nil {
+		// The next item gets its own tries, but no further half hour for the same cause.
+		failure.Count = 0
+	}
+	r.Events.Eventf(r.backup, nil, corev1.EventTypeWarning, "LeftOut", "Reconcile", "%s", kit.Clip("The "+failed.String()+" is left out: "+why, 1000))
+	return errors.Join(cleanUp, kit.Waiting(targets.ReasonMoving, "Going on without the %s", failed))
 }
 
 // leaveOut drops an item that has been deleted before its data was taken.

@@ -47,7 +47,11 @@ func (r targetReconciler) reconcile(ctx context.Context, report *kit.Report) {
 	if unreadable := target.Catalog.Unreadable(); len(unreadable) > 0 {
 		report.Advise("read the catalog", kit.Stalled("CatalogDamaged", "%d records cannot be read: %s", len(unreadable), kit.Names(unreadable)))
 	}
-	report.Advise("save the identities", r.saveIdentities(ctx, target))
+	// A target that is full or read-only still serves restores.
+	if err = target.Catalog.Join(ctx); err == nil {
+		err = r.saveIdentities(ctx, target)
+	}
+	report.Advise("write to it", err)
 	summary := fmt.Sprintf("It holds %d backups", len(records))
 	if len(absent) > 0 {
 		summary += ". To list the others as Backups, create their namespaces: " + kit.Names(absent)
@@ -90,7 +94,8 @@ func (r targetReconciler) listIn(ctx context.Context, namespace string, records 
 	}
 	listed, named := map[string]bool{}, map[string]*v1alpha1.Backup{}
 	for _, b := range all {
-		listed[cmp.Or(b.Spec.Found, &v1alpha1.FoundBackup{ID: b.Status.ID}).ID], named[b.Name] = true, b
+		place := cmp.Or(b.Spec.Found, &v1alpha1.FoundBackup{Target: b.Status.Target, ID: b.Status.ID})
+		listed[place.ID], named[b.Name] = listed[place.ID] || place.Target == r.object.Name, b
 	}
 	for _, record := range records {
 		backup := &v1alpha1.Backup{
@@ -121,7 +126,8 @@ func (r targetReconciler) saveIdentities(ctx context.Context, target *targets.Ta
 	if err := r.Client.List(ctx, &clusters); err != nil {
 		return err
 	}
-	files, versions := map[string][]byte{}, []string{r.object.Spec.URL}
+	// A target that has been emptied is joined anew.
+	files, versions := map[string][]byte{}, []string{r.object.Spec.URL, fmt.Sprint(target.Catalog.Joined(r.object.Status.Origin).Unix())}
 	for _, cluster := range clusters.Items {
 		stored, secret, err := identity.Read(ctx, r.Client, cluster.Name)
 		// A cluster without a sound identity says so itself.

@@ -39,6 +39,10 @@ func (r backupReconciler) verify(ctx context.Context) error {
 	}
 	target, err := r.Targets.Usable(ctx, r.status.Target, r.backup.Namespace)
 	switch {
+	case keepsFailing(r.status.Mover.Failure):
+		v.EndedAt, v.Failure = new(metav1.Now()), r.status.Mover.Failure.Message
+		r.status.Mover.Ended, r.status.Mover.Failure = true, nil
+		return targets.ErrRemoving
 	case err != nil:
 	case v.Steps == 0:
 		err = r.checkRepository(ctx, target)
@@ -133,6 +137,7 @@ func (r backupReconciler) tryRestore(ctx context.Context, target *targets.Target
 	if !item.IsBucket() {
 		scratch, err := r.scratchFor(ctx, item)
 		if err != nil {
+			targets.NoteFailure(&r.status.Mover, "NoScratchSpace", "There is no scratch space for the "+item.String()+": "+err.Error())
 			return err
 		}
 		job.Temporary = []handle.Handle{scratch}

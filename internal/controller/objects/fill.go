@@ -6,15 +6,24 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/backup/targets"
+	"keelson.dev/keelson/internal/mover/bucketfs"
 	"keelson.dev/keelson/internal/mover/order"
 	"keelson.dev/keelson/kit"
 )
 
 func (r bucketReconciler) job() string { return "fill-" + string(r.bucket.UID) }
 
+func (r bucketReconciler) isAnnotated() bool {
+	return r.bucket.Annotations[v1alpha1.AnnotationRestore] != ""
+}
+
 // fill puts the objects of a Backup into a bucket that asks for them and is empty. It returns nil once that is settled.
 func (r bucketReconciler) fill(ctx context.Context, store *v1alpha1.ObjectStore, state driver.BucketState) error {
 	request, restore := targets.RequestOfBucket(r.bucket), r.bucket.Status.Restore
+	if restore != nil && restore.Annotated && restore.Outcome != "" && request != "" && !r.isAnnotated() {
+		// The end of a restore by annotation is no reason to follow the dataSourceRef, even if the Backup had no objects.
+		restore.Request, restore.Annotated = string(request), false
+	}
 	if restore != nil && restore.Request != string(request) {
 		if err := r.stopFilling(ctx); err != nil {
 			return err
@@ -25,7 +34,7 @@ func (r bucketReconciler) fill(ctx context.Context, store *v1alpha1.ObjectStore,
 	case request == "":
 		return nil
 	case restore == nil:
-		return r.chooseSource(ctx, request, state)
+		return r.chooseSource(ctx, request, store, state)
 	case restore.Outcome != "":
 		return r.Targets.Settle(ctx, r.job(), &restore.Mover)
 	}
@@ -48,10 +57,31 @@ func (r bucketReconciler) fill(ctx context.Context, store *v1alpha1.ObjectStore,
 	return targets.ErrRemoving
 }
 
-// chooseSource records its choice before anything is restored, since the bucket is not empty after that.
-func (r bucketReconciler) chooseSource(ctx context.Context, request targets.Request, state driver.BucketState) error {
-	restore := &v1alpha1.BucketRestore{Request: string(request), Outcome: v1alpha1.RestoreNotEmpty}
-	if state.Objects == 0 {
+// isEmpty also counts a bucket that holds only a part of a restore.
+func (r bucketReconciler) isEmpty(ctx context.Context, store *v1alpha1.ObjectStore, state driver.BucketState) (bool, error) {
+	h, system, err := r.findCluster(ctx, store)
+	if err != nil || state.Objects == 0 {
+		return true, err
+	}
+	endpoint, err := r.endpointOf(ctx, store, h, system)
+	if err != nil {
+		return false, err
+	}
+	location := targets.LocationOf(store, r.bucket, state)
+	location.URL = endpoint.URL + "/" + r.bucket.S3Name()
+	bucket, err := bucketfs.Open(location, endpoint.Client)
+	if err != nil {
+		return false, err
+	}
+	return bucket.IsUnfinished(ctx)
+}
+
+// chooseSource records its choice before anything is restored.
+func (r bucketReconciler) chooseSource(ctx context.Context, request targets.Request, store *v1alpha1.ObjectStore, state driver.BucketState) error {
+	restore := &v1alpha1.BucketRestore{Request: string(request), Annotated: r.isAnnotated(), Outcome: v1alpha1.RestoreNotEmpty}
+	if empty, err := r.isEmpty(ctx, store, state); err != nil {
+		return err
+	} else if empty {
 		found, err := r.Targets.Find(ctx, request, r.bucket.Namespace, true)
 		if err != nil {
 			return err

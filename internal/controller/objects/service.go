@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/owned"
+	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/internal/watch"
 	"keelson.dev/keelson/kit"
 )
@@ -113,11 +114,19 @@ func (c *controller) openBuckets(ctx context.Context, store *v1alpha1.ObjectStor
 	if err != nil {
 		return nil, err
 	}
+	endpoint, err := c.endpointOf(ctx, store, h, system)
+	if err != nil {
+		return nil, err
+	}
+	return system.Buckets(h.Cluster, store, endpoint)
+}
+
+func (c *controller) endpointOf(ctx context.Context, store *v1alpha1.ObjectStore, h *systems.Handle, system driver.Object) (none driver.Endpoint, _ error) {
 	service := storeService(store)
 	if channel, ok := system.(driver.AdminChannel); ok {
 		certificate, err := channel.AdminCertificate(h.Cluster, store)
 		if err != nil {
-			return nil, err
+			return none, err
 		}
 		c.gateways.trust(certificate)
 		service = adminService(store)
@@ -127,13 +136,12 @@ func (c *controller) openBuckets(ctx context.Context, store *v1alpha1.ObjectStor
 	if port.Name == driver.PortPlain {
 		scheme = "http"
 	}
-	if err = c.Client.Get(ctx, client.ObjectKeyFromObject(service), service); apierrors.IsNotFound(err) {
-		return nil, kit.Waiting("NoGateway", "ObjectStore %s has no Service yet", store.Name)
+	if err := c.Client.Get(ctx, client.ObjectKeyFromObject(service), service); apierrors.IsNotFound(err) {
+		return none, kit.Waiting("NoGateway", "ObjectStore %s has no Service yet", store.Name)
 	} else if err != nil {
-		return nil, err
+		return none, err
 	}
-	url := endpointURL(scheme, service.Spec.ClusterIP, port.Port)
-	return system.Buckets(h.Cluster, store, driver.Endpoint{URL: url, Client: c.gateways.client()})
+	return driver.Endpoint{URL: endpointURL(scheme, service.Spec.ClusterIP, port.Port), Client: c.gateways.client()}, nil
 }
 
 // gatewayClient trusts exactly the certificates that the operator has given to gateways. Their names and

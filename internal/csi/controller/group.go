@@ -122,6 +122,14 @@ func (s *Server) cutGroup(ctx context.Context, group string, volumes []string) (
 	}); err != nil {
 		return nil, err
 	}
+	// Another group may have some of the same volumes, and a filesystem cannot be frozen twice.
+	for _, volume := range slices.Sorted(slices.Values(volumes)) {
+		done, err := s.snapshotting.Take(ctx, volume)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+	}
 	began := time.Now()
 	note, err := s.tryCut(ctx, group, volumes, v1alpha1.TakenFrozen)
 	if errors.Is(err, freeze.ErrNotHeld) && len(volumes) == 1 {

@@ -81,21 +81,7 @@ func (s *Server) settlePending(ctx context.Context, req reconcile.Request) (reco
 	if time.Since(note.CreationTimestamp.Time) > patience {
 		orphan, err := s.isOrphan(ctx, note, h)
 		if err == nil && orphan {
-			err = s.with(ctx, h.String(), false, func(h handle.Handle, parent *systems.Parent) error {
-				// Attaching drops the note under the same lock.
-				if err := s.Reader.Get(ctx, req.NamespacedName, note); err != nil {
-					return client.IgnoreNotFound(err)
-				}
-				if from := s.fillerIn(note, h); from != nil {
-					if err := (filling{s, from, h, parent}).abandon(ctx); err != nil {
-						return err
-					}
-				}
-				if err := parent.Volumes.Delete(ctx, h.Name); err != nil {
-					return err
-				}
-				return s.dropPending(ctx, h)
-			})
+			err = s.discardPending(ctx, h)
 		}
 		// A job takes a while to let go of the volume.
 		if err != nil && status.Code(err) != codes.Unavailable {
@@ -103,6 +89,26 @@ func (s *Server) settlePending(ctx context.Context, req reconcile.Request) (reco
 		}
 	}
 	return reconcile.Result{RequeueAfter: patience}, nil
+}
+
+// discardPending deletes a volume that has never been handed out, with its job and its note.
+func (s *Server) discardPending(ctx context.Context, h handle.Handle) error {
+	return s.with(ctx, h.String(), false, func(h handle.Handle, parent *systems.Parent) error {
+		// Attaching drops the note under the same lock.
+		note := &corev1.ConfigMap{}
+		if err := s.Reader.Get(ctx, pendingKey(h.Name), note); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		if from := s.fillerIn(note, h); from != nil {
+			if err := (filling{s, from, h, parent}).abandon(ctx); err != nil {
+				return err
+			}
+		}
+		if err := parent.Volumes.Delete(ctx, h.Name); err != nil {
+			return err
+		}
+		return s.dropPending(ctx, h)
+	})
 }
 
 // fillerIn returns nil unless a job fills the note's volume.

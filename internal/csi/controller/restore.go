@@ -21,8 +21,10 @@ import (
 )
 
 // choice is what a claim that names a Backup or a BackupPolicy is filled from. It is kept in the volume's note, so that a
-// restore which starts again never mixes two Backups. It is empty if there has never been a backup.
+// restore which starts again never mixes two Backups. It has no source if there has never been a backup.
 type choice struct {
+	// Request is what the claim asked for.
+	Request string `json:"request"`
 	v1alpha1.RestoreSource
 	Form v1alpha1.DataForm `json:"form,omitempty"`
 	Size int64             `json:"size,omitempty"`
@@ -56,14 +58,19 @@ func (s *Server) chooseBackup(ctx context.Context, asked string, h handle.Handle
 	note := &corev1.ConfigMap{}
 	if err := s.Reader.Get(ctx, pendingKey(h.Name), note); client.IgnoreNotFound(err) != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
-	} else if chosen := choiceIn(note); chosen != nil {
+	} else if chosen := choiceIn(note); chosen != nil && chosen.Request == asked {
 		return chosen, nil
+	} else if err == nil {
+		// The claim's annotation now names another Backup.
+		if err := s.discardPending(ctx, h); err != nil {
+			return nil, err
+		}
 	}
 	found, err := s.Targets.Find(ctx, targets.Request(asked), request.Claim.Namespace, false)
 	if err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	} else if found == nil {
-		return &choice{}, nil
+		return &choice{Request: asked}, nil
 	}
 	var was corev1.PersistentVolumeClaim
 	if err := json.Unmarshal(found.Item.Manifest.Raw, &was); err != nil {
@@ -72,7 +79,7 @@ func (s *Server) chooseBackup(ctx context.Context, asked string, h handle.Handle
 	if mode := *cmp.Or(was.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem)); (mode == corev1.PersistentVolumeBlock) != request.Claim.Raw {
 		return nil, status.Errorf(codes.InvalidArgument, "the %s in Backup %s has the volumeMode %s, and so must this claim", found.Item, found.Backup, mode)
 	}
-	return &choice{found.RestoreSource, found.Item.Form, found.Item.Size, found.Snapshot}, nil
+	return &choice{asked, found.RestoreSource, found.Item.Form, found.Item.Size, found.Snapshot}, nil
 }
 
 // restorer fills a volume from a target.

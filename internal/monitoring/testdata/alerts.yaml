@@ -151,10 +151,8 @@ tests:
       - {series: keelson_build_info, values: 1x400}
       - {series: 'keelson_backup_due_timestamp_seconds{policy="shop/late"}', values: 3600x400}
       - {series: 'keelson_condition{kind="BackupTarget", name="offsite", type="Ready"}', values: 0x400}
-      - {series: 'keelson_backup_unprotected_items{policy="shop/partial"}', values: 2x400}
-      - {series: 'keelson_backup_last_good_timestamp_seconds{policy="shop/partial"}', values: 0+300x400}
-      - {series: 'keelson_backup_unprotected_items{policy="shop/weekly"}', values: 1x400}
-      - {series: 'keelson_backup_last_good_timestamp_seconds{policy="shop/weekly"}', values: 0x400}
+      - {series: 'keelson_backup_left_out_items{policy="shop/partial"}', values: 2x400}
+      - {series: 'keelson_backup_left_out_items{policy="shop/weekly"}', values: 0x400}
       - {series: 'keelson_backup_due_timestamp_seconds{policy="shop/weekly"}', values: 604800x400}
     promql_expr_test:
       - {eval_time: 3h, expr: *firing, exp_samples: [&failing {value: 1, labels: '{alertname="KeelsonBackupFailing", kind="BackupTarget", name="offsite"}'}]}

@@ -7,14 +7,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/minio/minio-go/v7"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
-
-	"keelson.dev/keelson/internal/backup/remote"
 )
 
 // deepest is the depth from which slashes make no more folders, so that no path gets longer than Linux allows.
@@ -37,64 +39,88 @@ type version struct {
 	attribute []byte
 }
 
-func versionOf(ctx context.Context, bucket *remote.Folder, key string, info minio.ObjectInfo) (*version, error) {
-	object, err := describe(ctx, bucket, key, info)
-	if err != nil {
-		return nil, err
+// update takes the headers of an answer about the object.
+func (e *entry) update(ctx context.Context, bucket *Bucket, answer http.Header) error {
+	object, err := bucket.describe(ctx, e.key, answer)
+	size, sizeErr := strconv.ParseInt(answer.Get("Content-Length"), 10, 64)
+	modified, timeErr := http.ParseTime(answer.Get("Last-Modified"))
+	attribute, encodeErr := json.Marshal(object)
+	if err := cmp.Or(err, sizeErr, timeErr, encodeErr); err != nil {
+		return err
 	}
 	// S3 gives whole seconds. The ETag stands in for the rest, so that restic notices a second write within the same second.
-	nanoseconds := int64(crc32.ChecksumIEEE([]byte(info.ETag))) % int64(time.Second)
-	attribute, err := json.Marshal(object)
-	return &version{info.Size, time.Unix(info.LastModified.Unix(), nanoseconds), attribute}, err
+	nanoseconds := time.Duration(crc32.ChecksumIEEE([]byte(object.ETag))) % time.Second
+	e.version.Store(&version{size, modified.Add(nanoseconds), attribute})
+	return nil
 }
 
 // listing holds a folder's entries by their names.
 type listing map[string]*entry
 
-// list asks for each object's metadata too, which can change without its time. It leaves out those that vanish meanwhile.
-func list(ctx context.Context, bucket *remote.Folder, prefix string) (listing, error) {
-	flat := strings.Count(prefix, "/") >= deepest
-	found, files := listing{}, []*entry{}
-	heads, asking := errgroup.WithContext(ctx)
+// keysBelow returns the prefixes of a folder's folders, and the keys of its objects.
+func (b *Bucket) keysBelow(ctx context.Context, prefix string) (folders, objects []string, err error) {
+	// XML cannot hold every key as it is.
+	input := &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix, EncodingType: types.EncodingTypeUrl}
+	if strings.Count(prefix, "/") < deepest {
+		input.Delimiter = new("/")
+	}
+	for pages := s3.NewListObjectsV2Paginator(b.s3, input); pages.HasMorePages() && err == nil; {
+		page, pageErr := pages.NextPage(ctx)
+		if pageErr != nil {
+			return nil, nil, pageErr
+		}
+		decode := func(key string) string {
+			if page.EncodingType == types.EncodingTypeUrl && err == nil {
+				key, err = url.QueryUnescape(key)
+			}
+			return key
+		}
+		for _, folder := range page.CommonPrefixes {
+			folders = append(folders, decode(*folder.Prefix))
+		}
+		for _, object := range page.Contents {
+			objects = append(objects, decode(*object.Key))
+		}
+	}
+	return folders, objects, err
+}
+
+// readFolder asks for each object's metadata too, which can change without its time. It leaves out those that vanish meanwhile.
+func (v *view) readFolder(prefix string) (listing, error) {
+	folders, objects, err := v.bucket.keysBelow(v.ctx, prefix)
+	if err != nil {
+		return nil, fmt.Errorf("listing the objects: %w", err)
+	}
+	found, files := listing{}, make([]*entry, len(objects))
+	for _, folder := range folders {
+		found[nameFor(strings.TrimSuffix(folder[len(prefix):], "/"), "folder", false)] = &entry{key: folder}
+	}
+	heads, asking := errgroup.WithContext(v.ctx)
 	heads.SetLimit(requests)
-	for object := range bucket.Client.ListObjectsIter(asking, bucket.Bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: flat}) {
-		if object.Err != nil {
-			return nil, cmp.Or(heads.Wait(), fmt.Errorf("listing the objects: %w", object.Err))
-		}
-		e := &entry{key: object.Key}
-		if name, isFolder := strings.CutSuffix(object.Key[len(prefix):], "/"); isFolder && !flat {
-			found[nameFor(name, "folder", false)] = e
-			continue
-		}
-		files = append(files, e)
+	for i, key := range objects {
+		files[i] = &entry{key: key}
 		heads.Go(func() error {
-			info, err := bucket.Client.StatObject(asking, bucket.Bucket, e.key, minio.StatObjectOptions{})
-			return e.update(asking, bucket, info, err)
+			head, err := v.bucket.s3.HeadObject(asking, &s3.HeadObjectInput{Bucket: v.bucket.name, Key: &key})
+			if err == nil {
+				err = files[i].update(asking, v.bucket, headersOf(head.ResultMetadata))
+			}
+			if statusOf(err) == http.StatusBadRequest {
+				v.sealed.Store(key, true)
+			} else if err != nil && statusOf(err) != http.StatusNotFound {
+				return fmt.Errorf("the object %q: %w", key, err)
+			}
+			return nil
 		})
 	}
-	if err := cmp.Or(heads.Wait(), ctx.Err()); err != nil {
+	if err := heads.Wait(); err != nil {
 		return nil, err
 	}
 	for _, file := range files {
-		if name := file.key[len(prefix):]; file.version.Load() != nil {
+		if name := file.key[len(prefix):]; file.version.Load() != nil && file.key != marker {
 			found[nameFor(name, "object", found[name] != nil)] = file
 		}
 	}
 	return found, nil
-}
-
-// update takes the answer to a request for the object. It ignores one which says that the object has gone.
-func (e *entry) update(ctx context.Context, bucket *remote.Folder, info minio.ObjectInfo, err error) error {
-	var now *version
-	if err == nil {
-		now, err = versionOf(ctx, bucket, e.key, info)
-	}
-	if err == nil {
-		e.version.Store(now)
-	} else if !remote.IsMissing(err) {
-		return fmt.Errorf("the object %q: %w", e.key, err)
-	}
-	return nil
 }
 
 // digestMark starts the digest in a name. A name that has it by itself also gets a digest, so no two names are the same.

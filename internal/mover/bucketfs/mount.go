@@ -8,25 +8,26 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
-	"github.com/minio/minio-go/v7"
 	"k8s.io/utils/lru"
-
-	"keelson.dev/keelson/internal/backup/remote"
 )
 
 // view is a mounted bucket.
 type view struct {
 	// ctx is used in place of those of the kernel's requests, which any signal to restic interrupts.
 	ctx    context.Context
-	bucket *remote.Folder
+	bucket *Bucket
 	read   atomic.Int64
+	// sealed holds the keys of the objects that the store gives out only with a client's own encryption key.
+	sealed sync.Map
 	failed atomic.Pointer[error]
 
 	mu sync.Mutex
@@ -34,20 +35,24 @@ type view struct {
 	listings *lru.Cache
 }
 
-// Show mounts a bucket on a folder for as long as work takes. It returns the bytes that were read from the bucket.
-func Show(ctx context.Context, bucket *remote.Folder, dir string, work func() error) (read int64, _ error) {
+// Show mounts a bucket on a folder for as long as work takes. It returns the bytes that were read from the bucket, and
+// the objects that it had to leave out, because a client has encrypted them with its own key.
+func Show(ctx context.Context, bucket *Bucket, dir string, work func() error) (read int64, sealed []string, _ error) {
 	v := &view{ctx: ctx, bucket: bucket, listings: lru.New(deepest + 8)}
 	server, err := fs.Mount(dir, &folder{view: v}, &fs.Options{MountOptions: fuse.MountOptions{
 		DirectMountStrict: true, FsName: "keelson-bucket", MaxWrite: 1 << 20, DisableReadDirPlus: true, DisableSplice: true,
 	}})
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	err = work()
 	if failed := v.failed.Load(); failed != nil {
 		err = fmt.Errorf("reading the bucket: %w", *failed)
 	}
-	return v.read.Load(), errors.Join(err, server.Unmount())
+	for key := range v.sealed.Range {
+		sealed = append(sealed, key.(string))
+	}
+	return v.read.Load(), sealed, errors.Join(err, server.Unmount())
 }
 
 // fail keeps the first cause, of which restic would learn only that there was an error.
@@ -64,7 +69,7 @@ func (v *view) list(prefix string) (listing, syscall.Errno) {
 	} else if v.failed.Load() != nil {
 		return nil, syscall.EIO
 	}
-	found, err := list(v.ctx, v.bucket, prefix)
+	found, err := v.readFolder(prefix)
 	if err != nil {
 		return nil, v.fail(err)
 	}
@@ -153,15 +158,19 @@ func (f *file) Getxattr(_ context.Context, name string, into []byte) (uint32, sy
 
 // Open sends the one request that brings the contents and their metadata, so the two are of the same version.
 func (f *file) Open(context.Context, uint32) (fs.FileHandle, uint32, syscall.Errno) {
-	body, info, _, err := f.bucket.Client.GetObject(f.ctx, f.bucket.Bucket, f.key, minio.GetObjectOptions{})
-	if remote.IsMissing(err) {
+	object, err := f.bucket.s3.GetObject(f.ctx, &s3.GetObjectInput{Bucket: f.bucket.name, Key: &f.key})
+	if err == nil {
+		if err = f.update(f.ctx, f.bucket, headersOf(object.ResultMetadata)); err != nil {
+			_ = object.Body.Close()
+		}
+	}
+	if statusOf(err) == http.StatusNotFound {
 		f.vanished.Store(true)
 		return nil, 0, syscall.ENOENT
+	} else if err != nil {
+		return nil, 0, f.fail(fmt.Errorf("the object %q: %w", f.key, err))
 	}
-	if err = f.update(f.ctx, f.bucket, info, err); err != nil {
-		return nil, 0, f.fail(err)
-	}
-	return &contents{file: f, body: body, size: info.Size}, fuse.FOPEN_DIRECT_IO, 0
+	return &contents{file: f, body: object.Body, size: f.version.Load().size}, fuse.FOPEN_DIRECT_IO, 0
 }
 
 // contents is an open file, which can be read only from start to end.

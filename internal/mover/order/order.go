@@ -96,6 +96,9 @@ type Result struct {
 	BytesRead     int64  `json:"bytesRead,omitempty"`
 	BytesUploaded int64  `json:"bytesUploaded,omitempty"`
 
+	// Skipped says what a Save had to leave out.
+	Skipped string `json:"skipped,omitempty"`
+
 	// Found describes the damage that a Check or a verification has found.
 	Found string `json:"found,omitempty"`
 	// Damaged holds the first characters of each snapshot that a Check has found incomplete. The more there are, the shorter

@@ -159,7 +159,7 @@ func (r *Repository) run(ctx context.Context, read func(io.Reader) error, onComp
 	case failed.code == exitWrongPassword:
 		return kit.Stalled(string(remote.ErrWrongPassword), "The PASSWORD in the BackupTarget's Secret does not open the repository, or its key is damaged")
 	case failed.code == exitLocked:
-		return kit.Waiting("Locked", "Somebody's restic has locked the repository. If that has ended, run `restic unlock`")
+		return kit.Waiting(string(remote.ErrLocked), "Somebody's restic has locked the repository. If that has ended, run `restic unlock`")
 	case failed.code < 0:
 		return fmt.Errorf("restic %s: %w", args[0], err)
 	}

@@ -10,6 +10,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/mover/order"
 	"keelson.dev/keelson/internal/mover/restic"
@@ -50,6 +53,13 @@ func (p Pod) follow(ctx context.Context, orderFile, resultFile string) error {
 	var o order.Order
 	if json.Unmarshal(text, &o) != nil || o.Format != order.Format {
 		return errors.New("the order is from another version of Keelson. This passes once the operator and the agents have the same")
+	}
+	if o.Save != nil && o.Save.Live && o.Save.Form == v1alpha1.FormFiles {
+		// The volume's owner can replace a folder by a symbolic link while restic is in it, and so have any file of this
+		// container saved in their backup.
+		if err := unix.Unmount(filepath.Dir(orderFile), unix.MNT_DETACH); err != nil {
+			return fmt.Errorf("hiding the target's keys from restic: %w", err)
+		}
 	}
 	result := p.Do(ctx, o)
 	if text, err = json.Marshal(result); err != nil {

@@ -70,7 +70,7 @@ func (w work) restoreFiles(ctx context.Context, restore *order.Restore) error {
 }
 
 func (w work) restoreObjects(ctx context.Context, restore *order.Restore) error {
-	each := func(use func(bucketfs.Object, int64, io.Reader) error) error {
+	each := func(use bucketfs.Adder) error {
 		return w.stream(ctx, restore.ResticID, objectsDir, func(file *tar.Header, contents io.Reader) error {
 			object, err := bucketfs.Decode(file.PAXRecords["SCHILY.xattr."+bucketfs.Attribute])
 			if err != nil {
@@ -82,12 +82,11 @@ func (w work) restoreObjects(ctx context.Context, restore *order.Restore) error 
 	if restore.Verify {
 		return each(func(object bucketfs.Object, _ int64, contents io.Reader) error { return object.Verify(contents) })
 	}
-	bucket, err := restore.Bucket.Open()
+	bucket, err := bucketfs.Open(restore.Bucket, nil)
 	if err != nil {
 		return err
 	}
-	filler := bucketfs.NewFiller(ctx, bucket)
-	return cmp.Or(each(filler.Add), filler.Finish())
+	return bucket.Fill(ctx, each)
 }
 
 func (w work) restoreImage(ctx context.Context, restore *order.Restore, to string) (err error) {

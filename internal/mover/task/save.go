@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/backup/remote"
 	"keelson.dev/keelson/internal/mover"
 	"keelson.dev/keelson/internal/mover/bucketfs"
 	"keelson.dev/keelson/internal/mover/device"
@@ -33,14 +35,21 @@ func (w work) save(ctx context.Context, save *order.Save) (err error) {
 	case v1alpha1.FormImage:
 		return w.withSource(ctx, save.Image, func(source driver.OpenSnapshot) error { return w.saveImage(ctx, source, save.Image.Base, saving) })
 	case v1alpha1.FormObjects:
-		bucket, err := save.Bucket.Open()
-		if err := cmp.Or(err, os.MkdirAll(w.path(objectsDir), 0o700)); err != nil {
-			return err
-		}
-		w.result.BytesRead, err = bucketfs.Show(ctx, bucket, w.path(objectsDir), w.saver(ctx, objectsDir, saving))
-		return err
+		return w.saveObjects(ctx, save.Bucket, saving)
 	}
 	w.result.ResticID, w.result.BytesRead, err = w.repository.Save(ctx, w.path(string(mover.Source)), saving)
+	return err
+}
+
+func (w work) saveObjects(ctx context.Context, at *remote.Location, saving restic.Saving) error {
+	bucket, err := bucketfs.Open(at, nil)
+	if err := cmp.Or(err, os.MkdirAll(w.path(objectsDir), 0o700)); err != nil {
+		return err
+	}
+	read, sealed, err := bucketfs.Show(ctx, bucket, w.path(objectsDir), w.saver(ctx, objectsDir, saving))
+	if w.result.BytesRead = read; len(sealed) > 0 {
+		w.result.Skipped = fmt.Sprintf("only those %d of its objects that need a client's own encryption key, such as %.100q", len(sealed), slices.Min(sealed))
+	}
 	return err
 }
 
