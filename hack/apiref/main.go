@@ -46,7 +46,11 @@ func main() {
 		if crd.Spec.Scope == apiextensionsv1.NamespaceScoped {
 			scope = "Namespaced"
 		}
-		fmt.Printf("\n## %s\n\n%s\n\n%s. See [its page](kinds/%s.md).\n", names.Kind, oneLine(root.Description), scope, names.Singular)
+		page := "kinds/" + names.Singular
+		if strings.HasPrefix(names.Kind, "Backup") {
+			page = "backups"
+		}
+		fmt.Printf("\n## %s\n\n%s\n\n%s. See [its page](%s.md).\n", names.Kind, oneLine(root.Description), scope, page)
 		for _, rule := range root.XValidations {
 			fmt.Printf("Rule: %s.\n", rule.Message)
 		}

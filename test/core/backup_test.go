@@ -23,7 +23,7 @@ func tryThePageOnBackups(w *scenario.World, vault map[string]string) {
 	first := w.BackUp("nightly", "first")
 	sum := w.Write("app", "other", 1)
 	if second := w.BackUp("nightly", "second"); second.BytesUploaded*2 > first.BytesUploaded {
-		t.Errorf("the Backups uploaded %d and %d bytes", first.BytesUploaded, second.BytesUploaded)
+		w.Errorf("the Backups uploaded %d and %d bytes", first.BytesUploaded, second.BytesUploaded)
 	}
 	w.Patch("bucket/photos", "deletionPolicy: Delete")
 	w.Delete("pod/app", "pvc/data", "bucket/photos")
