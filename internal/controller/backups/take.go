@@ -96,7 +96,7 @@ func (r backupReconciler) adoptFound(ctx context.Context) error {
 }
 
 func (r backupReconciler) adopt(target string, record *catalog.Record) {
-	r.status.RestorePoint = *record.RestorePoint.DeepCopy()
+	r.status.RestorePoint = *record.DeepCopy()
 	r.status.Target, r.status.Repository = target, catalog.Repository(record.Origin, record.Namespace)
 }
 
