@@ -160,6 +160,11 @@ spec:
                   only a VolumeSnapshot of each claim.
                 maxLength: 40
                 minLength: 1
+                allOf:
+                - anyOf:
+                  - pattern: a node name in lower case such as worker-1
+                  - pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  not: {pattern: a node name in lower case such as worker-1, not: {maxLength: 0}}
                 type: string
               timeZone:
                 description: TimeZone is that of the schedule and of keep, such as

@@ -41,6 +41,7 @@ type BackupPolicySpec struct {
 	// Target names a BackupTarget. Without one, a Backup is only a VolumeSnapshot of each claim.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Target string `json:"target,omitempty"`
 
 	// Selector selects claims and Buckets by their labels. If it is absent or empty, it selects all in the namespace.

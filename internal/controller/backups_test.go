@@ -182,6 +182,11 @@ func TestBackups(t *testing.T) {
 			r.must(client.IgnoreNotFound(r.api.Patch(r.Context(), attachment, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))))
 		}
 		r.gone(second)
+		dropped := backup("dropped", "nightly")
+		r.create(dropped)
+		r.finish("claim data", saved("x1"))
+		r.delete(dropped)
+		r.gone(dropped)
 		second = backup("second", "nightly")
 		r.create(second)
 		r.finish("claim data", order.Result{Reason: "MoverFailed", Message: "killed"})
@@ -191,7 +196,7 @@ func TestBackups(t *testing.T) {
 		r.check(save.Parent == "a1" && r.everythingMade()[save.Image.Base].Source.Name == "pvc-data", save.Parent)
 		r.finish("claim log", saved("b2"))
 		forget := r.finish("Erasing", order.Result{}).Forget
-		r.check(forget.Tag == "id="+first.Status.ID && forget.Prune, forget)
+		r.check(slices.Equal(forget.IDs, []string{string(dropped.UID), first.Status.ID}) && forget.Prune, forget)
 		r.gone(first)
 		r.hasMade(2)
 	})

@@ -18,7 +18,7 @@ func tryThePageOnBackups(w *scenario.World, vault map[string]string) {
 	}
 	apply()
 	w.Pod("app", "node1", "data")
-	w.Must(w.OpenBucket("photos").Put("cat", "meow"))
+	w.Must(w.OpenBucket("photos").Put("a cät", "meow"))
 	w.Write("app", "file", 8)
 	first := w.BackUp("nightly", "first")
 	sum := w.Write("app", "other", 1)
@@ -30,7 +30,7 @@ func tryThePageOnBackups(w *scenario.World, vault map[string]string) {
 	apply()
 	w.Pod("app", "node2", "data")
 	w.Reads("app", "other", sum)
-	w.Must(w.OpenBucket("photos").Has("cat", "meow"))
+	w.Must(w.OpenBucket("photos").Has("a cät", "meow"))
 	scenario.Equal(w, "the status names the policy", strings.Contains(w.Keelson("status"), "refilled/nightly"), true)
 	w.NoMoverLeft()
 }

@@ -250,7 +250,7 @@ func (c *Catalog) In(namespace string) (records []*Record, unreadable []string) 
 	return c.matching(func(key string) bool { return strings.HasPrefix(key, prefix) })
 }
 
-func isBackup(key string) bool { return !strings.HasPrefix(key, path.Join(top, origins)) }
+func isBackup(key string) bool { return !strings.HasPrefix(key, top+"/_") }
 
 // All returns the records of all namespaces, the newest first.
 func (c *Catalog) All() []*Record {

@@ -38,6 +38,14 @@ func TestClustersThatShareATarget(t *testing.T) {
 		t.Errorf("after the other cluster has tried to remove the record, it is %+v", found)
 	}
 
+	t.Log("only a backup that this cluster has begun in the namespace, and not recorded, is unfinished")
+	must(a.Begin(ctx, "shop", "1"), a.Begin(ctx, "shop", "2"), a.Begin(ctx, "shop", "3"), a.End(ctx, "3"), a.Begin(ctx, "other", "4"), b.Begin(ctx, "shop", "5"))
+	restarted := New(folder, "a", "word")
+	must(restarted.Refresh(ctx))
+	if ids, err := restarted.Unfinished(ctx, "shop"); err != nil || strings.Join(ids, " ") != "2" {
+		t.Errorf("the unfinished backups are %v: %v", ids, err)
+	}
+
 	t.Log("a record is encrypted, and does not open in another namespace")
 	sealed, err := folder.Read(ctx, "catalog/shop/a/1")
 	must(err, folder.Write(ctx, "catalog/thief/a/1", sealed), a.Remove(ctx, "shop", "1"), b.Refresh(ctx))

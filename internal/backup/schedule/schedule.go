@@ -32,13 +32,30 @@ func Of(spec *v1alpha1.BackupPolicySpec) (Schedule, error) {
 	if spec.Schedule == "" {
 		return s, nil
 	}
-	if s.times, err = cron.ParseStandard(strings.TrimSpace(spec.Schedule)); err != nil {
+	if s.times, err = cron.ParseStandard(sundayAsZero(spec.Schedule)); err != nil {
 		return s, fmt.Errorf("schedule %q cannot be read: %w", spec.Schedule, err)
 	}
 	if s.Next(time.Date(2024, 1, 1, 0, 0, 0, 0, zone)).IsZero() {
 		return s, fmt.Errorf("schedule %q names a day that never comes", spec.Schedule)
 	}
 	return s, nil
+}
+
+// sundayAsZero rewrites the weekday 7, which crontabs allow and the library does not.
+func sundayAsZero(schedule string) string {
+	fields := strings.Fields(schedule)
+	if len(fields) == 5 {
+		days := strings.Split(fields[4], ",")
+		for i, day := range days {
+			if day == "7" {
+				days[i] = "0"
+			} else if first, ok := strings.CutSuffix(day, "-7"); ok {
+				days[i] = first + "-6,0"
+			}
+		}
+		fields[4] = strings.Join(days, ",")
+	}
+	return strings.Join(fields, " ")
 }
 
 // Next returns the first time in the schedule after a time. It is zero if there is no schedule.

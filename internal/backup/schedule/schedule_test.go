@@ -34,6 +34,15 @@ func TestMissedTimesRunOnce(t *testing.T) {
 	}
 }
 
+func TestSevenIsSunday(t *testing.T) {
+	for _, days := range []string{"7", "1,7", "5-7"} {
+		next := of(t, v1alpha1.BackupPolicySpec{Schedule: "0 3 * * " + days}).Next(at(t, "2026-07-11T12:00"))
+		if !next.Equal(at(t, "2026-07-12T03:00")) {
+			t.Errorf("after a Saturday, the days %s give %s", days, next)
+		}
+	}
+}
+
 func TestBadSpecsAreNamed(t *testing.T) {
 	for want, spec := range map[string]v1alpha1.BackupPolicySpec{
 		"never comes": {Schedule: "0 0 30 2 *"}, "above maximum": {Schedule: "61 * * * *"}, `"Mars" is unknown`: {TimeZone: "Mars"}, `"Local"`: {TimeZone: "Local"},

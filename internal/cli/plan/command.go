@@ -113,7 +113,7 @@ func showPlannedData(s *screen.Screen, all []Data) {
 	for _, d := range all {
 		losses := func(n int) screen.Span {
 			if n == 0 {
-				return screen.Warning.Of("no loss")
+				return screen.Warning.Of("no failure")
 			}
 			return screen.Plain("losing " + screen.Count(n, string(d.FailureDomain)))
 		}

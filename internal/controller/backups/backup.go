@@ -32,7 +32,7 @@ type backupReconciler struct {
 func (r backupReconciler) job() string { return "backup-" + string(r.backup.UID) }
 
 // tag is on each of the Backup's restic snapshots.
-func (r backupReconciler) tag() string { return "id=" + r.status.ID }
+func (r backupReconciler) tag() string { return order.IDTag + r.status.ID }
 
 func (r backupReconciler) isOwn(ctx context.Context) (bool, error) {
 	origin, err := r.Targets.Origin(ctx)
@@ -137,7 +137,10 @@ func (r backupReconciler) erase(ctx context.Context) error {
 		return cmp.Or(r.Delete(ctx, r.backup), kit.Conflict("It is being deleted"))
 	}
 	target, err := r.Targets.Usable(ctx, r.status.Target, r.backup.Namespace)
-	if err != nil {
+	if errors.Is(err, targets.ErrMissing) {
+		return kit.Stalled("TargetMissing", "There is no BackupTarget %q to erase it in. Apply that again, or delete the Backup to remove "+
+			"only what it has in this cluster", r.status.Target)
+	} else if err != nil {
 		return err
 	}
 	if target.Catalog.Find(r.backup.Namespace, r.status.Origin, r.status.ID) != nil {
@@ -147,16 +150,32 @@ func (r backupReconciler) erase(ctx context.Context) error {
 	}
 	result, err := r.Targets.Run(ctx, target, &r.status.Mover, targets.Job{
 		Name: r.job(), Step: "Erasing", Repository: r.status.Repository, Prunes: true,
-		Prepare: func(ctx context.Context) (targets.Work, error) {
-			others, err := r.sharingRepository(ctx)
-			damaged := slices.ContainsFunc(others, func(b *v1alpha1.Backup) bool { return b.UID != r.backup.UID && len(b.Status.Damaged()) > 0 })
-			return targets.Work{Order: order.Order{Forget: &order.Forget{Tag: r.tag(), Prune: !damaged}}}, err
-		},
+		Prepare: func(ctx context.Context) (targets.Work, error) { return r.forgetting(ctx, target) },
 	})
 	if result == nil {
 		return err
 	}
+	for _, id := range result.Forgotten {
+		if err := target.Catalog.End(ctx, id); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(r.Delete(ctx, r.backup), kit.Conflict("It has been erased"))
+}
+
+// forgetting also erases what Backups have left that were deleted before they were complete.
+func (r backupReconciler) forgetting(ctx context.Context, target *targets.Target) (targets.Work, error) {
+	// The result names them all, and has little room.
+	const most = 50
+	all, allErr := r.backupsIn(ctx, r.backup.Namespace)
+	others, othersErr := r.sharingRepository(ctx)
+	abandoned, err := target.Catalog.Unfinished(ctx, r.backup.Namespace)
+	abandoned = slices.DeleteFunc(abandoned, func(id string) bool {
+		return slices.ContainsFunc(all, func(b *v1alpha1.Backup) bool { return string(b.UID) == id || b.Status.ID == id })
+	})
+	damaged := slices.ContainsFunc(others, func(b *v1alpha1.Backup) bool { return b.UID != r.backup.UID && len(b.Status.Damaged()) > 0 })
+	forget := &order.Forget{IDs: append(abandoned[:min(len(abandoned), most)], r.status.ID), Prune: !damaged}
+	return targets.Work{Order: order.Order{Forget: forget}}, cmp.Or(allErr, othersErr, err)
 }
 
 // sharingRepository returns the Backups, of any policy, whose data is in this one's repository.

@@ -20,6 +20,7 @@ type history struct {
 	complete []*v1alpha1.Backup
 	// unfinished are in the order in which they get their turn.
 	unfinished []*v1alpha1.Backup
+	erasing    []*v1alpha1.Backup
 }
 
 // historyOf takes all Backups of a namespace. origin is this cluster's.
@@ -29,7 +30,9 @@ func historyOf(all []*v1alpha1.Backup, policy, target, origin string) (h history
 	for _, b := range slices.SortedFunc(slices.Values(all), func(a, b *v1alpha1.Backup) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }) {
 		done := b.Status.CompletedAt != nil
 		switch {
-		case b.Spec.Policy != policy || b.DeletionTimestamp != nil || b.IsErasing():
+		case b.Spec.Policy != policy || b.DeletionTimestamp != nil:
+		case b.IsErasing():
+			h.erasing = append(h.erasing, b)
 		case b.Status.ID != "" && (b.Status.Origin != origin || b.Status.Target != target):
 		case !done && b.Spec.Found == nil:
 			h.unfinished = append(h.unfinished, b)

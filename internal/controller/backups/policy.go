@@ -159,7 +159,9 @@ func (h history) trouble() (reason, message string) {
 	if i := slices.IndexFunc(h.complete, ended); i >= 0 && h.complete[i].Status.Verification.Failure != "" {
 		return "VerifyFailed", "Backup " + h.complete[i].Name + " could not be verified: " + h.complete[i].Status.Verification.Failure
 	}
-	if len(damaged) == 0 {
+	if i := slices.IndexFunc(h.erasing, func(b *v1alpha1.Backup) bool { return failuresOf(b) > 1 }); i >= 0 && len(damaged) == 0 {
+		return "EraseFailed", "Backup " + h.erasing[i].Name + ": " + kit.Condition(h.erasing[i], v1alpha1.ConditionReady).Message
+	} else if len(damaged) == 0 {
 		return "", ""
 	}
 	if newest := h.complete[0]; !isGood(newest) {

@@ -45,11 +45,17 @@ func (r backupReconciler) take(ctx context.Context) error {
 		return errors.Join(err, r.Targets.RemoveFailed(ctx, r.job(), &r.status.Mover))
 	}
 	if i := slices.IndexFunc(r.status.Items, func(item v1alpha1.BackupItem) bool { return item.ResticID == "" }); i >= 0 {
+		if err := target.Catalog.Begin(ctx, r.backup.Namespace, r.status.ID); err != nil {
+			return err
+		}
 		return r.save(ctx, target, &r.status.Items[i])
 	}
 	record := r.record()
 	record.CompletedAt = new(metav1.Now().Rfc3339Copy())
 	if err := target.Catalog.Add(ctx, record); err != nil {
+		return err
+	}
+	if err := target.Catalog.End(ctx, r.status.ID); err != nil {
 		return err
 	}
 	r.status.CompletedAt = record.CompletedAt.DeepCopy()

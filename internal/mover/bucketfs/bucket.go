@@ -15,6 +15,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/auth"
 	endpoints "github.com/aws/smithy-go/endpoints"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -54,7 +55,11 @@ func Open(at *remote.Location, client *http.Client) (*Bucket, error) {
 type fixedURL struct{ *url.URL }
 
 func (u fixedURL) ResolveEndpoint(context.Context, s3.EndpointParameters) (endpoints.Endpoint, error) {
-	return endpoints.Endpoint{URI: *u.URL}, nil
+	endpoint, signing := endpoints.Endpoint{URI: *u.URL}, &auth.Option{SchemeID: auth.SchemeIDSigV4}
+	// S3 alone signs a path that is escaped once.
+	smithyhttp.SetDisableDoubleEncoding(&signing.SignerProperties, true)
+	auth.SetAuthOptions(&endpoint.Properties, []*auth.Option{signing})
+	return endpoint, nil
 }
 
 // statusOf returns 0 unless the store has answered with an error.

@@ -74,9 +74,12 @@ type Check struct {
 	ResticIDs []string `json:"resticIDs"`
 }
 
-// Forget erases the snapshots that have a tag.
+// IDTag, followed by a backup's ID, is a tag on each of its snapshots.
+const IDTag = "id="
+
+// Forget erases the snapshots of some backups.
 type Forget struct {
-	Tag string `json:"tag"`
+	IDs []string `json:"ids"`
 	// Prune also frees their space. restic refuses that while any snapshot is damaged.
 	Prune bool `json:"prune,omitempty"`
 }
@@ -98,6 +101,9 @@ type Result struct {
 
 	// Skipped says what a Save had to leave out.
 	Skipped string `json:"skipped,omitempty"`
+
+	// Forgotten repeats the IDs of a Forget.
+	Forgotten []string `json:"forgotten,omitempty"`
 
 	// Found describes the damage that a Check or a verification has found.
 	Found string `json:"found,omitempty"`

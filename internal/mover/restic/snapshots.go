@@ -134,11 +134,16 @@ func (r *Repository) Forget(ctx context.Context, tag string) error {
 	if err := r.run(ctx, read, nil, "snapshots", "--json", "--no-lock", "--tag", tag); err != nil || len(snapshots) == 0 {
 		return err
 	}
-	args := []string{"forget"}
+	var ids []string
 	for _, snapshot := range snapshots {
-		args = append(args, snapshot.ID)
+		ids = append(ids, snapshot.ID)
 	}
-	return r.run(ctx, nil, nil, args...)
+	return r.Drop(ctx, ids...)
+}
+
+// Drop removes snapshots, and leaves their data to Prune.
+func (r *Repository) Drop(ctx context.Context, ids ...string) error {
+	return r.run(ctx, nil, nil, append([]string{"forget"}, ids...)...)
 }
 
 // KeepLast removes all but the newest snapshots with each set of tags.

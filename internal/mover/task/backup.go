@@ -126,11 +126,17 @@ func shorten(ids []string) []string {
 }
 
 func (w work) forget(ctx context.Context, forget *order.Forget) error {
+	w.result.Forgotten = forget.IDs
 	if exists, err := w.repository.Exists(ctx); !exists {
 		return err
 	}
-	if err := w.repository.Forget(ctx, forget.Tag); err != nil || !forget.Prune {
-		return err
+	for _, id := range forget.IDs {
+		if err := w.repository.Forget(ctx, order.IDTag+id); err != nil {
+			return err
+		}
+	}
+	if !forget.Prune {
+		return nil
 	}
 	w.report.say("freeing the space")
 	return w.repository.Prune(ctx)

@@ -281,7 +281,7 @@ func TestFaultsOfTheTargetAreNamed(t *testing.T) {
 		t.Errorf("with a full target: %+v", result)
 	}
 	b.full.Store(false)
-	b.do(order.Order{Forget: &order.Forget{Tag: "id=1", Prune: true}})
+	b.do(order.Order{Forget: &order.Forget{IDs: []string{"never stored", "1"}, Prune: true}})
 	if left := slices.Concat(b.stored("snapshots"), b.stored("data"), b.stored("locks")); len(left) > 0 {
 		t.Errorf("the target still has %v", left)
 	}

@@ -25,6 +25,12 @@ func (w work) save(ctx context.Context, save *order.Save) (err error) {
 	if err := w.repository.Ensure(ctx); err != nil {
 		return err
 	}
+	defer func() {
+		// restic also makes a snapshot when it could not read everything. That must not pass for the whole item.
+		if err != nil && w.result.ResticID != "" {
+			err = errors.Join(err, w.repository.Drop(ctx, w.result.ResticID))
+		}
+	}()
 	saving := restic.Saving{Tags: save.Tags, Live: save.Live}
 	if has, err := w.repository.Has(ctx, save.Parent); err != nil {
 		return err
