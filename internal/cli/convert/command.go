@@ -6,12 +6,34 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/convert/input"
 	"keelson.dev/keelson/internal/cli/manifests"
 	"keelson.dev/keelson/internal/cli/screen"
 )
 
-const convertsOnly = "This converts manifests. It does not take over a running cluster or its data: the result makes a new, empty one, on blank disks."
+const (
+	makesNew     = "The result makes new, empty storage, on blank disks. To keep the data of a running Rook cluster, use `keelson takeover rook`."
+	usesExternal = "The result uses the external Ceph as it is. The volumes that ceph-csi has made there stay with ceph-csi."
+)
+
+// outcomeOf says what applying the objects does about the data that the user has.
+func outcomeOf(objects []manifests.Object) (sentences []string) {
+	var own, external bool
+	for _, object := range objects {
+		if cluster, ok := object.(*v1alpha1.StorageCluster); ok {
+			isExternal := cluster.Spec.Ceph.External != nil
+			own, external = own || !isExternal, external || isExternal
+		}
+	}
+	if external {
+		sentences = append(sentences, usesExternal)
+	}
+	if own || !external {
+		sentences = append(sentences, makesNew)
+	}
+	return sentences
+}
 
 // Command returns `keelson convert`.
 func Command() *cobra.Command {
@@ -23,7 +45,8 @@ func Command() *cobra.Command {
 		Use:   "convert FILE...",
 		Short: "Print Keelson manifests for those of Rook, EdgeFS or Quartermaster",
 		Long: "Print Keelson manifests for those of Rook, EdgeFS or Quartermaster, or for the values of Rook's cluster chart.\n" +
-			"Give all of a cluster's files at once, or - for standard input. What needs a decision is listed on standard error.\n\n" + convertsOnly,
+			"Give all of a cluster's files at once, or - for standard input. What needs a decision is listed on standard error.\n\n" +
+			"This converts manifests, and no data. To keep the data of a running Rook cluster, use `keelson takeover rook`.",
 		Example: "  keelson convert cluster.yaml pool.yaml storageclass.yaml > keelson.yaml\n  helm get manifest -n rook-ceph rook-ceph-cluster | keelson convert -",
 		Args:    cobra.MinimumNArgs(1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -49,7 +72,9 @@ func Command() *cobra.Command {
 			if result.Recognised == 0 {
 				return errors.New("the input has nothing that can be converted; see `keelson convert --help`")
 			}
-			s.Line(screen.Strong.Of(convertsOnly))
+			for _, sentence := range outcomeOf(result.Objects) {
+				s.Line(screen.Strong.Of(sentence))
+			}
 			return manifests.Print(cmd, output, result.Objects)
 		},
 	}

@@ -65,8 +65,8 @@ func TestMonitorsFitTheNodes(t *testing.T) {
 
 func TestOnlyDecisionsAreShownUnasked(t *testing.T) {
 	for flag, want := range map[string][]string{
-		"--verbose=false": {"decide: ", "Not shown: 1 note about what needs no decision. To see every note, add --verbose.", convertsOnly},
-		"--verbose":       {"standard input:2: CephBlockPool it: spec.novel", "decide: ", convertsOnly},
+		"--verbose=false": {"decide: ", "Not shown: 1 note about what needs no decision. To see every note, add --verbose.", makesNew},
+		"--verbose":       {"standard input:2: CephBlockPool it: spec.novel", "decide: ", makesNew},
 	} {
 		var notes bytes.Buffer
 		cmd := Command()
@@ -77,6 +77,15 @@ func TestOnlyDecisionsAreShownUnasked(t *testing.T) {
 		must(t, cmd.ExecuteContext(t.Context()))
 		if !slices.EqualFunc(slices.Collect(strings.Lines(notes.String())), want, strings.HasPrefix) {
 			t.Errorf("%s: got\n%s", flag, &notes)
+		}
+	}
+}
+
+func TestTheOutcomeDependsOnWhoRunsCeph(t *testing.T) {
+	for spec, want := range map[string]string{"external: {enable: true}": usesExternal, "storage: {useAllNodes: true, useAllDevices: true}": makesNew} {
+		result, _ := convertText(t, rook("CephCluster", spec), defaults)
+		if got := outcomeOf(result.Objects); len(result.Objects) == 0 || !slices.Equal(got, []string{want}) {
+			t.Errorf("%s: got %q for %v", spec, got, result.Objects)
 		}
 	}
 }
