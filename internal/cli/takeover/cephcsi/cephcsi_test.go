@@ -86,3 +86,17 @@ func TestTheSuccessorKeepsTheClaimAndThePolicy(t *testing.T) {
 		t.Errorf("got %v (%v)", pv, err)
 	}
 }
+
+func TestASnapshotFindsItsPoolWithoutAPoolOfData(t *testing.T) {
+	s := &survey{cluster: "main", pools: parse[v1alpha1.PoolList](t, `items: [
+		{metadata: {name: elsewhere}, spec: {cluster: other, existing: coded, existingMetadataPool: headers}},
+		{metadata: {name: cheap}, spec: {cluster: main, existing: coded, existingMetadataPool: headers}},
+		{metadata: {name: fast}, spec: {cluster: main, existing: blocks}}]`)}
+	for _, c := range []struct{ data, headers, want string }{
+		{"", "blocks", "fast"}, {"", "headers", "cheap"}, {"coded", "headers", "cheap"}, {"unknown", "headers", ""}, {"", "unknown", ""},
+	} {
+		if got, err := s.poolOfSnapshot(c.data, c.headers); got != c.want || (err == nil) != (c.want != "") {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+}

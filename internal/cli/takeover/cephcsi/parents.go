@@ -61,6 +61,21 @@ func (s *survey) poolOf(data, headers string) (string, error) {
 	return "", fmt.Errorf("no Pool stands for data in %s with headers in %s", data, headers)
 }
 
+// poolOfSnapshot takes the pool of data that a snapshot's image names, if any. ceph-csi gives it none even if its volume is
+// erasure-coded, so the pool of its header must then decide.
+func (s *survey) poolOfSnapshot(data, headers string) (string, error) {
+	name, err := s.poolOf(cmp.Or(data, headers), headers)
+	if err == nil || data != "" {
+		return name, err
+	}
+	for _, pool := range s.pools.Items {
+		if pool.Spec.Cluster == s.cluster && string(pool.Spec.ExistingMetadataPool) == headers {
+			return pool.Name, nil
+		}
+	}
+	return "", err
+}
+
 func (s *survey) filesystemOf(name string) (string, error) {
 	for _, fs := range s.filesystems.Items {
 		if fs.Spec.Cluster == s.cluster && string(fs.Spec.Existing) == name {

@@ -106,7 +106,7 @@ func (m *Mover) locateImage(ctx context.Context, s *survey, snapshot *Snapshot, 
 	if err := live.Do(ctx, m.Ceph, "rbd", "image-meta", "get", pool.Name+"/"+info.Name, "rbd.csi.ceph.com/encrypted"); !live.IsMissing(err) {
 		return cmp.Or(err, errEncrypted)
 	}
-	snapshot.Handle.Parent, err = s.poolOf(cmp.Or(info.DataPool, pool.Name), pool.Name)
+	snapshot.Handle.Parent, err = s.poolOfSnapshot(info.DataPool, pool.Name)
 	return err
 }
 
