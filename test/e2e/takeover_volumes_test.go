@@ -16,12 +16,16 @@ import (
 	"keelson.dev/keelson/test/scenario"
 )
 
-const oldVolumeID, oldSnapshotID = "11111111-2222-3333-4444-555555555555", "66666666-7777-8888-9999-000000000000"
+const (
+	oldVolumeID   = "11111111-2222-3333-4444-555555555555"
+	oldSnapshotID = "66666666-7777-8888-9999-000000000000"
+	oldCloneID    = "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"
+)
 
-// layOutLikeCephCSI makes the claims block and files, each with a snapshot of its name, as ceph-csi's source says it does.
+// layOutLikeCephCSI makes the claims block and files, each with a snapshot of its name, and the claim clone from block.
 func layOutLikeCephCSI(w *scenario.World) {
 	const volume, snapshot = "csi-vol-" + oldVolumeID, "csi-snap-" + oldSnapshotID
-	w.AsAdmin("set -- " + oldVolumeID + " " + oldSnapshotID + "\n" + rookData(w, "volumes.sh"))
+	w.AsAdmin("set -- " + oldVolumeID + " " + oldSnapshotID + " " + oldCloneID + "\n" + rookData(w, "volumes.sh"))
 	w.Put("Pool/fast", "cluster: main, existing: blocks, deletionPolicy: Delete")
 	w.Put("Filesystem/shared", "cluster: main, existing: files")
 	w.Settled("Pool/fast", "Filesystem/shared")
@@ -30,16 +34,20 @@ func layOutLikeCephCSI(w *scenario.World) {
 		write() { python3 -c "import cephfs; c = cephfs.LibCephFS(conffile=''); c.mount(); c.write(c.open('$path/file', 'w', 0o644), b'$1', 0); c.unmount()"; }
 		write old; ceph fs subvolume snapshot create files ` + volume + " " + snapshot + ` csi; write new; echo $path`)
 	poolID := w.AsAdmin("ceph osd lspools | awk '$2 == \"blocks\" { print $1 }'")
-	for name, is := range map[string]struct{ driver, class, mode, id, attributes string }{
-		"block": {"rbd", "fast", "ReadWriteOnce", poolID, "pool: blocks, imageName: " + volume},
-		"files": {"cephfs", "shared", "ReadWriteMany", "1", "fsName: files, subvolumeName: " + volume + ", subvolumePath: " + path},
+	for name, is := range map[string]struct{ driver, class, mode, id, uuid, attributes string }{
+		"clone": {"rbd", "fast", "ReadWriteOnce", poolID, oldCloneID, "pool: blocks, imageName: csi-vol-" + oldCloneID},
+		"block": {"rbd", "fast", "ReadWriteOnce", poolID, oldVolumeID, "pool: blocks, imageName: " + volume},
+		"files": {"cephfs", "shared", "ReadWriteMany", "1", oldVolumeID, "fsName: files, subvolumeName: " + volume + ", subvolumePath: " + path},
 	} {
 		driver, prefix := "rook-ceph."+is.driver+".csi.ceph.com", fmt.Sprintf("0001-0009-rook-ceph-%016s-", is.id)
 		w.Apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: pvc-%s, annotations: {pv.kubernetes.io/provisioned-by: %[2]s}}, spec: {
 			storageClassName: %s, accessModes: [%s], capacity: {storage: 64Mi}, persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: default, name: %[1]s},
-			csi: {driver: %[2]s, volumeHandle: %[5]s, volumeAttributes: {%s}}}}`, name, driver, is.class, is.mode, prefix+oldVolumeID, is.attributes)
+			csi: {driver: %[2]s, volumeHandle: %[5]s, volumeAttributes: {%s}}}}`, name, driver, is.class, is.mode, prefix+is.uuid, is.attributes)
 		w.Claim(name, is.class, "64Mi", scenario.Mode(corev1.PersistentVolumeAccessMode(is.mode)))
 		w.Bound(name)
+		if name == "clone" {
+			continue
+		}
 		w.Apply(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, metadata: {name: old-%s}, driver: %s, deletionPolicy: Delete,
 			parameters: {clusterID: rook-ceph}}`, name, driver)
 		w.Apply(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {name: %[1]s},
@@ -107,6 +115,10 @@ func TestTakeoverOfVolumes(t *testing.T) {
 		awaitOutput(w, "app-0", "echo $(cat /data/file) $(cat /files/file)", "new new")
 		scenario.Equal(w, "the claims", w.Kubectl("get", "pvc", "-o", "jsonpath={.items[*].metadata.uid}"), claims)
 		scenario.Equal(w, "the notes", w.Kubectl("-n", v1alpha1.Namespace, "get", "configmaps", "-l", "keelson.dev/moving-v1", "-o", "name"), "")
+		scenario.Equal(w, "ceph-csi's journal", w.AsAdmin(`for place in blocks "files-metadata -N csi"; do
+			rados -p $place listomapkeys csi.volumes.default; rados -p $place ls | sed -En '/^csi.(volume|snap)[.]/p'; done`), "")
+		w.Pod("clone", "node1", "clone")
+		scenario.Equal(w, "the clone's file", w.In("clone", "cat /data/file"), "old")
 		w.Patch("pvc/block", "resources: {requests: {storage: 128Mi}}")
 		w.FieldIs("pv/pvc-block", ".spec.capacity.storage", "128Mi")
 	})
@@ -126,12 +138,8 @@ func TestTakeoverOfVolumes(t *testing.T) {
 		for _, kind := range []string{"pods", "volumesnapshots", "pvc"} {
 			w.Delete(kind, "--all")
 		}
-		for _, name := range []string{"block", "files"} {
-			for _, suffix := range []string{"-old", "-new", ""} {
-				w.Await(func() error {
-					return scenario.Failure(w.TryKeelson("volume", "purge", "--yes", "default/"+name+suffix))
-				})
-			}
+		for _, name := range []string{"clone", "block-old", "block-new", "block", "files-old", "files-new", "files"} {
+			w.Await(func() error { return scenario.Failure(w.TryKeelson("volume", "purge", "--yes", "default/"+name)) })
 		}
 		w.Await(func() error {
 			return scenario.Holds("<"+w.AsAdmin("rbd ls blocks; rbd trash ls --all blocks; ceph fs subvolume ls files csi")+">", "<[]>")

@@ -76,6 +76,9 @@ const (
 	OriginKey, IndexObject = "keelson.v1.origin", "keelson.v1.index"
 	// FrozenSnapshot names the one RBD snapshot that the image of a snapshot has.
 	FrozenSnapshot = "keelson"
+	// SourceSuffix ends the name of an image through which a volume is cloned from another. Such an image lies in the
+	// trash, and is erased once it has no clone.
+	SourceSuffix = ".source"
 )
 
 // Keys in a volume's context.
@@ -99,13 +102,15 @@ type InheritedVolume struct {
 	Named, Path string
 }
 
-// Origin returns the value of OriginKey.
+// Origin returns the value of OriginKey. It says that the image may have been flattened, since ceph-csi may have begun to
+// copy its parent's data into it, which an erasure must then look for.
 func (v InheritedVolume) Origin() ([]byte, error) {
 	return json.Marshal(struct {
-		Name   string       `json:"name"`
-		Source string       `json:"source,omitempty"`
-		Claim  driver.Claim `json:"claim,omitzero"`
-	}{v.Name, v.Source, v.Claim})
+		Name      string       `json:"name"`
+		Source    string       `json:"source,omitempty"`
+		Claim     driver.Claim `json:"claim,omitzero"`
+		Flattened bool         `json:"flattened"`
+	}{v.Name, v.Source, v.Claim, true})
 }
 
 // IndexEntry returns the value that IndexObject has under Name.

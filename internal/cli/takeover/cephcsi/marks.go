@@ -66,18 +66,23 @@ func (m *Mover) markImage(ctx context.Context, image string, v model.InheritedVo
 
 // enter writes a subvolume's or a snapshot's entry in a filesystem's index.
 func (m *Mover) enter(ctx context.Context, filesystem string, v model.InheritedVolume) error {
+	pool, err := m.metadataPoolOf(ctx, filesystem)
+	entry, encodingErr := v.IndexEntry()
+	if err := cmp.Or(err, encodingErr); err != nil {
+		return err
+	}
+	return live.Do(ctx, m.Ceph, "rados", "--pool", pool, "--namespace", model.Namespace, "setomapval", model.IndexObject, v.Name, string(entry))
+}
+
+func (m *Mover) metadataPoolOf(ctx context.Context, filesystem string) (string, error) {
 	type listed struct {
 		Name     string `json:"name"`
 		Metadata string `json:"metadata_pool"`
 	}
 	all, err := live.Ask[[]listed](ctx, m.Ceph, "ceph", "fs", "ls")
-	entry, encodingErr := v.IndexEntry()
-	if err := cmp.Or(err, encodingErr); err != nil {
-		return err
-	}
 	fs := model.Find(all, func(fs *listed) bool { return fs.Name == filesystem })
-	if fs == nil {
-		return fmt.Errorf("there is no filesystem %s", filesystem)
+	if err != nil || fs == nil {
+		return "", cmp.Or(err, fmt.Errorf("there is no filesystem %s", filesystem))
 	}
-	return live.Do(ctx, m.Ceph, "rados", "--pool", fs.Metadata, "--namespace", model.Namespace, "setomapval", model.IndexObject, v.Name, string(entry))
+	return fs.Metadata, nil
 }

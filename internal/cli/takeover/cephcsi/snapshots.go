@@ -37,6 +37,11 @@ func (s Snapshot) Key() client.ObjectKey {
 	return client.ObjectKey{Namespace: s.Old.Spec.VolumeSnapshotRef.Namespace, Name: s.Old.Spec.VolumeSnapshotRef.Name}
 }
 
+// requestName is the name under which Kubernetes asks any driver for a snapshot.
+func requestName(content *snapshotv1.VolumeSnapshotContent) string {
+	return "snapshot-" + string(content.Spec.VolumeSnapshotRef.UID)
+}
+
 // oldHandle ends in the ID of a pool or a filesystem, and the UUID in the name of the volume or the snapshot.
 var oldHandle = regexp.MustCompile(`^0001-.*-([0-9a-f]{16})-(` + uuidForm + `)$`)
 
@@ -63,16 +68,16 @@ func (m *Mover) planSnapshots(ctx context.Context, s *survey, plan *Plan, wanted
 
 func (m *Mover) locate(ctx context.Context, s *survey, content *snapshotv1.VolumeSnapshotContent) (Snapshot, error) {
 	snapshot := Snapshot{Old: content, Handle: handle.Handle{
-		Kind: kindOf(content.Spec.Driver), Snapshot: true, Cluster: m.Cluster, Name: handle.Name("snapshot-"+string(content.Spec.VolumeSnapshotRef.UID), true),
+		Kind: kindOf(content.Spec.Driver), Snapshot: true, Cluster: m.Cluster, Name: handle.Name(requestName(content), true),
 	}}
 	status := ptr.Deref(content.Status, snapshotv1.VolumeSnapshotContentStatus{})
 	parts := oldHandle.FindStringSubmatch(ptr.Deref(status.SnapshotHandle, ""))
 	if parts == nil || !ptr.Deref(status.ReadyToUse, false) || content.DeletionTimestamp != nil {
 		return snapshot, errors.New("it is not ready, or is being deleted")
 	}
-	snapshot.named = "csi-snap-" + parts[2]
+	snapshot.named = snapshotPrefix + parts[2]
 	if source := oldHandle.FindStringSubmatch(ptr.Deref(content.Spec.Source.VolumeHandle, "")); source != nil {
-		snapshot.source = "csi-vol-" + source[2]
+		snapshot.source = volumePrefix + source[2]
 	}
 	id, err := strconv.ParseInt(parts[1], 16, 64)
 	if err != nil {
@@ -165,13 +170,16 @@ func (m *Mover) moveSnapshot(ctx context.Context, s Snapshot) error {
 	}); err != nil {
 		return err
 	}
+	if err := m.clearSnapshot(ctx, s); err != nil {
+		return err
+	}
 	return client.IgnoreNotFound(m.API.Delete(ctx, contentNotes.of(s.Old)))
 }
 
 // markSnapshotImage gives the image, and the one RBD snapshot in it, the names by which Keelson knows a snapshot.
 func (m *Mover) markSnapshotImage(ctx context.Context, s Snapshot, inherited model.InheritedVolume) error {
 	image := s.place + "/" + s.Handle.Name
-	if err := live.Do(ctx, m.Ceph, "rbd", "rename", s.place+"/"+s.named, image); err != nil && !live.IsMissing(err) {
+	if err := ignoreMissing(live.Do(ctx, m.Ceph, "rbd", "rename", s.place+"/"+s.named, image)); err != nil {
 		return err
 	}
 	type listed struct{ Name string }

@@ -81,6 +81,9 @@ func (m *Mover) swap(ctx context.Context, v Volume) error {
 	}); err != nil {
 		return err
 	}
+	if err := m.clearVolume(ctx, v); err != nil {
+		return err
+	}
 	return client.IgnoreNotFound(m.API.Delete(ctx, volumeNotes.of(v.Old)))
 }
 

@@ -20,7 +20,7 @@ const (
 	// Frozen names the one RBD snapshot that the image of a snapshot has. Volumes are cloned from it.
 	Frozen = model.FrozenSnapshot
 	// SourceSuffix, after a volume's name, names the snapshot through which it is cloned from another volume.
-	SourceSuffix = ".source"
+	SourceSuffix = model.SourceSuffix
 )
 
 // Origin says what an image was made for and from. It is also Keelson's mark: no image is erased without it.

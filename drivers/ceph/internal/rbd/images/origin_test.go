@@ -1,6 +1,21 @@
 package images
 
-import "testing"
+import (
+	"reflect"
+	"testing"
+
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/model"
+)
+
+func TestAnInheritedOriginIsReadBack(t *testing.T) {
+	claim := driver.Claim{Namespace: "shop", Name: "database", FSType: "xfs", AccessModes: []string{"ReadWriteOnce"}}
+	text, err := model.InheritedVolume{Name: "snap-1", Source: "csi-vol-1", Claim: claim}.Origin()
+	got, err := parseOrigin(string(text), err)
+	if want := (&Origin{Name: "snap-1", Source: "csi-vol-1", Claim: claim, Flattened: true}); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%s is read as %+v (%v)", text, got, err)
+	}
+}
 
 func TestGeneratedNames(t *testing.T) {
 	const id = "0e9d4c1c-54b7-4b0a-9a57-3f1f6f0f0a01"
