@@ -138,13 +138,15 @@ func TestCephStartedByHand(t *testing.T) {
 		return w.In("ceph", "ceph osd pool ls detail | grep ^pool | grep -vF .mgr | sed 's/last_change [0-9]*//; s/read_balance.*//'; rbd ls volumes")
 	}
 	before := theirs()
-	// These are the capabilities that the manual gives.
-	key := w.In("ceph", `ceph auth get-or-create-key client.k8s mon 'profile rbd, allow r fsname=home' mgr 'allow rw' \
-		mds 'allow rw fsname=home path=/volumes/keelson.k8s' \
-		osd 'profile rbd pool=volumes, allow rw tag cephfs data=home, allow rw pool=home_meta namespace=keelson.k8s'`)
+	key := w.In("ceph", "ceph auth get-or-create-key client.k8s mon 'profile rbd' osd 'profile rbd pool=another'")
 	secret := &corev1.Secret{StringData: map[string]string{"userID": "k8s", "key": key, "monitors": address}}
 	secret.Namespace, secret.Name = v1alpha1.Namespace, "central"
 	w.Must(w.Client.Create(w.Ctx(), secret))
+	w.Is("Pool/fast", v1alpha1.ConditionReady, false, "It needs the OSD capability")
+	// These are the capabilities that the manual gives.
+	w.In("ceph", `ceph auth caps client.k8s mon 'profile rbd, allow r fsname=home' mgr 'allow rw' \
+		mds 'allow rw fsname=home path=/volumes/keelson.k8s' \
+		osd 'profile rbd pool=volumes, allow rw tag cephfs data=home, allow rw pool=home_meta namespace=keelson.k8s'`)
 	w.Settled(cluster, "Pool/fast", "Filesystem/shared")
 	userspace, kernel := useBothKinds(w, "node1", ""), useBothKinds(w, machine, "-kernel")
 	w.Must(scenario.Holds(w.On(machine, "cat /sys/bus/rbd/devices/*/pool_ns; findmnt -no FSTYPE -t ceph"), "keelson.k8s", "\nceph"))

@@ -80,7 +80,9 @@ func (s *System) EnsurePool(ctx context.Context, c *driver.Cluster, p *v1alpha1.
 }
 
 func (s *System) ObservePool(ctx context.Context, c *driver.Cluster, p *v1alpha1.Pool) (driver.DataState, error) {
-	return s.block.Observe(ctx, s.open(c).View, p)
+	return s.observeWithPresentRights(func(s *System) (driver.DataState, error) {
+		return s.block.Observe(ctx, s.open(c).View, p)
+	})
 }
 
 func (s *System) ReleasePool(_ context.Context, _ *driver.Cluster, p *v1alpha1.Pool) error {
@@ -113,7 +115,9 @@ func (s *System) EnsureFilesystem(ctx context.Context, c *driver.Cluster, fs *v1
 }
 
 func (s *System) ObserveFilesystem(ctx context.Context, c *driver.Cluster, fs *v1alpha1.Filesystem) (driver.DataState, error) {
-	return cephfs.Observe(ctx, s.open(c).View, &s.pools, fs)
+	return s.observeWithPresentRights(func(s *System) (driver.DataState, error) {
+		return cephfs.Observe(ctx, s.open(c).View, &s.pools, fs)
+	})
 }
 
 func (*System) FilesystemDaemons(context.Context, *driver.Cluster, *v1alpha1.Filesystem) ([]driver.Daemon, error) {
