@@ -15,7 +15,7 @@ spec:
 func TestConvert(t *testing.T) {
 	withoutCluster(t)
 	r := run(t, strings.NewReader(rookPool+"  \"odd\\e[2J\": 1\n"), "convert", "--verbose", "--cluster", "main", "-").prints("kind: Pool", "cluster: main", "replicas: 2")
-	for _, want := range []string{"standard input:6: CephBlockPool p: spec.odd[2J: left out", "does not take over a running cluster"} {
+	for _, want := range []string{"standard input:6: CephBlockPool p: spec.odd[2J: left out", "use `keelson takeover rook`"} {
 		if !strings.Contains(r.err, want) {
 			t.Errorf("%q is missing from:\n%s", want, r.err)
 		}
