@@ -185,6 +185,7 @@ func TestBackups(t *testing.T) {
 		dropped := backup("dropped", "nightly")
 		r.create(dropped)
 		r.finish("claim data", saved("x1"))
+		abandoned := string(dropped.UID)
 		r.delete(dropped)
 		r.gone(dropped)
 		second = backup("second", "nightly")
@@ -196,7 +197,7 @@ func TestBackups(t *testing.T) {
 		r.check(save.Parent == "a1" && r.everythingMade()[save.Image.Base].Source.Name == "pvc-data", save.Parent)
 		r.finish("claim log", saved("b2"))
 		forget := r.finish("Erasing", order.Result{}).Forget
-		r.check(slices.Equal(forget.IDs, []string{string(dropped.UID), first.Status.ID}) && forget.Prune, forget)
+		r.check(slices.Equal(forget.IDs, []string{abandoned, first.Status.ID}) && forget.Prune, forget)
 		r.gone(first)
 		r.hasMade(2)
 	})
