@@ -98,7 +98,7 @@ func (l *Lab) SiteRenew(ctx context.Context) error {
 			size.VMs++
 		}
 	}
-	if err := l.stop(old); err != nil {
+	if err := errors.Join(old.inHub(network.RemoveTrunk), l.stop(old)); err != nil {
 		return err
 	}
 	if err := l.home.Empty(secondSite); err != nil {

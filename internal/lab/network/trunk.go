@@ -24,6 +24,11 @@ func AddTrunk(otherPID int) error {
 	return netlink.LinkAdd(veth)
 }
 
+// RemoveTrunk unlinks the hubs. That of a site that has ended lives on for as long as a client has a connection in it.
+func RemoveTrunk() error {
+	return netlink.LinkDel(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: trunk}})
+}
+
 // OpenTrunk makes this site's hub a router to the other site.
 func (s Site) OpenTrunk() error {
 	return errors.Join(
