@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ceph/go-ceph/rados"
 	librbd "github.com/ceph/go-ceph/rbd"
@@ -42,7 +43,8 @@ func checkGuestInitialized(p images.Pool) error {
 		return kit.Stalled("NotAllowed", "The key does not reach this pool. It needs the OSD capability: profile rbd pool=%s namespace=%s",
 			p.Name, p.Namespace)
 	case err == nil && !exists:
-		return errUninitialized
+		return fmt.Errorf("%w. If the key cannot make its own namespace, have Ceph's administrator run: rbd namespace create %s/%s",
+			errUninitialized, p.Name, p.Namespace)
 	default:
 		return err
 	}

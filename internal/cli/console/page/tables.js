@@ -99,7 +99,7 @@ function traffic(v) {
 function ago(time) {
   const minutes = Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 60000));
   const [amount, unit] = minutes < 120 ? [minutes, "minute"] : minutes < 2880 ? [minutes / 60, "hour"] : [minutes / 1440, "day"];
-  return el("time", { datetime: time, title: time }, `${count(Math.floor(amount), unit)} ago`);
+  return el("time", { datetime: time, title: time }, minutes ? `${count(Math.floor(amount), unit)} ago` : "just now");
 }
 
 const lastBackup = (time) => (time ? ago(time) : badge("warning", "None"));
