@@ -12,13 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
 
 func TestBackupsOnBadDays(t *testing.T) {
 	w := scenario.Fresh(t, scenario.TwoNodes)
 	vault, url := withTarget(w)
-	w.ApplyFile("nfs.yaml")
 	w.Put("BackupPolicy/nightly", "target: offsite, keep: {last: 1}, selector: {matchLabels: {backup: nightly}}")
 	w.Claim("block", "fast", "256Mi")
 	w.Kubectl("label", "pvc/block", "backup=nightly")
@@ -99,19 +99,28 @@ func TestBackupsOnBadDays(t *testing.T) {
 		w.Stalled("BackupPolicy/nightly", "only for namespaces with the labels team=other")
 		w.Patch("backuptarget/offsite", "allowedNamespaces: null")
 	})
-	w.Step("a driver without snapshots is copied live, and the Backup says so", func(w *scenario.World) {
-		w.Claim("folder", "nfs", "64Mi", scenario.Mode(corev1.ReadWriteMany))
-		w.Kubectl("label", "pvc/folder", "backup=nightly")
-		w.Pod("folder", "node2", "folder")
-		liveSum := w.Write("folder", "file", 2)
-		w.BackUp("nightly", "live")
-		w.Is("Backup/live", v1alpha1.ConditionReady, true, "Copied live, and so not from one instant: claim folder")
+	w.Step("the last Backup is whole", func(w *scenario.World) {
 		w.Delete("pods,pvc", "--all")
-		w.Keelson("backup", "restore", "live", "-n", "default", "--yes")
-		for claim, sum := range map[string]string{"block": sum, "folder": liveSum} {
-			w.Pod(claim, "node2", claim)
-			w.Reads(claim, "file", sum)
-		}
-		w.NoMoverLeft()
+		w.Claim("block", "fast", "256Mi", scenario.FromBackup("BackupPolicy", "nightly"))
+		w.Pod("block", "node2", "block")
+		w.Reads("block", "file", sum)
 	})
+}
+
+func TestBackupsWithoutSnapshots(t *testing.T) {
+	w := scenario.Fresh(t, lab.Size{Nodes: 1, Disks: 1})
+	w.Put("StorageCluster/gluster", gluster+"storage: [{directories: [{path: /var/lib/bricks, size: 2Gi}]}]")
+	w.Put("Filesystem/gluster", "cluster: gluster"+oneReplica)
+	withTarget(w)
+	w.Put("BackupPolicy/nightly", "target: offsite")
+	w.Claim("folder", "gluster", "64Mi", scenario.Mode(corev1.ReadWriteMany))
+	w.Pod("folder", "node1", "folder")
+	sum := w.Write("folder", "file", 2)
+	w.BackUp("nightly", "live")
+	w.Is("Backup/live", v1alpha1.ConditionReady, true, "Copied live, and so not from one instant: claim folder")
+	w.Delete("pods,pvc", "--all")
+	w.Keelson("backup", "restore", "live", "-n", "default", "--yes")
+	w.Pod("folder", "node1", "folder")
+	w.Reads("folder", "file", sum)
+	w.NoMoverLeft()
 }
