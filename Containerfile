@@ -16,7 +16,7 @@ RUN make programs VERSION="$VERSION"
 FROM $BASE
 # Debian builds ceph-fuse only for amd64.
 RUN apt-get update && apt-get install --yes --no-install-recommends \
-    librados2 librbd1 glusterfs-client e2fsprogs xfsprogs mount util-linux kmod rsync \
+    librados2 librbd1 glusterfs-client e2fsprogs xfsprogs mount util-linux kmod rsync restic ca-certificates \
     $([ "$(dpkg --print-architecture)" != amd64 ] || echo ceph-fuse) \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /source/bin/keelsond /source/bin/keelson-helper /usr/local/bin/
