@@ -110,7 +110,7 @@ func TestBackupsOnBadDays(t *testing.T) {
 func TestBackupsWithoutSnapshots(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 1, Disks: 1})
 	w.Put("StorageCluster/gluster", gluster+"storage: [{directories: [{path: /var/lib/bricks, size: 2Gi}]}]")
-	w.Put("Filesystem/gluster", "cluster: gluster"+oneReplica)
+	w.Put("Filesystem/gluster", "cluster: gluster, replicas: 1, allowNoRedundancy: true")
 	withTarget(w)
 	w.Put("BackupPolicy/nightly", "target: offsite")
 	w.Claim("folder", "gluster", "64Mi", scenario.Mode(corev1.ReadWriteMany))
