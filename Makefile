@@ -81,13 +81,14 @@ unit: packages
 	$(GO) test -tags $(TAGS) ./...
 
 # Unit tests, tests against a real API server and a simulated and a small real Ceph, the core scenarios on the lab,
-# one on a virtual machine, and the upgrade from the latest release.
+# one on a virtual machine, and the upgrade from the latest release. Scenarios mostly wait, so two labs run at a time.
 test: build
 	@hack/packages.sh git rsync $(VM_PACKAGES)
 	$(ROOT) bin/keelson-lab images
 	RAPID_SEED=1 $(GO) test -exec $(ROOT) -tags $(TAGS),apiserver -timeout 20m -coverprofile bin/coverage.out \
 	  -coverpkg "$$(echo $(COVERED) | tr ' ' ,)" ./...
-	$(ON_LAB) -timeout 20m ./internal/agent/disks/... ./driver/... ./test/lab ./test/core ./test/vm ./test/release
+	$(ON_LAB) -timeout 20m ./internal/agent/disks/... ./driver/... ./test/lab
+	$(ON_LAB) -timeout 20m -p 2 -exec $(CURDIR)/hack/own-lab.sh ./test/core ./test/faults ./test/release ./test/vm
 	@hack/coverage.sh 80 bin/coverage.out
 
 # The drivers' suite, on the example in examples/driver.

@@ -3,6 +3,7 @@
 package core_test
 
 import (
+	"regexp"
 	"slices"
 	"testing"
 
@@ -74,4 +75,16 @@ func TestPool(t *testing.T) {
 		scenario.Equal(w, "the pool is in Ceph", slices.Contains(scenario.CephJSON[[]string](w, "osd pool ls"), "edited"), false)
 		scenario.Equal(w, "mon_allow_pool_delete", w.Ceph("config get mon mon_allow_pool_delete"), "false")
 	})
+}
+
+func TestNodesKeyReachesOnlyItsPool(t *testing.T) {
+	w := scenario.Quickstart(t)
+	as := "ceph auth get client.keelson.pool.fast >/tmp/node.keyring; id='--id keelson.pool.fast --keyring /tmp/node.keyring'; "
+	w.AsAdmin(as + "rbd $id ls fast")
+	for _, command := range []string{"rados $id -p .mgr ls", "ceph $id auth ls", "ceph $id osd pool set fast size 2", "ceph $id config-key dump"} {
+		out := w.AsAdmin(as + command + " 2>&1 || echo refused")
+		if !regexp.MustCompile(`(?s)(not permitted|EACCES).*refused$`).MatchString(out) {
+			t.Errorf("%s: %s", command, out)
+		}
+	}
 }

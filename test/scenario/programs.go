@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -113,10 +114,24 @@ func CephJSON[T any](w *World, line string) (value T) {
 	return value
 }
 
-// Healthy waits for HEALTH_OK.
+// Healthy waits until Ceph warns of nothing, except of the monitors' free space, which on the lab is the host's.
 func (w *World) Healthy() {
 	w.Helper()
-	w.CephSays("health detail", "HEALTH_OK")
+	w.Await(func() error {
+		out, err := w.TryCeph("health detail --format json")
+		var health struct {
+			Checks map[string]struct{ Muted bool }
+		}
+		if err := cmp.Or(err, json.Unmarshal([]byte(out), &health)); err != nil {
+			return err
+		}
+		for code, check := range health.Checks {
+			if !check.Muted && code != "MON_DISK_LOW" {
+				return errors.New("Ceph is not healthy: " + out)
+			}
+		}
+		return nil
+	})
 }
 
 // AsAdmin runs a script beside a monitor, where Ceph's programs have the administrator's key.

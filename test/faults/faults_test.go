@@ -1,12 +1,11 @@
 //go:build lab
 
-package core_test
+package faults_test
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -14,17 +13,7 @@ import (
 	"keelson.dev/keelson/test/scenario"
 )
 
-func TestNodesKeyReachesOnlyItsPool(t *testing.T) {
-	w := scenario.Quickstart(t)
-	as := "ceph auth get client.keelson.pool.fast >/tmp/node.keyring; id='--id keelson.pool.fast --keyring /tmp/node.keyring'; "
-	w.AsAdmin(as + "rbd $id ls fast")
-	for _, command := range []string{"rados $id -p .mgr ls", "ceph $id auth ls", "ceph $id osd pool set fast size 2", "ceph $id config-key dump"} {
-		out := w.AsAdmin(as + command + " 2>&1 || echo refused")
-		if !regexp.MustCompile(`(?s)(not permitted|EACCES).*refused$`).MatchString(out) {
-			t.Errorf("%s: %s", command, out)
-		}
-	}
-}
+func TestMain(m *testing.M) { scenario.Main(m) }
 
 // TestForcedDetach cuts a writer's node off, has Kubernetes move the volume, and lets the old writer back.
 func TestForcedDetach(t *testing.T) {
