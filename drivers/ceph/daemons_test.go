@@ -20,7 +20,7 @@ func TestRevisionsStayTheSame(t *testing.T) {
 		t.Fatalf("got %d daemons, and %v", len(monitors), err)
 	}
 	v := s.view(c)
-	manager := daemon.Describe(v, launch.Plan{Type: model.TypeMgr, ID: "a"}, nil, "key")
+	manager := daemon.Describe(v, launch.Settings{Type: model.TypeMgr, ID: "a"}, nil, "key")
 	if got, want := monitors[0].Revision+" "+manager.Revision, "fc19343cf8793f2a d4c1a6b3c8a97941"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

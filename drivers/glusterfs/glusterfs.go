@@ -117,10 +117,10 @@ func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Nod
 	if err != nil || v.member(node.Name) == nil {
 		return nil, err
 	}
-	pod, plan := driver.NewPod(model.DaemonType, c.Spec.Image, []string{model.DriverName, "start"}), glusterd.Plan{Format: glusterd.Format, ClusterID: c.Identity.ID, Key: v.Key, Links: map[string]string{}}
-	if plan.Transport = v.transportOf(v.member(node.Name)); plan.Transport == glusterd.Plain {
+	pod, settings := driver.NewPod(model.DaemonType, c.Spec.Image, []string{model.DriverName, "start"}), glusterd.Settings{Format: glusterd.Format, ClusterID: c.Identity.ID, Key: v.Key, Links: map[string]string{}}
+	if settings.Transport = v.transportOf(v.member(node.Name)); settings.Transport == glusterd.Plain {
 		// The helper that such a node may still have reads only the first format.
-		plan.Format = 1
+		settings.Format = 1
 	}
 	pod.HostNetwork = true
 	pod.Containers[0].Resources = c.Resources(model.DaemonType, Driver{}.Requests(c.Spec.Profile, model.DaemonType))
@@ -131,17 +131,17 @@ func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Nod
 		switch {
 		case d.Missing:
 		case d.Disk != "":
-			plan.Disks, plan.Links[d.ID] = append(plan.Disks, d.ID), d.Link
+			settings.Disks, settings.Links[d.ID] = append(settings.Disks, d.ID), d.Link
 		default:
-			plan.Directories = append(plan.Directories, d.ID)
+			settings.Directories = append(settings.Directories, d.ID)
 			driver.MountFolder(&pod, "directory-"+d.ID, folders.In(d.Path, c.Name), path.Join(glusterd.DevicesDir, d.ID), false)
 		}
 	}
-	encoded, planErr := json.Marshal(plan)
+	encoded, planErr := json.Marshal(settings)
 	identity, err := c.Identity.Encode()
 	daemon := driver.Daemon{
 		Type: model.DaemonType, ID: daemonID(node.Name), Pod: pod, State: true, Files: map[string][]byte{steward.PlanFile: encoded, driver.IdentityFile: identity},
-		Revision: revision(plan, node.Devices),
+		Revision: revision(settings, node.Devices),
 	}
 	if v.states[node.Name] != nil {
 		daemon.Standing = driver.Serving
@@ -151,14 +151,14 @@ func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Nod
 
 // revision restarts the daemon when its devices or its transport change, and when a disk is enlarged, since the
 // daemon grows a disk's XFS as it starts. A disk's Growth stays once that is done, so no second restart follows.
-func revision(plan glusterd.Plan, devices []v1alpha1.Device) string {
-	text := fmt.Append(nil, plan.Disks, plan.Directories)
+func revision(settings glusterd.Settings, devices []v1alpha1.Device) string {
+	text := fmt.Append(nil, settings.Disks, settings.Directories)
 	for _, d := range devices {
 		if d.Growth != nil && !d.Missing {
 			text = fmt.Append(text, d.ID, d.Growth.ToBytes)
 		}
 	}
-	return fmt.Sprintf("%.8x", sha256.Sum256(text)) + string(plan.Transport)
+	return fmt.Sprintf("%.8x", sha256.Sum256(text)) + string(settings.Transport)
 }
 
 // Gone implements driver.System.

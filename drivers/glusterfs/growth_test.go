@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnEnlargedDiskRestartsItsDaemonOnce(t *testing.T) {
-	plan := glusterd.Plan{Disks: []string{"a"}, Transport: glusterd.TLS}
+	plan := glusterd.Settings{Disks: []string{"a"}, Transport: glusterd.TLS}
 	with := func(growth *v1alpha1.Growth) (string, []string) {
 		devices := []v1alpha1.Device{{ID: "a", Path: "/dev/sdb", Growth: growth}}
 		return revision(plan, devices), growthNotices([]driver.Node{{Name: "ash", Devices: devices}})

@@ -152,7 +152,7 @@ func (system) Daemons(_ context.Context, c *driver.Cluster, node driver.Node) ([
 		security := pod.Containers[0].SecurityContext
 		security.Capabilities.Add, security.AllowPrivilegeEscalation = append(security.Capabilities.Add, "SYS_ADMIN", "NET_ADMIN"), nil
 	}
-	plan, planErr := json.Marshal(server.Plan{
+	plan, planErr := json.Marshal(server.Settings{
 		Format: format, ClusterID: c.Identity.ID, DeviceID: st.Device, Key: st.Key, Port: st.Port, StewardPort: st.Port + 1, Transport: st.Transport,
 	})
 	identity, err := c.Identity.Encode()

@@ -40,13 +40,13 @@ func (Driver) CheckSpec(spec *v1alpha1.StorageClusterSpec) error {
 	return nil
 }
 
-func planOf(identity driver.Identity) (plan launch.Plan, err error) {
+func planOf(identity driver.Identity) (plan launch.Settings, err error) {
 	return plan, json.Unmarshal(identity.State, &plan)
 }
 
 // Found gives each cluster a port of its own.
 func (Driver) Found(_ *driver.Cluster, _ []driver.Node, others []driver.Identity) (string, json.RawMessage, error) {
-	plan := launch.Plan{Format: launch.Format, Key: steward.NewKey(), Port: 21000}
+	plan := launch.Settings{Format: launch.Format, Key: steward.NewKey(), Port: 21000}
 	for _, other := range others {
 		theirs, _ := planOf(other)
 		plan.Port = max(plan.Port, theirs.Port+1)
@@ -110,7 +110,7 @@ func (Driver) Daemons(_ context.Context, c *driver.Cluster, node driver.Node) ([
 }
 
 // reach returns the daemon once it answers.
-func reach(ctx context.Context, c *driver.Cluster) (launch.Plan, steward.Client, error) {
+func reach(ctx context.Context, c *driver.Cluster) (launch.Settings, steward.Client, error) {
 	plan, err := planOf(c.Identity)
 	daemon := steward.Client{Address: net.JoinHostPort(plan.Address, strconv.Itoa(plan.Port)), Key: plan.Key}
 	if err != nil || plan.Address == "" {

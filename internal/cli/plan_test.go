@@ -42,7 +42,7 @@ func TestInitAndPlan(t *testing.T) {
 	}
 	planOf(draft.out).prints("Cluster first (ceph, new): 300 GiB raw on 3 nodes", "ash /dev/sdb /dev/disk/by-id/ata-ash 100 GiB ssd Take",
 		"Pool first-block 3 replicas 95 GiB losing 2 hosts losing 1 host", "Memory requested: 20 GiB").omits("Problem")
-	var parsed plan.Plan
+	var parsed plan.Forecast
 	must(t, json.Unmarshal([]byte(planOf(draft.out, "-o", "json").out), &parsed))
 	if len(parsed.Clusters) != 1 || parsed.Clusters[0].MemoryBytes != 20<<30 {
 		t.Errorf("got %+v", parsed)

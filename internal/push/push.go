@@ -43,8 +43,8 @@ type Image struct {
 // Pinned names the image by its digest too, so that a node which has an older one of that tag still pulls it.
 func (i Image) Pinned() string { return i.Tag.String() + "@" + i.Digest.String() }
 
-// Plan lists the images in dir, and contacts nobody.
-func (r Registry) Plan(dir string) ([]Image, error) {
+// Images lists the images in dir, and contacts nobody.
+func (r Registry) Images(dir string) ([]Image, error) {
 	// The errors below quote the prefix.
 	if strings.Contains(r.Prefix, "@") || strings.Contains(r.Prefix, "://") {
 		return nil, errors.New("give the registry as HOST[:PORT][/PATH], with no scheme, user or digest")

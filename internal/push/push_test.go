@@ -39,7 +39,7 @@ func TestPlainHTTPStaysOnLoopback(t *testing.T) {
 	}
 }
 
-func TestPlan(t *testing.T) {
+func TestImages(t *testing.T) {
 	dir := t.TempDir()
 	folder, err := layout.Write(dir, empty.Index)
 	if err == nil {
@@ -57,7 +57,7 @@ func TestPlan(t *testing.T) {
 		"https://example.com":         "no scheme",
 		"me:secret@example.com/store": "no scheme, user",
 	} {
-		images, err := Registry{Prefix: prefix}.Plan(dir)
+		images, err := Registry{Prefix: prefix}.Images(dir)
 		if err == nil && images[0].Tag.Name() != want {
 			t.Errorf("%q: got %s, want %s", prefix, images[0].Tag.Name(), want)
 		} else if err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret")) {

@@ -18,9 +18,9 @@ const (
 	ExportNamespace = "keelson-nfs"
 )
 
-// Export is the part of a Plan for an NFS server.
+// Export is the part of Settings for an NFS server.
 type Export struct {
-	// Filesystem is its name in Ceph, if that is not the Plan's ID.
+	// Filesystem is its name in Ceph, if that is not Settings.ID.
 	Filesystem string   `json:"filesystem,omitempty"`
 	Path       string   `json:"path"`
 	ReadOnly   bool     `json:"readOnly,omitempty"`

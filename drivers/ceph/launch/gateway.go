@@ -64,15 +64,15 @@ func (l *launcher) prepareGateway() ([]string, error) {
 }
 
 // zoneArgs lead a gateway or radosgw-admin to the store's zone. Without them, either would make a default one.
-func (p *Plan) zoneArgs() ([]string, error) {
+func (s *Settings) zoneArgs() ([]string, error) {
 	args := []string{"--keyring", filepath.Join(confDir, KeyringFile)}
-	if p.Gateway.Zone != "" {
-		place, err := gatewayTool(append([]string{"--id", p.name()}, args...)).findZone(p.Gateway.Zone)
+	if s.Gateway.Zone != "" {
+		place, err := gatewayTool(append([]string{"--id", s.name()}, args...)).findZone(s.Gateway.Zone)
 		return append(args, place...), err
 	}
 	args = append(args, "--rgw-zone", zoneName, "--rgw-zonegroup", Region)
 	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
-		args = append(args, "--rgw-"+root+"-root-pool="+p.Gateway.MetaPool+":root")
+		args = append(args, "--rgw-"+root+"-root-pool="+s.Gateway.MetaPool+":root")
 	}
 	return args, nil
 }
@@ -114,13 +114,13 @@ func ask[T any](t gatewayTool, args ...string) (answer T, _ error) {
 
 // PrintZoneArgs prints, in a gateway's container, the arguments that radosgw-admin needs there, one to a line.
 func PrintZoneArgs() error {
-	plan, err := readPlan()
-	if err != nil || plan.Gateway == nil {
+	settings, err := readSettings()
+	if err != nil || settings.Gateway == nil {
 		return cmp.Or(err, errors.New("this is not a gateway's container"))
 	}
-	args, err := plan.zoneArgs()
+	args, err := settings.zoneArgs()
 	if err == nil {
-		_, err = fmt.Println(strings.Join(append(args, "--id", plan.name()), "\n"))
+		_, err = fmt.Println(strings.Join(append(args, "--id", settings.name()), "\n"))
 	}
 	return err
 }

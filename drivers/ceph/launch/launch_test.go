@@ -22,8 +22,8 @@ func TestMayFormat(t *testing.T) {
 		{"another OSD", &blockdev.Label{ClusterID: "fsid", DeviceID: "other"}, true, false, true},
 		{"another cluster", &blockdev.Label{ClusterID: "other", DeviceID: "uuid"}, true, false, true},
 	} {
-		plan := &Plan{FSID: "fsid", OSD: &OSD{UUID: "uuid", New: c.isNew}}
-		if format, err := plan.mayFormat(c.label); format != c.format || (err != nil) != c.refused {
+		settings := &Settings{FSID: "fsid", OSD: &OSD{UUID: "uuid", New: c.isNew}}
+		if format, err := settings.mayFormat(c.label); format != c.format || (err != nil) != c.refused {
 			t.Errorf("%s: got %v, %v", c.name, format, err)
 		}
 	}

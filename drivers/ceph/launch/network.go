@@ -13,7 +13,7 @@ import (
 // EnvAddresses is the variable that holds the pod's addresses, with commas between them.
 const EnvAddresses = "POD_IPS"
 
-// Network is the part of a Plan that says where a daemon listens.
+// Network is the part of Settings that says where a daemon listens.
 type Network struct {
 	IPv6 bool `json:"ipv6,omitempty"`
 	// Public and Cluster are lists of CIDRs. Without them, the daemon uses its pod's address.
@@ -35,43 +35,43 @@ func (n Network) vector(address string) string {
 	return cephx.Vector(address)
 }
 
-func (p *Plan) networkArgs(podAddresses string) ([]string, error) {
+func (s *Settings) networkArgs(podAddresses string) ([]string, error) {
 	var args []string
-	if p.Network.IPv6 {
+	if s.Network.IPv6 {
 		args = []string{"--ms-bind-ipv6=true", "--ms-bind-ipv4=false"}
 	}
-	if p.Network.Encrypt {
+	if s.Network.Encrypt {
 		for _, mode := range []string{"cluster", "service", "client", "mon-cluster", "mon-service", "mon-client"} {
 			args = append(args, "--ms-"+mode+"-mode=secure")
 		}
 	}
-	if p.Network.Cluster != "" {
-		args = append(args, "--cluster-network", p.Network.Cluster)
+	if s.Network.Cluster != "" {
+		args = append(args, "--cluster-network", s.Network.Cluster)
 	}
 	switch {
-	case p.Network.Public != "":
-		return append(args, "--public-network", p.Network.Public), nil
-	case p.Gateway != nil || (p.Monitor != nil && !p.Monitor.BehindService):
+	case s.Network.Public != "":
+		return append(args, "--public-network", s.Network.Public), nil
+	case s.Gateway != nil || (s.Monitor != nil && !s.Monitor.BehindService):
 		return args, nil
 	}
 	var own netip.Addr
 	for text := range strings.SplitSeq(podAddresses, ",") {
-		if address, err := netip.ParseAddr(text); err == nil && address.Is6() == p.Network.IPv6 {
+		if address, err := netip.ParseAddr(text); err == nil && address.Is6() == s.Network.IPv6 {
 			own = address
 		}
 	}
 	if !own.IsValid() {
 		return nil, fmt.Errorf("the pod has no address of spec.network.family, only %s", podAddresses)
 	}
-	if p.Monitor != nil && p.Network.Legacy {
+	if s.Monitor != nil && s.Network.Legacy {
 		// Without a port, a monitor listens on both of the usual ones.
 		return append(args, "--public-bind-addr", netip.AddrPortFrom(own, 0).String()), nil
-	} else if p.Monitor != nil {
-		service, err := netip.ParseAddrPort(p.Monitor.Address)
+	} else if s.Monitor != nil {
+		service, err := netip.ParseAddrPort(s.Monitor.Address)
 		return append(args, "--public-bind-addr", "v2:"+netip.AddrPortFrom(own, service.Port()).String()), err
 	}
 	anyPort := netip.AddrPortFrom(own, 0).String()
-	if p.OSD != nil && p.Network.Cluster == "" {
+	if s.OSD != nil && s.Network.Cluster == "" {
 		args = append(args, "--cluster-addr", anyPort)
 	}
 	return append(args, "--public-addr", anyPort), nil

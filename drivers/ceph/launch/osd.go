@@ -25,7 +25,7 @@ type member struct {
 	link      string
 }
 
-// members lists the OSD's devices. A Plan describes only the data device so far.
+// members lists the OSD's devices. Settings describe only the data device so far.
 func (o *OSD) members() []member {
 	return []member{{role: bluestore.Data, directory: o.Directory, link: o.Link}}
 }
@@ -85,16 +85,16 @@ func (l *launcher) prepareOSD() error {
 }
 
 // mayFormat needs both the device and the monitors to say that this OSD has never held anything.
-func (p *Plan) mayFormat(label *blockdev.Label) (bool, error) {
+func (s *Settings) mayFormat(label *blockdev.Label) (bool, error) {
 	switch {
-	case label == nil || label.DeviceID != p.OSD.UUID:
-		return false, fmt.Errorf("the device does not carry the label of osd.%s (%s); it is left as it is", p.ID, p.OSD.UUID)
-	case label.ClusterID != "" && label.ClusterID != p.FSID:
+	case label == nil || label.DeviceID != s.OSD.UUID:
+		return false, fmt.Errorf("the device does not carry the label of osd.%s (%s); it is left as it is", s.ID, s.OSD.UUID)
+	case label.ClusterID != "" && label.ClusterID != s.FSID:
 		return false, fmt.Errorf("the device belongs to cluster %s; it is left as it is", label.ClusterID)
 	case label.Formatted:
 		return false, nil
-	case !p.OSD.New:
-		return false, fmt.Errorf("osd.%s has held data, but its device's label says that it was never finished; it is left as it is", p.ID)
+	case !s.OSD.New:
+		return false, fmt.Errorf("osd.%s has held data, but its device's label says that it was never finished; it is left as it is", s.ID)
 	}
 	return true, nil
 }

@@ -88,17 +88,17 @@ var lastEpoch = regexp.MustCompile(`last\s+committed:\s+(\d+)`)
 
 // CollectMaps builds a store from the maps on this node's OSDs, and leaves the newest epoch as its last message.
 func CollectMaps() error {
-	plan, err := readPlan()
+	settings, err := readSettings()
 	if err != nil {
 		return err
 	}
-	dir := filepath.Join(steward.StateDir, plan.Collect.Store)
+	dir := filepath.Join(steward.StateDir, settings.Collect.Store)
 	unfinished := dir + ".new"
 	if err := errors.Join(os.Chdir("/"), os.RemoveAll(dir), os.RemoveAll(unfinished), os.Mkdir(unfinished, 0o755)); err != nil {
 		return err
 	}
 	var failures []error
-	for _, source := range plan.Collect.Sources {
+	for _, source := range settings.Collect.Sources {
 		if err := source.addTo(unfinished); err != nil {
 			log.Printf("The OSD %s is left out: %v", source.UUID, err)
 			failures = append(failures, err)
@@ -106,7 +106,7 @@ func CollectMaps() error {
 	}
 	out, err := run("ceph-monstore-tool", unfinished, "show-versions", "--", "--map-type", "osdmap")
 	epoch := lastEpoch.FindStringSubmatch(out)
-	if epoch == nil || len(failures) == len(plan.Collect.Sources) {
+	if epoch == nil || len(failures) == len(settings.Collect.Sources) {
 		return errors.Join(append(failures, err, errors.New("no OSD here has given its maps"))...)
 	}
 	if err := moveIntoPlace(unfinished, dir); err != nil {

@@ -28,18 +28,18 @@ const (
 
 // launcher holds what the preparation of every daemon needs.
 type launcher struct {
-	*Plan
+	*Settings
 	// The ceph user's numbers differ between distributions.
 	uid, gid int
 }
 
-// Start prepares the daemon that the plan describes and replaces this process with it.
+// Start prepares the daemon that the settings describe and replaces this process with it.
 func Start() error {
-	plan, err := readPlan()
+	settings, err := readSettings()
 	if err != nil {
 		return err
 	}
-	l := &launcher{Plan: plan}
+	l := &launcher{Settings: settings}
 	if l.Export != nil {
 		return l.startExport()
 	}

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/scrub"
 )
 
-// Examine is the Plan for reading what scrubs have found. Only Ceph's C++ interface can ask that.
+// Examine is the part of Settings for reading what scrubs have found. Only Ceph's C++ interface can ask that.
 type Examine struct {
 	Entity string `json:"entity"`
 	// Groups holds, for each placement group, the data chunks of its pool, or zero.
@@ -22,14 +22,14 @@ type Examine struct {
 
 // ExamineGroups leaves a scrub.Finding for each placement group as its last message.
 func ExamineGroups() error {
-	plan, err := readPlan()
+	settings, err := readSettings()
 	if err != nil {
 		return err
 	}
 	findings := map[string]scrub.Finding{}
-	for group, dataChunks := range plan.Examine.Groups {
+	for group, dataChunks := range settings.Examine.Groups {
 		// An OSD forgets a scrub's findings when the group peers again, and then answers with an error.
-		if report, err := plan.Examine.read(group); err != nil {
+		if report, err := settings.Examine.read(group); err != nil {
 			log.Printf("Placement group %s has no report: %v", group, err)
 		} else {
 			findings[group] = report.Judge(dataChunks)

@@ -107,15 +107,15 @@ func (Driver) AddressesElsewhere(state []byte) (addresses []string) {
 	return addresses
 }
 
-// AddressIn implements estimate.Addressed. It reads a part of a launch.Plan, whose package builds only for Linux.
+// AddressIn implements estimate.Addressed. It reads a part of launch.Settings, whose package builds only for Linux.
 func (Driver) AddressIn(files map[string][]byte) string {
-	var plan struct {
+	var settings struct {
 		Monitor struct {
 			Address string `json:"address"`
 		} `json:"monitor"`
 	}
-	if json.Unmarshal(files["launch.json"], &plan) != nil {
+	if json.Unmarshal(files["launch.json"], &settings) != nil {
 		return ""
 	}
-	return plan.Monitor.Address
+	return settings.Monitor.Address
 }

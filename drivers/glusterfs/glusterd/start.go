@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// Format is the version of Plan.
+	// Format is the version of Settings.
 	Format = 2
 	// Port is glusterd's own, which its peers assume.
 	Port = 24007
@@ -35,8 +35,8 @@ const (
 	workDir = "/var/lib/glusterd"
 )
 
-// Plan says what to start.
-type Plan struct {
+// Settings says what to start.
+type Settings struct {
 	Format    int         `json:"format"`
 	ClusterID string      `json:"clusterID"`
 	Key       steward.Key `json:"key"`
@@ -54,7 +54,7 @@ func Start() error {
 	if err := steward.Reap(); err != nil {
 		return err
 	}
-	plan, err := steward.ReadPlan[Plan](Format)
+	settings, err := steward.ReadPlan[Settings](Format)
 	if err != nil {
 		return err
 	}
@@ -81,14 +81,14 @@ func Start() error {
 			_ = os.Remove(path)
 		}
 	}
-	n := &node{version: strings.Fields(string(version))[1], transport: plan.Transport, devices: map[string]error{}}
-	for _, id := range plan.Disks {
-		n.devices[id] = mountDisk(plan.ClusterID, id, plan.Links[id], filepath.Join(DevicesDir, id))
+	n := &node{version: strings.Fields(string(version))[1], transport: settings.Transport, devices: map[string]error{}}
+	for _, id := range settings.Disks {
+		n.devices[id] = mountDisk(settings.ClusterID, id, settings.Links[id], filepath.Join(DevicesDir, id))
 	}
-	for _, id := range plan.Directories {
+	for _, id := range settings.Directories {
 		n.devices[id] = steward.Hold(filepath.Join(DevicesDir, id), id)
 	}
-	args, err := prepareTransport(plan)
+	args, err := prepareTransport(settings)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func Start() error {
 	Describe.Handle(s, n.describe)
 	Run.Handle(s, n.run)
 	EraseBrick.Handle(s, n.eraseBrick)
-	return s.Run(StewardPort, plan.Key, exec.Command("glusterd", append(args, "--no-daemon", "--log-file=/dev/stdout", "--log-level=WARNING")...))
+	return s.Run(StewardPort, settings.Key, exec.Command("glusterd", append(args, "--no-daemon", "--log-file=/dev/stdout", "--log-level=WARNING")...))
 }
 
 // node is the steward.

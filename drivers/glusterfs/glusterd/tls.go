@@ -54,18 +54,18 @@ func WriteCertificates(dir string, c mtls.Credentials) error {
 }
 
 // prepareTransport returns further arguments for glusterd.
-func prepareTransport(plan Plan) ([]string, error) {
-	credentials, err := mtls.Derive(plan.Key, mtls.Server)
+func prepareTransport(settings Settings) ([]string, error) {
+	credentials, err := mtls.Derive(settings.Key, mtls.Server)
 	for _, dir := range CertificateDirs {
 		err = errors.Join(err, WriteCertificates(dir, credentials))
 	}
 	// This file turns on TLS for management in every Gluster process of the container.
-	if marker := filepath.Join(workDir, "secure-access"); plan.Transport.UsesTLS() {
+	if marker := filepath.Join(workDir, "secure-access"); settings.Transport.UsesTLS() {
 		err = errors.Join(err, os.WriteFile(marker, nil, 0o600))
 	} else {
 		err = errors.Join(err, os.RemoveAll(marker))
 	}
-	if err != nil || (plan.Transport != BridgedPlain && plan.Transport != BridgedTLS) {
+	if err != nil || (settings.Transport != BridgedPlain && settings.Transport != BridgedTLS) {
 		return nil, err
 	}
 	config, err := credentials.Config()
@@ -76,7 +76,7 @@ func prepareTransport(plan Plan) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &bridge.Bridge{Config: config, Glusterd: bridgedPort, GlusterdTLS: plan.Transport.UsesTLS()}
+	b := &bridge.Bridge{Config: config, Glusterd: bridgedPort, GlusterdTLS: settings.Transport.UsesTLS()}
 	go func() { log.Fatal(b.Serve(listener)) }()
 	return []string{fmt.Sprint("--xlator-option=management.transport.socket.listen-port=", bridgedPort)}, nil
 }

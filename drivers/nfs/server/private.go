@@ -35,13 +35,13 @@ const loopback = "127.0.0.1"
 
 // private is NFS-Ganesha in a network of its own, behind the tunnel.
 type private struct {
-	plan    Plan
-	network tunnel.Network
+	settings Settings
+	network  tunnel.Network
 }
 
 func (p private) dial() (conn net.Conn, err error) {
 	err = p.network.Do(func() (err error) {
-		conn, err = dialDaemon(p.plan.Port)
+		conn, err = dialDaemon(p.settings.Port)
 		return err
 	})
 	return conn, err
@@ -52,7 +52,7 @@ func dialDaemon(port int) (net.Conn, error) {
 }
 
 func (p private) start(daemon *exec.Cmd) error {
-	credentials, err := mtls.Derive(p.plan.Key, mtls.Server)
+	credentials, err := mtls.Derive(p.settings.Key, mtls.Server)
 	if err != nil {
 		return err
 	}
@@ -60,12 +60,12 @@ func (p private) start(daemon *exec.Cmd) error {
 		// Their locks are lost, which is better than serving nobody.
 		log.Printf("keeping the clients' right to reclaim their locks: %v", err)
 	}
-	listener, err := net.Listen("tcp", ":"+strconv.Itoa(p.plan.Port))
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(p.settings.Port))
 	if err != nil {
 		return err
 	}
 	go func() {
-		log.Fatal(tunnel.Server{Credentials: credentials, AllowPlain: p.plan.Transport == Mixed, Dial: p.dial}.Serve(listener))
+		log.Fatal(tunnel.Server{Credentials: credentials, AllowPlain: p.settings.Transport == Mixed, Dial: p.dial}.Serve(listener))
 	}()
 	return p.network.Do(func() error {
 		// Only the steward needs these, for the network.

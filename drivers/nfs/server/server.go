@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/drivers/nfs/tunnel"
 )
 
-// Format is the version of Plan.
+// Format is the version of Settings.
 const Format = 2
 
 // Dir is where the container sees the cluster's folder.
@@ -28,8 +28,8 @@ const (
 	clientsDir = Dir + "/clients"
 )
 
-// Plan says what to start.
-type Plan struct {
+// Settings says what to start.
+type Settings struct {
 	Format      int         `json:"format"`
 	ClusterID   string      `json:"clusterID"`
 	DeviceID    string      `json:"deviceID"`
@@ -57,7 +57,7 @@ var (
 
 // Start serves one export, in which every filesystem and claim is a folder, so that a new one restarts nothing.
 func Start() error {
-	plan, err := steward.ReadPlan[Plan](Format)
+	settings, err := steward.ReadPlan[Settings](Format)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func Start() error {
 	if version == "" {
 		return errors.New("the image has no ganesha.nfsd: spec.image must be an NFS-Ganesha image")
 	}
-	if err := steward.Hold(Dir, plan.DeviceID); err != nil {
+	if err := steward.Hold(Dir, settings.DeviceID); err != nil {
 		return err
 	}
 	if err := errors.Join(os.MkdirAll(exported, 0o755), os.MkdirAll(clientsDir, 0o700)); err != nil {
@@ -76,25 +76,25 @@ func Start() error {
 		return fmt.Errorf("the directory's filesystem cannot be exported; use one on ext4 or XFS: %w", err)
 	}
 	daemon, err := ganesha.Export{
-		Server: plan.ClusterID, Port: plan.Port, Path: exported, Backend: "Name = VFS;", Recovery: "RecoveryRoot = " + ganesha.Quote(clientsDir) + ";",
+		Server: settings.ClusterID, Port: settings.Port, Path: exported, Backend: "Name = VFS;", Recovery: "RecoveryRoot = " + ganesha.Quote(clientsDir) + ";",
 	}.Command()
 	if err != nil {
 		return err
 	}
-	if plan.Transport == Plain {
-		return methods(plan, version, func() (net.Conn, error) { return dialDaemon(plan.Port) }).Run(plan.StewardPort, plan.Key, daemon)
+	if settings.Transport == Plain {
+		return methods(settings, version, func() (net.Conn, error) { return dialDaemon(settings.Port) }).Run(settings.StewardPort, settings.Key, daemon)
 	}
 	network, err := tunnel.NewNetwork()
 	if err != nil {
 		return err
 	}
-	hidden := private{plan, network}
-	return methods(plan, version, hidden.dial).RunWith(plan.StewardPort, plan.Key, daemon, hidden.start)
+	hidden := private{settings, network}
+	return methods(settings, version, hidden.dial).RunWith(settings.StewardPort, settings.Key, daemon, hidden.start)
 }
 
 func rootOf(filesystem string) string { return filepath.Join(exported, filepath.Base(filesystem)) }
 
-func methods(plan Plan, version string, dial func() (net.Conn, error)) steward.Server {
+func methods(settings Settings, version string, dial func() (net.Conn, error)) steward.Server {
 	s := steward.Server{}
 	(&steward.Folders{Root: func(filesystem string) (string, error) { return rootOf(filesystem), nil }}).Handle(s)
 	Describe.Handle(s, func(steward.None) (state State, err error) {
@@ -107,7 +107,7 @@ func methods(plan Plan, version string, dial func() (net.Conn, error)) steward.S
 			state.Filesystems = append(state.Filesystems, entry.Name())
 		}
 		var spaceErr error
-		state.Version, state.Transport = version, plan.Transport
+		state.Version, state.Transport = version, settings.Transport
 		state.Space, spaceErr = steward.SpaceAt(Dir)
 		return state, errors.Join(err, spaceErr, conn.Close())
 	})

@@ -3,14 +3,14 @@ package launch
 
 import "keelson.dev/keelson/driver/steward"
 
-// Format is the version of Plan, and Dir where the daemon sees the cluster's folder.
+// Format is the version of Settings, and Dir where the daemon sees the cluster's folder.
 const (
 	Format = 1
 	Dir    = "/data"
 )
 
-// Plan is both the cluster's state and what its daemon is told.
-type Plan struct {
+// Settings is both the cluster's state and what its daemon is told.
+type Settings struct {
 	Format int         `json:"format"`
 	Key    steward.Key `json:"key"`
 	Port   int         `json:"port"`

@@ -50,7 +50,7 @@ func Command(conn *kube.Connection, models map[string]estimate.Model) *cobra.Com
 				}
 			}
 			made := Make(state, models)
-			return output.Print(cmd, made, func(s *screen.Screen) { showPlan(s, made) })
+			return output.Print(cmd, made, func(s *screen.Screen) { showForecast(s, made) })
 		},
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "manifest, or - for standard input (repeatable)")
@@ -63,7 +63,7 @@ func Command(conn *kube.Connection, models map[string]estimate.Model) *cobra.Com
 	return cmd
 }
 
-func showPlan(s *screen.Screen, p Plan) {
+func showForecast(s *screen.Screen, p Forecast) {
 	for _, cluster := range p.Clusters {
 		state := "new"
 		if cluster.Exists {

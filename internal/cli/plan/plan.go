@@ -14,8 +14,8 @@ import (
 	"keelson.dev/keelson/internal/topology"
 )
 
-// Plan has the clusters that a manifest makes, changes or adds to.
-type Plan struct {
+// Forecast has the clusters that a manifest makes, changes or adds to.
+type Forecast struct {
 	Clusters []Cluster `json:"clusters"`
 	// Problems are those that belong to no cluster.
 	Problems []string `json:"problems,omitempty"`
@@ -43,8 +43,8 @@ type Cluster struct {
 }
 
 // Make returns the plan for the objects that a state has been given. models are keyed by the names of their drivers.
-func Make(state *State, models map[string]estimate.Model) Plan {
-	plan := Plan{Clusters: []Cluster{}}
+func Make(state *State, models map[string]estimate.Model) Forecast {
+	plan := Forecast{Clusters: []Cluster{}}
 	nodes := state.inventories()
 	for _, name := range state.touched {
 		i := slices.IndexFunc(state.Clusters, func(c v1alpha1.StorageCluster) bool { return c.Name == name })

@@ -59,7 +59,7 @@ func pool(fields string) string { return object("Pool", "p", "cluster: main, "+f
 
 const allDisks = "storage: [{disks: {all: true}}], "
 
-func planOf(t *testing.T, s *State, text string) Plan {
+func planOf(t *testing.T, s *State, text string) Forecast {
 	t.Helper()
 	documents, err := manifests.Read("in", strings.NewReader(text))
 	if err != nil {

@@ -37,7 +37,7 @@ func PushCommand() *cobra.Command {
 					return err
 				}
 			}
-			images, err := registry.Plan(from)
+			images, err := registry.Images(from)
 			if err != nil {
 				return err
 			}

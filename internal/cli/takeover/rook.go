@@ -77,7 +77,7 @@ func (o *rookOptions) begin(cmd *cobra.Command, out *screen.Screen, t *rook.Take
 	if err != nil {
 		return err
 	}
-	if err := showPlan(cmd, out, record.Plan, o.check); err != nil || o.check {
+	if err := showProposal(cmd, out, record.Proposal, o.check); err != nil || o.check {
 		return err
 	}
 	if err := o.confirm(cmd, "Stop Rook's operator, and begin?"); err != nil {
@@ -92,7 +92,7 @@ func (o *rookOptions) resume(cmd *cobra.Command, out *screen.Screen, t *rook.Tak
 	switch {
 	case o.check:
 		out.Paragraph("A takeover has begun. This is the plan that it began with.")
-		return showPlan(cmd, out, record.Plan, true)
+		return showProposal(cmd, out, record.Proposal, true)
 	case o.back && record.Committed:
 		return errors.New("the takeover has passed its point of no return; run it without --back to finish it")
 	case o.back:

@@ -11,8 +11,8 @@ import (
 	"keelson.dev/keelson/internal/cli/takeover/rook"
 )
 
-// showPlan returns an error if there is an obstacle. Only the manifests go to the standard output.
-func showPlan(cmd *cobra.Command, out *screen.Screen, plan *rook.Plan, withManifests bool) error {
+// showProposal returns an error if there is an obstacle. Only the manifests go to the standard output.
+func showProposal(cmd *cobra.Command, out *screen.Screen, plan *rook.Proposal, withManifests bool) error {
 	var taken, daemons []string
 	for _, object := range plan.Manifests() {
 		taken = append(taken, object.GetObjectKind().GroupVersionKind().Kind+" "+object.GetName())

@@ -79,7 +79,7 @@ func (o *volumeOptions) findCluster(ctx context.Context, api client.Reader) (str
 	return clusters[0].Name, nil
 }
 
-func (o *volumeOptions) move(cmd *cobra.Command, out *screen.Screen, mover *cephcsi.Mover, plan *cephcsi.Plan) error {
+func (o *volumeOptions) move(cmd *cobra.Command, out *screen.Screen, mover *cephcsi.Mover, plan *cephcsi.Moves) error {
 	steps := mover.Steps(plan)
 	var titles []string
 	for _, step := range steps {

@@ -117,8 +117,8 @@ func Daemons(ctx context.Context, c cluster.View, fs *v1alpha1.Filesystem) (daem
 		if err != nil {
 			return daemons, err
 		}
-		plan := launch.Plan{Type: model.TypeMDS, ID: id, RenewedKey: c.Keys.Renewed(key), Args: []string{"--mds-join-fs=" + f.name}}
-		server := daemon.Describe(c, plan, cephx.Keyring(key), key.Key)
+		settings := launch.Settings{Type: model.TypeMDS, ID: id, RenewedKey: c.Keys.Renewed(key), Args: []string{"--mds-join-fs=" + f.name}}
+		server := daemon.Describe(c, settings, cephx.Keyring(key), key.Key)
 		if err := daemon.GiveCrashKey(ctx, c, server); err != nil {
 			return daemons, err
 		}
@@ -195,7 +195,7 @@ func exportDaemon(c cluster.View, fs *v1alpha1.Filesystem, f filesystem, key cep
 	if f.name != fs.Name {
 		export.Filesystem, restartFor = f.name, append(restartFor, f.name)
 	}
-	server := daemon.Describe(c, launch.Plan{Type: model.TypeNFS, ID: fs.Name, Export: export}, cephx.Keyring(key), restartFor...)
+	server := daemon.Describe(c, launch.Settings{Type: model.TypeNFS, ID: fs.Name, Export: export}, cephx.Keyring(key), restartFor...)
 	server.Standing = driver.Probed
 
 	pod, main := &server.Pod, &server.Pod.Containers[0]

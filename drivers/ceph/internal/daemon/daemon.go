@@ -31,17 +31,17 @@ func NewPod(name, image, command string) corev1.PodSpec {
 
 // Describe describes what all daemons share. The pod only calls the helper; everything else is in the
 // files, so that it can change without a restart. A change in restartFor does restart it.
-func Describe(c cluster.View, plan launch.Plan, keyring []byte, restartFor ...string) driver.Daemon {
+func Describe(c cluster.View, settings launch.Settings, keyring []byte, restartFor ...string) driver.Daemon {
 	// The spec's amounts take precedence over those of its profile.
-	resources := c.Resources(plan.Type, model.Requests(c.Spec.Profile, plan.Type))
-	network := networkOf(&c.Spec, plan.Type)
+	resources := c.Resources(settings.Type, model.Requests(c.Spec.Profile, settings.Type))
+	network := networkOf(&c.Spec, settings.Type)
 	network.Legacy = c.Legacy
-	plan.Format, plan.Cluster, plan.FSID, plan.Network = launch.Format, c.Name, c.Identity.ID, network
-	plan.Args = append(defaultsOf(plan.Type, resources), plan.Args...)
-	// A Plan is plain data, which always encodes.
-	encoded, _ := json.Marshal(plan)
+	settings.Format, settings.Cluster, settings.FSID, settings.Network = launch.Format, c.Name, c.Identity.ID, network
+	settings.Args = append(defaultsOf(settings.Type, resources), settings.Args...)
+	// The settings are plain data, which always encodes.
+	encoded, _ := json.Marshal(settings)
 
-	pod := NewPod(plan.Type, c.Release.ImageFor(plan.Type), "start")
+	pod := NewPod(settings.Type, c.Release.ImageFor(settings.Type), "start")
 	pod.HostNetwork = c.Spec.Network.Mode != v1alpha1.PodNetwork
 	main := &pod.Containers[0]
 	main.Resources = resources
@@ -54,12 +54,12 @@ func Describe(c cluster.View, plan launch.Plan, keyring []byte, restartFor ...st
 	if c.Restarts > 0 {
 		restartFor = append(restartFor, strconv.Itoa(c.Restarts))
 	}
-	restartFor = slices.Concat(restartFor, c.Release.StartOnly(plan.Type, plan.ID),
+	restartFor = slices.Concat(restartFor, c.Release.StartOnly(settings.Type, settings.ID),
 		[]string{network.Public, network.Cluster, strconv.FormatBool(network.Encrypt)})
 	files := map[string][]byte{
 		launch.PlanFile: encoded, launch.ConfFile: cephx.Conf(c.Identity.ID, c.Monitors), launch.KeyringFile: keyring,
 	}
-	return driver.Daemon{Type: plan.Type, ID: plan.ID, Pod: pod, Files: files, Revision: Revision(restartFor...)}
+	return driver.Daemon{Type: settings.Type, ID: settings.ID, Pod: pod, Files: files, Revision: Revision(restartFor...)}
 }
 
 // GiveCrashKey lets daemons report their crashes, once auth.Keys.EnsureCrashKey has made the key. It is no reason for

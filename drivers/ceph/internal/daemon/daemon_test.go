@@ -35,7 +35,7 @@ func TestWhatRestartsADaemon(t *testing.T) {
 	} {
 		var restarted []string
 		for _, daemonType := range []string{model.TypeMon, model.TypeMgr, model.TypeOSD, model.TypeMDS, model.TypeRGW} {
-			v, plan := cluster.View{Cluster: &driver.Cluster{}, Release: startOnly{}}, launch.Plan{Type: daemonType}
+			v, plan := cluster.View{Cluster: &driver.Cluster{}, Release: startOnly{}}, launch.Settings{Type: daemonType}
 			before := Describe(v, plan, nil)
 			if c.edit(&v); Describe(v, plan, nil).Revision != before.Revision {
 				restarted = append(restarted, daemonType)

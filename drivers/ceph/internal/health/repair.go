@@ -130,8 +130,8 @@ func (d *damage) examiner(c cluster.View, key cephx.Entry) driver.Task {
 	}
 	pod := daemon.NewPod("examine", c.Release.ImageFor(model.TypeOSD), "examine")
 	pod.HostNetwork = c.Spec.Network.Mode != v1alpha1.PodNetwork
-	// A launch.Plan is plain data, which always encodes.
-	encoded, _ := json.Marshal(launch.Plan{Format: launch.Format, Cluster: c.Name, FSID: c.Identity.ID, Examine: examine})
+	// The settings are plain data, which always encodes.
+	encoded, _ := json.Marshal(launch.Settings{Format: launch.Format, Cluster: c.Name, FSID: c.Identity.ID, Examine: examine})
 	return driver.Task{Daemon: driver.Daemon{ID: "scrub-" + daemon.Revision(scrubs...)[:10], Pod: pod, Files: map[string][]byte{
 		launch.PlanFile: encoded, launch.ConfFile: cephx.Conf(c.Identity.ID, c.Monitors), launch.KeyringFile: cephx.Keyring(key),
 	}}}

@@ -109,8 +109,8 @@ func (st *State) Daemons(ctx context.Context, v cluster.View, node string) ([]dr
 	if err := cmp.Or(keyErr, statErr); err != nil {
 		return nil, err
 	}
-	plan := launch.Plan{Type: model.TypeMgr, ID: name, RenewedKey: v.Keys.Renewed(key)}
-	d := daemon.Describe(v, plan, cephx.Keyring(key), key.Key)
+	settings := launch.Settings{Type: model.TypeMgr, ID: name, RenewedKey: v.Keys.Renewed(key)}
+	d := daemon.Describe(v, settings, cephx.Keyring(key), key.Key)
 	d.Standing = daemon.Standing(stat.Serves(name))
 	return []driver.Daemon{d}, nil
 }

@@ -69,15 +69,15 @@ func (st *State) describe(v cluster.View, m Monitor, overrides []client.Option) 
 			monitor.Founders = append(monitor.Founders, launch.Founder{Name: founder.Name, Address: founder.Address})
 		}
 	}
-	plan := launch.Plan{Type: model.TypeMon, ID: m.Name, Monitor: monitor}
+	settings := launch.Settings{Type: model.TypeMon, ID: m.Name, Monitor: monitor}
 	for _, option := range overrides {
-		plan.Args = append(plan.Args, "--"+option.Name+"="+option.Value)
+		settings.Args = append(settings.Args, "--"+option.Name+"="+option.Value)
 	}
-	restartFor := []string{strconv.FormatBool(v.Keys.Rekeyed), strings.Join(plan.Args, " ")}
+	restartFor := []string{strconv.FormatBool(v.Keys.Rekeyed), strings.Join(settings.Args, " ")}
 	if !st.Large {
-		plan.Args = append(plan.Args, quickMaps)
+		settings.Args = append(settings.Args, quickMaps)
 	}
-	d := daemon.Describe(v, plan, v.Keys.Keyring(v.Keys.KeyTypes()[0]), restartFor...)
+	d := daemon.Describe(v, settings, v.Keys.Keyring(v.Keys.KeyTypes()[0]), restartFor...)
 	if v.Keys.KeyType == "" {
 		d.Files[launch.OldKeyringFile] = v.Keys.Keyring(cephx.AES)
 	}

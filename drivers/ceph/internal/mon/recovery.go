@@ -217,7 +217,7 @@ func (r *Recovery) collectMaps(v cluster.View, survey driver.Survey) ([]driver.T
 }
 
 func (r *Recovery) collector(v cluster.View, node driver.Node, id string) driver.Task {
-	plan := launch.Plan{
+	settings := launch.Settings{
 		Format: launch.Format, Cluster: v.Name, FSID: v.Identity.ID, Type: model.TypeOSD,
 		Collect: &launch.Collect{Store: launch.RebuiltPrefix + r.ID},
 	}
@@ -231,12 +231,12 @@ func (r *Recovery) collector(v cluster.View, node driver.Node, id string) driver
 			source.Folder = fmt.Sprint(launch.DirectoryDir, i)
 			driver.MountFolder(&pod, fmt.Sprint("directory", i), launch.FolderIn(device.Path, v.Name), source.Folder, false)
 		}
-		plan.Collect.Sources = append(plan.Collect.Sources, source)
+		settings.Collect.Sources = append(settings.Collect.Sources, source)
 	}
-	if slices.ContainsFunc(plan.Collect.Sources, func(s launch.Source) bool { return s.Folder == "" }) {
+	if slices.ContainsFunc(settings.Collect.Sources, func(s launch.Source) bool { return s.Folder == "" }) {
 		driver.MountDisks(&pod)
 	}
-	encoded, _ := json.Marshal(plan) // It is plain data, which always encodes.
+	encoded, _ := json.Marshal(settings) // It is plain data, which always encodes.
 	files := map[string][]byte{launch.PlanFile: encoded}
 	return driver.Task{Node: node.Name, Daemon: driver.Daemon{ID: id, Pod: pod, State: true, Files: files}}
 }

@@ -193,7 +193,7 @@ func keyOf(ctx context.Context, c cluster.View, osd *model.OSD) (*cephx.Entry, e
 // describe restarts the daemon when its key or its unit changes, or when restartBytes does.
 func (u unit) describe(c cluster.View, osd *model.OSD, key cephx.Entry, isNew bool, restartBytes int64) driver.Daemon {
 	data := u.data()
-	plan := launch.Plan{
+	settings := launch.Settings{
 		Type: model.TypeOSD, ID: strconv.Itoa(osd.ID), RenewedKey: c.Keys.Renewed(key), Args: smallDeviceArgs(data),
 		OSD: &launch.OSD{UUID: u.uuid, Directory: data.Disk == "", Link: data.Link, New: isNew},
 	}
@@ -201,10 +201,10 @@ func (u unit) describe(c cluster.View, osd *model.OSD, key cephx.Entry, isNew bo
 	if restartBytes > 0 {
 		restartFor = append(restartFor, strconv.FormatInt(restartBytes, 10))
 	}
-	described := daemon.Describe(c, plan, cephx.Keyring(key), restartFor...)
+	described := daemon.Describe(c, settings, cephx.Keyring(key), restartFor...)
 	described.Files[launch.KeyFile] = []byte(key.Key)
 	described.Standing = daemon.Standing(osd.Up != 0)
-	if plan.OSD.Directory {
+	if settings.OSD.Directory {
 		driver.MountFolder(&described.Pod, "directory", launch.FolderIn(data.Path, c.Name), launch.DirectoryDir, false)
 	} else {
 		driver.MountDisks(&described.Pod)

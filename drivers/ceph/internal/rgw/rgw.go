@@ -167,7 +167,7 @@ func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, ce
 		apis += ",s3website"
 	}
 	c.Cluster = c.With(store.Spec.DaemonOptions, model.TypeRGW)
-	gateways := daemon.Describe(c, launch.Plan{
+	gateways := daemon.Describe(c, launch.Settings{
 		Type: model.TypeRGW, ID: store.Name,
 		Gateway: &launch.Gateway{DataPool: pools.Data, MetaPool: pools.Meta, Zone: string(store.Spec.Existing)},
 		Args: append([]string{

@@ -62,7 +62,7 @@ func (r *run) plan() (plan.Cluster, outcome) {
 	if cli.Run(r.Context(), []string{"--kubeconfig", r.kubeconfig, "plan", "-f", "-", "-o", "json"}, streams) != 0 {
 		r.Fatal(complaints.String())
 	}
-	var made plan.Plan
+	var made plan.Forecast
 	must(r.T, json.Unmarshal(out.Bytes(), &made))
 	planned := made.Clusters[0]
 	want := outcome{Daemons: map[string]int{}, Memory: planned.MemoryBytes, RawBytes: planned.RawBytes}

@@ -13,7 +13,7 @@ import (
 func main() { steward.Main(map[string]func() error{"local start": start}) }
 
 func start() error {
-	plan, err := steward.ReadPlan[launch.Plan](launch.Format)
+	plan, err := steward.ReadPlan[launch.Settings](launch.Format)
 	if err != nil {
 		return err
 	}

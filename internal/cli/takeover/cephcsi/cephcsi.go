@@ -29,8 +29,8 @@ type Mover struct {
 	Cluster string
 }
 
-// Plan is what is still to be moved, and what cannot be.
-type Plan struct {
+// Moves is what is still to be moved, and what cannot be.
+type Moves struct {
 	Groups    []Group
 	Snapshots []Snapshot
 	// Left says of each volume and snapshot that stays with ceph-csi why it does.
@@ -55,8 +55,8 @@ func (v Volume) Claim() client.ObjectKey {
 	return client.ObjectKey{Namespace: v.Old.Spec.ClaimRef.Namespace, Name: v.Old.Spec.ClaimRef.Name}
 }
 
-// Steps carries a Plan out.
-func (m *Mover) Steps(plan *Plan) (steps []live.Step) {
+// Steps carries the moves out.
+func (m *Mover) Steps(plan *Moves) (steps []live.Step) {
 	for _, g := range plan.Groups {
 		var claims []string
 		for _, v := range g.Volumes {
@@ -74,7 +74,7 @@ func (m *Mover) Steps(plan *Plan) (steps []live.Step) {
 	return steps
 }
 
-// survey is all that a Plan is decided from.
+// survey is all that the moves are decided from.
 type survey struct {
 	cluster     string
 	pools       v1alpha1.PoolList
@@ -87,7 +87,7 @@ type survey struct {
 }
 
 // Check decides what to move: the claims in a namespace, or in all if it is empty, or only those that are named. It writes nothing.
-func (m *Mover) Check(ctx context.Context, namespace string, names []string) (*Plan, error) {
+func (m *Mover) Check(ctx context.Context, namespace string, names []string) (*Moves, error) {
 	s := &survey{cluster: m.Cluster}
 	for _, list := range []client.ObjectList{&s.pools, &s.filesystems, &s.volumes, &s.claims, &s.pods, &s.snapshots, &s.contents} {
 		if err := m.API.List(ctx, list); err != nil && !meta.IsNoMatchError(err) {
@@ -111,8 +111,8 @@ func (m *Mover) Check(ctx context.Context, namespace string, names []string) (*P
 	return plan, nil
 }
 
-func decide(s *survey, wanted func(client.ObjectKey) bool) *Plan {
-	plan := &Plan{}
+func decide(s *survey, wanted func(client.ObjectKey) bool) *Moves {
+	plan := &Moves{}
 	var movable []Volume
 	for i := range s.volumes.Items {
 		pv := &s.volumes.Items[i]

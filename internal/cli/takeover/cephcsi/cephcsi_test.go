@@ -63,7 +63,7 @@ func TestVolumesThatPodsTieTogetherMoveTogether(t *testing.T) {
 	s.addPod(t, "one", "ReplicaSet", "a", "c")
 	s.addPod(t, "two", "ReplicaSet", "b", "c")
 	s.addPod(t, "job", "Job", "e")
-	describe := func(plan *Plan) (titles []string) {
+	describe := func(plan *Moves) (titles []string) {
 		for _, step := range new(Mover).Steps(plan) {
 			titles = append(titles, strings.TrimPrefix(step.Title, "Moving the volume of "))
 		}

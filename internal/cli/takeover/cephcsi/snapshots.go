@@ -46,7 +46,7 @@ func requestName(content *snapshotv1.VolumeSnapshotContent) string {
 var oldHandle = regexp.MustCompile(`^0001-.*-([0-9a-f]{16})-(` + uuidForm + `)$`)
 
 // planSnapshots takes those whose claims are wanted. One whose claim has gone goes by the name that the claim had.
-func (m *Mover) planSnapshots(ctx context.Context, s *survey, plan *Plan, wanted func(client.ObjectKey) bool) {
+func (m *Mover) planSnapshots(ctx context.Context, s *survey, plan *Moves, wanted func(client.ObjectKey) bool) {
 	for i, content := range s.contents.Items {
 		ref := content.Spec.VolumeSnapshotRef
 		owner := model.Find(s.snapshots.Items, func(v *snapshotv1.VolumeSnapshot) bool { return v.UID == ref.UID })

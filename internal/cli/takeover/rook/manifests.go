@@ -51,7 +51,7 @@ func (s *survey) convertible() (items []map[string]any) {
 }
 
 // convert leaves p.Cluster nil if anything is refused.
-func (p *Plan) convert(ctx context.Context, s *survey) {
+func (p *Proposal) convert(ctx context.Context, s *survey) {
 	encoded, _ := json.Marshal(s.convertible()) // It was decoded from JSON.
 	documents, err := manifests.Read("Rook", bytes.NewReader(encoded))
 	var result convert.Result
@@ -85,7 +85,7 @@ func (p *Plan) convert(ctx context.Context, s *survey) {
 }
 
 // addStore relies on Rook naming a store's zone after it.
-func (p *Plan) addStore(s *survey, store *v1alpha1.ObjectStore, zone string) {
+func (p *Proposal) addStore(s *survey, store *v1alpha1.ObjectStore, zone string) {
 	store.Spec.Layout = v1alpha1.Layout{Existing: v1alpha1.ForeignName(zone)}
 	// A gateway that has host names takes any other for the name of a bucket.
 	old := "rook-ceph-rgw-" + zone + "." + s.namespace + ".svc"
@@ -122,7 +122,7 @@ const (
 )
 
 // planPools makes a Pool for each pool of data that a class uses, and for each other replicated one.
-func (p *Plan) planPools(s *survey) {
+func (p *Proposal) planPools(s *survey) {
 	byHeaders := map[string]*v1alpha1.Pool{}
 	add := func(data, headers string) *v1alpha1.Pool {
 		pool := &v1alpha1.Pool{
@@ -181,7 +181,7 @@ func (s *survey) freeClassName(object string) string {
 	return ""
 }
 
-func (p *Plan) planFileClasses(s *survey, fs *v1alpha1.Filesystem) {
+func (p *Proposal) planFileClasses(s *survey, fs *v1alpha1.Filesystem) {
 	first := true
 	for _, class := range s.classesOf("cephfs") {
 		switch data := v1alpha1.ForeignName(class.Parameters["pool"]); {
@@ -196,7 +196,7 @@ func (p *Plan) planFileClasses(s *survey, fs *v1alpha1.Filesystem) {
 	}
 }
 
-func (p *Plan) optionsOf(class *storagev1.StorageClass) v1alpha1.ClassOptions {
+func (p *Proposal) optionsOf(class *storagev1.StorageClass) v1alpha1.ClassOptions {
 	p.OldClasses = append(p.OldClasses, class.Name)
 	options := v1alpha1.ClassOptions{Name: class.Name, Default: class.Annotations[defaultClass] == "true", MountOptions: class.MountOptions}
 	if policy := class.ReclaimPolicy; policy != nil && *policy == corev1.PersistentVolumeReclaimRetain {
@@ -213,7 +213,7 @@ func fsTypeOf(class *storagev1.StorageClass) string {
 }
 
 // addClass writes a further class as Keelson writes a Pool's or Filesystem's own.
-func (p *Plan) addClass(old *storagev1.StorageClass, parent manifests.Object) {
+func (p *Proposal) addClass(old *storagev1.StorageClass, parent manifests.Object) {
 	p.OldClasses = append(p.OldClasses, old.Name)
 	owner := owned.Of(parent)
 	class := &storagev1.StorageClass{

@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-func (p *Plan) obstacle(format string, args ...any) {
+func (p *Proposal) obstacle(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(p.Obstacles, text) {
 		p.Obstacles = append(p.Obstacles, text)
 	}
@@ -28,7 +28,7 @@ var takenKinds = []string{
 	"CephFilesystemSubVolumeGroup", "CephClient", "CephObjectStoreUser", "ObjectBucketClaim", "ObjectBucket",
 }
 
-func (p *Plan) checkResources(s *survey) {
+func (p *Proposal) checkResources(s *survey) {
 	for i := range s.resources {
 		r := &s.resources[i]
 		title := r.GetKind() + " " + strings.TrimPrefix(r.GetNamespace()+"/"+r.GetName(), "/")
@@ -57,7 +57,7 @@ func (p *Plan) checkResources(s *survey) {
 }
 
 // checkKeeper finds the tools that would start Rook's operator again, or bring its objects back.
-func (p *Plan) checkKeeper(s *survey, object metav1.Object) {
+func (p *Proposal) checkKeeper(s *survey, object metav1.Object) {
 	if text := s.keepers.obstacleOf(object); text != "" {
 		p.obstacle("%s", text)
 	}
@@ -67,7 +67,7 @@ var release = regexp.MustCompile(`^ceph version (\d+)\.`)
 
 const oldestRelease = 18
 
-func (p *Plan) checkCeph(c *cephSurvey, allowDowntime bool) {
+func (p *Proposal) checkCeph(c *cephSurvey, allowDowntime bool) {
 	versions := slices.Sorted(maps.Keys(c.versions.Overall))
 	if len(versions) != 1 {
 		p.obstacle("The daemons run several versions of Ceph. Let Rook finish its upgrade: %s", strings.Join(versions, "; "))
@@ -126,7 +126,7 @@ func whyNotRaw(labels map[string]string, env func(string) string) string {
 }
 
 // checkAgents makes sure that Keelson can start each daemon before Rook's is stopped.
-func (p *Plan) checkAgents(s *survey) {
+func (p *Proposal) checkAgents(s *survey) {
 	var lacking []string
 	for _, d := range p.Daemons {
 		isReady := func(a v1alpha1.NodeAgent) bool { return a.Name == d.Node && kit.IsTrue(&a, v1alpha1.ConditionReady) }
@@ -140,7 +140,7 @@ func (p *Plan) checkAgents(s *survey) {
 }
 
 // checkNames refuses to change an object of Keelson's that stands for something else.
-func (p *Plan) checkNames(s *survey) {
+func (p *Proposal) checkNames(s *survey) {
 	for _, want := range p.objects() {
 		for _, have := range s.objects {
 			if have.GetName() == want.GetName() && fmt.Sprintf("%T", have) == fmt.Sprintf("%T", want) && standsFor(have) != standsFor(want) {

@@ -19,8 +19,8 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// Plan is what a takeover would do. It is stored when one begins, and holds no key.
-type Plan struct {
+// Proposal is what a takeover would do. It is stored when one begins, and holds no key.
+type Proposal struct {
 	Cluster     *v1alpha1.StorageCluster `json:"cluster"`
 	Pools       []*v1alpha1.Pool         `json:"pools,omitempty"`
 	Filesystems []*v1alpha1.Filesystem   `json:"filesystems,omitempty"`
@@ -61,7 +61,7 @@ type Daemon struct {
 func (d Daemon) String() string { return d.Type + "." + d.ID }
 
 // objects lists Keelson's own, the cluster first.
-func (p *Plan) objects() []manifests.Object {
+func (p *Proposal) objects() []manifests.Object {
 	objects := []manifests.Object{p.Cluster}
 	for _, pool := range p.Pools {
 		objects = append(objects, pool)
@@ -76,7 +76,7 @@ func (p *Plan) objects() []manifests.Object {
 }
 
 // Manifests lists all that belongs in Git.
-func (p *Plan) Manifests() []manifests.Object {
+func (p *Proposal) Manifests() []manifests.Object {
 	if p.Cluster == nil {
 		return nil
 	}
@@ -87,13 +87,13 @@ func (p *Plan) Manifests() []manifests.Object {
 	return objects
 }
 
-func (p *Plan) loss(format string, args ...any) {
+func (p *Proposal) loss(format string, args ...any) {
 	p.Losses = append(p.Losses, fmt.Sprintf(format, args...))
 }
 
 // decide makes the plan, and reads nothing more.
-func decide(ctx context.Context, s *survey, allowDowntime bool) *Plan {
-	p := &Plan{}
+func decide(ctx context.Context, s *survey, allowDowntime bool) *Proposal {
+	p := &Proposal{}
 	if flag(&s.ofKind("CephCluster")[0], "spec", "external", "enable") {
 		p.obstacle("Rook does not run this Ceph, so there is nothing to take over. `keelson convert` gives the manifests for using it")
 		return p
@@ -117,7 +117,7 @@ func decide(ctx context.Context, s *survey, allowDowntime bool) *Plan {
 }
 
 // planUsers names the objects that stand for a key, which stays valid and in its Secret.
-func (p *Plan) planUsers(s *survey) {
+func (p *Proposal) planUsers(s *survey) {
 	for _, kind := range []string{"CephClient", "CephObjectStoreUser", "ObjectBucketClaim"} {
 		var names []string
 		for _, r := range s.resources {
@@ -135,7 +135,7 @@ func (p *Plan) planUsers(s *survey) {
 const daemonID = "ceph_daemon_id"
 
 // add notes a daemon, which must be running.
-func (p *Plan) add(s *survey, daemonType string, d *appsv1.Deployment, successor string) *Daemon {
+func (p *Proposal) add(s *survey, daemonType string, d *appsv1.Deployment, successor string) *Daemon {
 	daemon := Daemon{Type: daemonType, Deployment: d.Name, ID: d.Labels[daemonID], Successor: successor, Node: s.nodeOf(d)}
 	if daemon.Node == "" {
 		p.obstacle("Rook's %s has no pod that is ready", d.Name)
@@ -147,7 +147,7 @@ func (p *Plan) add(s *survey, daemonType string, d *appsv1.Deployment, successor
 	return &p.Daemons[len(p.Daemons)-1]
 }
 
-func (p *Plan) planManagers(s *survey) {
+func (p *Proposal) planManagers(s *survey) {
 	for _, d := range s.daemons(model.TypeMgr) {
 		successor := d.Labels[daemonID]
 		if successor != model.Letters(0) && successor != model.Letters(1) {
@@ -157,7 +157,7 @@ func (p *Plan) planManagers(s *survey) {
 	}
 }
 
-func (p *Plan) planMetadataServers(s *survey) {
+func (p *Proposal) planMetadataServers(s *survey) {
 	for _, fs := range p.Filesystems {
 		for _, d := range s.daemons(model.TypeMDS) {
 			if d.Labels["rook_file_system"] == string(fs.Spec.Existing) {
@@ -177,7 +177,7 @@ func gatewayEntity(deployment string) string {
 	return "client.rgw." + strings.ReplaceAll(strings.TrimPrefix(deployment, "rook-ceph-rgw-"), "-", ".")
 }
 
-func (p *Plan) planGateways(s *survey) {
+func (p *Proposal) planGateways(s *survey) {
 	for _, store := range p.Stores {
 		zone := string(store.Spec.Existing)
 		for _, d := range s.daemons(model.TypeRGW) {
@@ -210,7 +210,7 @@ func (s *survey) service(name string) *corev1.Service {
 	return model.Find(s.services, func(service *corev1.Service) bool { return service.Name == name })
 }
 
-func (p *Plan) planOSDs(s *survey) {
+func (p *Proposal) planOSDs(s *survey) {
 	first, fsid := len(p.Daemons), p.Cluster.Spec.ID
 	for _, d := range s.daemons(model.TypeOSD) {
 		daemon := p.add(s, model.TypeOSD, &d, d.Labels["ceph-osd-id"])
@@ -232,7 +232,7 @@ func (p *Plan) planOSDs(s *survey) {
 }
 
 // planMonitors trusts Ceph's map for the addresses.
-func (p *Plan) planMonitors(s *survey) {
+func (p *Proposal) planMonitors(s *survey) {
 	deployments := s.daemons(model.TypeMon)
 	last, _ := strconv.Atoi(s.endpoints.Data["maxMonId"])
 	p.NamesUsed = max(last+1, len(deployments))
@@ -277,7 +277,7 @@ func adminKey(keys *corev1.Secret) string {
 }
 
 // chooseProfile takes the small one if some node could not grant the standard one's requests. Rook makes none by default.
-func (p *Plan) chooseProfile(s *survey) {
+func (p *Proposal) chooseProfile(s *survey) {
 	for _, node := range s.nodes {
 		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 			// Half of a node is left to its other pods.

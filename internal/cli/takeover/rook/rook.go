@@ -1,6 +1,6 @@
 // Package rook takes a running cluster over from Rook, without moving its data.
 //
-// It surveys Rook's objects and Ceph, and decides on a Plan, which is all that a check does. A takeover stores that Plan,
+// It surveys Rook's objects and Ceph, and decides on a Proposal, which is all that a check does. A takeover stores that Proposal,
 // and then takes steps that can each be repeated, so running it again goes on from wherever it stopped. The operator starts
 // a daemon when its name leaves the StorageCluster's annotation keelson.dev/withheld, and stops it when the name returns.
 //
@@ -43,7 +43,7 @@ type Takeover struct {
 
 // Record is a takeover that has begun.
 type Record struct {
-	*Plan
+	*Proposal
 	Operator      client.ObjectKey `json:"operator"`
 	AllowDowntime bool             `json:"allowDowntime,omitempty"`
 	// Committed is true from the point of no return, and Finished once Rook's objects have gone.
@@ -69,7 +69,7 @@ func (t *Takeover) Check(ctx context.Context) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	record := &Record{Plan: decide(ctx, s, t.AllowDowntime), AllowDowntime: t.AllowDowntime, SavedClasses: append(s.classesOf("rbd"), s.classesOf("cephfs")...)}
+	record := &Record{Proposal: decide(ctx, s, t.AllowDowntime), AllowDowntime: t.AllowDowntime, SavedClasses: append(s.classesOf("rbd"), s.classesOf("cephfs")...)}
 	for _, r := range s.resources {
 		if r.GroupVersionKind().Group == rookGroup {
 			r.SetManagedFields(nil)
@@ -94,7 +94,7 @@ func (t *Takeover) Load(ctx context.Context) (*Record, error) {
 	if err == nil {
 		err = json.NewDecoder(text).Decode(record)
 	}
-	if err != nil || record.Plan == nil || record.Cluster == nil {
+	if err != nil || record.Proposal == nil || record.Cluster == nil {
 		return nil, fmt.Errorf("the Secret %s, with the record of the takeover, is damaged", secret.Name)
 	}
 	return record, nil

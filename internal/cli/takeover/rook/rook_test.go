@@ -59,7 +59,7 @@ func TestResourcesAreRefusedByName(t *testing.T) {
 			keepers{{kind: argoKind, name: "rook"}: true}, "Application rook would undo",
 		},
 	} {
-		p := &Plan{}
+		p := &Proposal{}
 		p.checkResources(&survey{namespace: "rook-ceph", resources: []unstructured.Unstructured{c.resource}, operators: make([]appsv1.Deployment, 1), keepers: c.keepers})
 		wantOne(t, name, p.Obstacles, c.want)
 	}
@@ -90,7 +90,7 @@ func TestClassesBecomePools(t *testing.T) {
 			"{metadata: {name: "+name+"}, provisioner: rook-ceph.rbd.csi.ceph.com, parameters: {clusterID: rook-ceph, "+parameters+"}}"))
 	}
 	slices.SortFunc(s.classes, func(a, b storagev1.StorageClass) int { return strings.Compare(a.Name, b.Name) })
-	p := &Plan{Cluster: &v1alpha1.StorageCluster{}}
+	p := &Proposal{Cluster: &v1alpha1.StorageCluster{}}
 	p.planPools(s)
 	var pools []string
 	for _, pool := range p.Pools {

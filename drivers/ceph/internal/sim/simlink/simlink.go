@@ -123,33 +123,33 @@ func (c *Connection) Close() {
 var keyLine = regexp.MustCompile(`key = (\S+)`)
 
 // Launch reads a daemon's files as the helper in its pod does. The caller adds the size of an OSD's disk.
-func Launch(files map[string][]byte, version string) (sim.Daemon, launch.Plan, error) {
-	var plan launch.Plan
-	if err := json.Unmarshal(files[launch.PlanFile], &plan); err != nil {
-		return sim.Daemon{}, plan, fmt.Errorf("reading %s: %w", launch.PlanFile, err)
+func Launch(files map[string][]byte, version string) (sim.Daemon, launch.Settings, error) {
+	var settings launch.Settings
+	if err := json.Unmarshal(files[launch.PlanFile], &settings); err != nil {
+		return sim.Daemon{}, settings, fmt.Errorf("reading %s: %w", launch.PlanFile, err)
 	}
-	d, keyring := sim.Daemon{Name: plan.Type + "." + plan.ID, Version: version}, string(files[launch.KeyringFile])
-	if plan.Monitor != nil {
+	d, keyring := sim.Daemon{Name: settings.Type + "." + settings.ID, Version: version}, string(files[launch.KeyringFile])
+	if settings.Monitor != nil {
 		if old, offered := files[launch.OldKeyringFile]; offered && !sim.KnowsAES256K(version) {
 			keyring = string(old)
 		}
-		d.Address, d.Keyring = plan.Monitor.Address, keyring
-		for _, founder := range plan.Monitor.Founders {
+		d.Address, d.Keyring = settings.Monitor.Address, keyring
+		for _, founder := range settings.Monitor.Founders {
 			d.Founders = append(d.Founders, sim.Monitor{Name: founder.Name, Address: founder.Address})
 		}
-		return d, plan, nil
+		return d, settings, nil
 	}
 	// A gateway's key has another name than its daemon, and is not checked.
 	if key := keyLine.FindStringSubmatch(keyring); key != nil && strings.Contains(keyring, "["+d.Name+"]") {
 		d.Key = key[1]
 	}
-	if plan.OSD != nil {
-		d.Disk = plan.OSD.UUID
+	if settings.OSD != nil {
+		d.Disk = settings.OSD.UUID
 	}
-	for _, arg := range plan.Args {
+	for _, arg := range settings.Args {
 		if name, ok := strings.CutPrefix(arg, "--mds-join-fs="); ok {
 			d.Filesystem = name
 		}
 	}
-	return d, plan, nil
+	return d, settings, nil
 }

@@ -31,11 +31,11 @@ const (
 	BlockFile = "block"
 )
 
-// Format is the version of Plan. A helper must read every earlier one: it is replaced before the files are.
+// Format is the version of Settings. A helper must read every earlier one: it is replaced before the files are.
 const Format = 1
 
-// Plan says what to start.
-type Plan struct {
+// Settings says what to start.
+type Settings struct {
 	Format  int    `json:"format"`
 	Cluster string `json:"cluster"`
 	FSID    string `json:"fsid"`
@@ -56,14 +56,14 @@ type Plan struct {
 }
 
 // name is the daemon's ID in Ceph, where a gateway counts as a client.
-func (p *Plan) name() string {
-	if p.Gateway != nil {
-		return p.Type + "." + p.ID
+func (s *Settings) name() string {
+	if s.Gateway != nil {
+		return s.Type + "." + s.ID
 	}
-	return p.ID
+	return s.ID
 }
 
-// Gateway is the part of a Plan for an S3 gateway.
+// Gateway is the part of Settings for an S3 gateway.
 type Gateway struct {
 	DataPool string `json:"dataPool"`
 	MetaPool string `json:"metaPool"`
@@ -71,7 +71,7 @@ type Gateway struct {
 	Zone string `json:"zone,omitempty"`
 }
 
-// Monitor is the part of a Plan for a monitor.
+// Monitor is the part of Settings for a monitor.
 type Monitor struct {
 	Address string `json:"address"`
 	// BehindService is true if Address is not the pod's own.
@@ -93,7 +93,7 @@ func StoreOf(monitor string) string { return "mon-" + monitor }
 // RebuiltPrefix starts the name of a folder in StateDir that holds the maps from a node's OSDs.
 const RebuiltPrefix = "rebuilt-"
 
-// Collect is the Plan for building such a folder.
+// Collect is the part of Settings for building such a folder.
 type Collect struct {
 	Store   string   `json:"store"`
 	Sources []Source `json:"sources"`
@@ -111,7 +111,7 @@ type Founder struct {
 	Address string `json:"address"`
 }
 
-// OSD is the part of a Plan for an OSD, which is a unit of devices that all bear its UUID.
+// OSD is the part of Settings for an OSD, which is a unit of devices that all bear its UUID.
 type OSD struct {
 	UUID string `json:"uuid"`
 	// Directory and Link are the source of the data device, as in a member.
@@ -121,7 +121,7 @@ type OSD struct {
 	New bool `json:"new,omitempty"`
 }
 
-func readPlan() (*Plan, error) { return steward.ReadPlan[*Plan](Format) }
+func readSettings() (*Settings, error) { return steward.ReadPlan[*Settings](Format) }
 
 // givenFile is the path of one of the files that the operator has given the daemon.
 func givenFile(name string) string { return filepath.Join(steward.FilesDir, name) }
