@@ -21,6 +21,9 @@ type Cluster struct {
 	// TakingOver is true while another operator may still run some of the daemons, or take them back. The core starts
 	// none of those. The driver should move no data, and replace no daemon or key.
 	TakingOver bool
+	// DiskKeys are set for Plan and Daemons. The first is the present key of spec.encryption, and devices may still have any
+	// of the others. There are none until the core has read that key.
+	DiskKeys []DiskKey
 }
 
 // Node is a Kubernetes node as one cluster sees it.
@@ -46,6 +49,8 @@ type Node struct {
 	Devices []v1alpha1.Device
 	// DeviceClass is the class that the spec gives to those devices, if any.
 	DeviceClass v1alpha1.DeviceClass
+	// Specs are keyed by the IDs of those devices whose disks the spec selects, or that are to be rebuilt.
+	Specs map[string]DeviceSpec
 
 	// Kernel is the release of the node's kernel, and Clients are the results of each NodeDriver's Clients. Both are
 	// empty until the node's agent has reported.

@@ -82,6 +82,28 @@ spec:
                       to the disk.
                     maxLength: 64
                     type: string
+                  deviceID:
+                    description: DeviceID, with the role Database, is the ID of the
+                      device whose database the disk is to hold.
+                    maxLength: 64
+                    type: string
+                  encrypted:
+                    description: Encrypted says that the disk must be encrypted before
+                      it gets any data.
+                    type: boolean
+                  role:
+                    description: Role is what the disk is claimed for. It is empty
+                      for data.
+                    enum:
+                    - Database
+                    - Log
+                    - Slices
+                    type: string
+                  sliceBytes:
+                    description: SliceBytes, with the role Slices, is the size of
+                      each slice.
+                    format: int64
+                    type: integer
                 required:
                 - cluster
                 - clusterID
@@ -92,6 +114,10 @@ spec:
                   removes it after the wipe.
                 maxLength: 64
                 type: string
+              wipeAll:
+                description: WipeAll makes that wipe overwrite the whole disk, which
+                  can take hours. The agent removes it after the wipe.
+                type: boolean
             type: object
           status:
             default:
@@ -202,6 +228,10 @@ spec:
                     description: DeviceID is the disk's own UUID. For Ceph, it is
                       the OSD's UUID.
                     type: string
+                  encrypted:
+                    description: Encrypted is true if the disk is encrypted, or has
+                      been claimed to be.
+                    type: boolean
                   formatted:
                     description: Formatted is false until the storage system has finished
                       formatting the disk.
@@ -228,6 +258,26 @@ spec:
                     - toBytes
                     - usableBytes
                     type: object
+                  keyID:
+                    description: KeyID identifies the key that unlocks the disk, and
+                      gives nothing of it away.
+                    type: string
+                  needsDatabase:
+                    description: NeedsDatabase is true if the disk is of no use without
+                      the one that holds its database.
+                    type: boolean
+                  role:
+                    description: Role is empty for a disk that holds data.
+                    enum:
+                    - Database
+                    - Log
+                    - Slices
+                    type: string
+                  sliceBytes:
+                    description: SliceBytes, with the role Slices, is the size of
+                      each slice.
+                    format: int64
+                    type: integer
                 required:
                 - deviceID
                 type: object
@@ -256,6 +306,10 @@ spec:
                   - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
                   not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
                 x-kubernetes-int-or-string: true
+              sliceOf:
+                description: SliceOf, for a slice, names the Disk that it is a part
+                  of.
+                type: string
               state:
                 description: DiskState says whether Keelson may take a disk.
                 enum:

@@ -214,6 +214,23 @@ spec:
                   rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
                 - message: driver cannot change
                   rule: self == oldSelf
+              encryption:
+                description: Encryption holds the key for the entries of storage that
+                  are encrypted.
+                properties:
+                  secretName:
+                    description: |-
+                      SecretName is the name of a Secret in keelson-system, whose entry key unlocks every encrypted disk. Keep a copy
+                      outside Kubernetes: without it, the data cannot be recovered. To rotate the key, change that entry.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits, hyphens and dots,
+                        with a letter or a digit at each end
+                      rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                required:
+                - secretName
+                type: object
               id:
                 description: ID, if set, makes Keelson adopt the cluster with this
                   ID (for Ceph, the fsid), and never create a new one.
@@ -691,11 +708,13 @@ spec:
                       default: Remove
                       description: |-
                         RetireAction says what happens to a device after its data has moved. Remove keeps its contents, so that no cluster
-                        takes it. Replace also gives its place to the next new device on its node. Wipe makes it blank.
+                        takes it. Replace also gives its place to the next new device on its node, and frees the slice of its database. Wipe
+                        makes it blank. Rebuild wipes it and takes it again, with the settings that the spec has now.
                       enum:
                       - Remove
                       - Replace
                       - Wipe
+                      - Rebuild
                       type: string
                     device:
                       description: Device is the ID of the device to take out, as
@@ -728,6 +747,132 @@ spec:
                   description: Storage selects nodes, and the disks and directories
                     to use on them.
                   properties:
+                    database:
+                      description: Database keeps the metadata of these disks on faster
+                        ones.
+                      properties:
+                        disks:
+                          description: |-
+                            Disks selects the blank disks to divide. A partition or a device-mapper device serves whole, as one slice. Here,
+                            filters without all, paths or pathRegex narrow down all.
+                          properties:
+                            all:
+                              description: |-
+                                All selects every whole local disk. To select a partition, a multipath member, a network or cloud volume, or a
+                                loop device without a by-id link, use paths or pathRegex.
+                              type: boolean
+                            maxSize:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              description: MaxSize leaves out disks that are larger
+                                than this.
+                              allOf:
+                              - anyOf:
+                                - pattern: a size such as 500Mi or 2Ti
+                                - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                                not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be 0 or a size of at least 1Ki, such
+                                  as 500Mi or 2Ti (units have no B, and 500m is half
+                                  a byte)
+                                rule: 'type(self) in [int] ? self == 0 || self >=
+                                  1024 : self.endsWith(''m'') || self.endsWith(''u'')
+                                  || self.endsWith(''n'') ? size(self) > 7 : self.endsWith(''B'')
+                                  || self.endsWith(''b'') || self.endsWith(''K'')
+                                  || self.endsWith(''g'') || self.endsWith(''t'')
+                                  ? false : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                                  || self.endsWith(''k'') || self.endsWith(''M'')
+                                  || self.endsWith(''G'') || self.endsWith(''T'')
+                                  || self.endsWith(''P'') || self.endsWith(''E'')'
+                            minSize:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              description: MinSize leaves out disks that are smaller
+                                than this.
+                              allOf:
+                              - anyOf:
+                                - pattern: a size such as 500Mi or 2Ti
+                                - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                                not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be 0 or a size of at least 1Ki, such
+                                  as 500Mi or 2Ti (units have no B, and 500m is half
+                                  a byte)
+                                rule: 'type(self) in [int] ? self == 0 || self >=
+                                  1024 : self.endsWith(''m'') || self.endsWith(''u'')
+                                  || self.endsWith(''n'') ? size(self) > 7 : self.endsWith(''B'')
+                                  || self.endsWith(''b'') || self.endsWith(''K'')
+                                  || self.endsWith(''g'') || self.endsWith(''t'')
+                                  ? false : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                                  || self.endsWith(''k'') || self.endsWith(''M'')
+                                  || self.endsWith(''G'') || self.endsWith(''T'')
+                                  || self.endsWith(''P'') || self.endsWith(''E'')'
+                            modelRegex:
+                              description: ModelRegex keeps only the disks whose model
+                                matches this RE2 expression.
+                              maxLength: 256
+                              type: string
+                            pathRegex:
+                              description: PathRegex selects the devices whose path,
+                                or any of whose links, contains a match of this RE2
+                                expression.
+                              maxLength: 256
+                              type: string
+                            paths:
+                              description: Paths selects devices by their path, or
+                                by a link to them.
+                              items:
+                                description: DevicePath is a device, or a link to
+                                  one, under /dev.
+                                maxLength: 512
+                                allOf:
+                                - anyOf:
+                                  - pattern: a path without spaces such as /dev/sdb
+                                  - pattern: ^/dev/[^\s]+$
+                                  not: {pattern: a path without spaces such as /dev/sdb, not: {maxLength: 0}}
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a path under /dev, such as /dev/sdb
+                                    or a link in /dev/disk/by-id
+                                  rule: self.startsWith('/dev/')
+                              maxItems: 256
+                              type: array
+                              x-kubernetes-list-type: set
+                            rotational:
+                              description: Rotational keeps only spinning disks if
+                                it is true, and only other disks if it is false.
+                              type: boolean
+                          type: object
+                        size:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: Size is the size of a slice, at least 1Gi.
+                            A disk that has been divided keeps its slices.
+                          allOf:
+                          - anyOf:
+                            - pattern: a size such as 500Mi or 2Ti
+                            - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                            not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be 0 or a size of at least 1Ki, such as
+                              500Mi or 2Ti (units have no B, and 500m is half a byte)
+                            rule: 'type(self) in [int] ? self == 0 || self >= 1024
+                              : self.endsWith(''m'') || self.endsWith(''u'') || self.endsWith(''n'')
+                              ? size(self) > 7 : self.endsWith(''B'') || self.endsWith(''b'')
+                              || self.endsWith(''K'') || self.endsWith(''g'') || self.endsWith(''t'')
+                              ? false : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                              || self.endsWith(''k'') || self.endsWith(''M'') || self.endsWith(''G'')
+                              || self.endsWith(''T'') || self.endsWith(''P'') || self.endsWith(''E'')'
+                      required:
+                      - disks
+                      - size
+                      type: object
                     deviceClass:
                       description: DeviceClass sets the class of these devices. The
                         default is hdd or ssd, according to the hardware.
@@ -877,6 +1022,265 @@ spec:
                             is true, and only other disks if it is false.
                           type: boolean
                       type: object
+                    encrypted:
+                      description: Encrypted encrypts the disks that are taken from
+                        now on, and their databases, with LUKS2.
+                      type: boolean
+                    groups:
+                      description: |-
+                        Groups select further disks on the same nodes, with settings of their own. A disk belongs to the first selector
+                        that lists it in paths. Otherwise it belongs to the first that matches it, and groups come before the entry's own.
+                      items:
+                        description: DiskGroup is a set of disks that have the same
+                          settings.
+                        properties:
+                          database:
+                            description: Database keeps the metadata of these disks
+                              on faster ones.
+                            properties:
+                              disks:
+                                description: |-
+                                  Disks selects the blank disks to divide. A partition or a device-mapper device serves whole, as one slice. Here,
+                                  filters without all, paths or pathRegex narrow down all.
+                                properties:
+                                  all:
+                                    description: |-
+                                      All selects every whole local disk. To select a partition, a multipath member, a network or cloud volume, or a
+                                      loop device without a by-id link, use paths or pathRegex.
+                                    type: boolean
+                                  maxSize:
+                                    anyOf:
+                                    - type: integer
+                                    - type: string
+                                    description: MaxSize leaves out disks that are
+                                      larger than this.
+                                    allOf:
+                                    - anyOf:
+                                      - pattern: a size such as 500Mi or 2Ti
+                                      - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                                      not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: must be 0 or a size of at least 1Ki,
+                                        such as 500Mi or 2Ti (units have no B, and
+                                        500m is half a byte)
+                                      rule: 'type(self) in [int] ? self == 0 || self
+                                        >= 1024 : self.endsWith(''m'') || self.endsWith(''u'')
+                                        || self.endsWith(''n'') ? size(self) > 7 :
+                                        self.endsWith(''B'') || self.endsWith(''b'')
+                                        || self.endsWith(''K'') || self.endsWith(''g'')
+                                        || self.endsWith(''t'') ? false : size(self)
+                                        > 3 || self == ''0'' || self.endsWith(''i'')
+                                        || self.endsWith(''k'') || self.endsWith(''M'')
+                                        || self.endsWith(''G'') || self.endsWith(''T'')
+                                        || self.endsWith(''P'') || self.endsWith(''E'')'
+                                  minSize:
+                                    anyOf:
+                                    - type: integer
+                                    - type: string
+                                    description: MinSize leaves out disks that are
+                                      smaller than this.
+                                    allOf:
+                                    - anyOf:
+                                      - pattern: a size such as 500Mi or 2Ti
+                                      - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                                      not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: must be 0 or a size of at least 1Ki,
+                                        such as 500Mi or 2Ti (units have no B, and
+                                        500m is half a byte)
+                                      rule: 'type(self) in [int] ? self == 0 || self
+                                        >= 1024 : self.endsWith(''m'') || self.endsWith(''u'')
+                                        || self.endsWith(''n'') ? size(self) > 7 :
+                                        self.endsWith(''B'') || self.endsWith(''b'')
+                                        || self.endsWith(''K'') || self.endsWith(''g'')
+                                        || self.endsWith(''t'') ? false : size(self)
+                                        > 3 || self == ''0'' || self.endsWith(''i'')
+                                        || self.endsWith(''k'') || self.endsWith(''M'')
+                                        || self.endsWith(''G'') || self.endsWith(''T'')
+                                        || self.endsWith(''P'') || self.endsWith(''E'')'
+                                  modelRegex:
+                                    description: ModelRegex keeps only the disks whose
+                                      model matches this RE2 expression.
+                                    maxLength: 256
+                                    type: string
+                                  pathRegex:
+                                    description: PathRegex selects the devices whose
+                                      path, or any of whose links, contains a match
+                                      of this RE2 expression.
+                                    maxLength: 256
+                                    type: string
+                                  paths:
+                                    description: Paths selects devices by their path,
+                                      or by a link to them.
+                                    items:
+                                      description: DevicePath is a device, or a link
+                                        to one, under /dev.
+                                      maxLength: 512
+                                      allOf:
+                                      - anyOf:
+                                        - pattern: a path without spaces such as /dev/sdb
+                                        - pattern: ^/dev/[^\s]+$
+                                        not: {pattern: a path without spaces such as /dev/sdb, not: {maxLength: 0}}
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: must be a path under /dev, such as
+                                          /dev/sdb or a link in /dev/disk/by-id
+                                        rule: self.startsWith('/dev/')
+                                    maxItems: 256
+                                    type: array
+                                    x-kubernetes-list-type: set
+                                  rotational:
+                                    description: Rotational keeps only spinning disks
+                                      if it is true, and only other disks if it is
+                                      false.
+                                    type: boolean
+                                type: object
+                              size:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                description: Size is the size of a slice, at least
+                                  1Gi. A disk that has been divided keeps its slices.
+                                allOf:
+                                - anyOf:
+                                  - pattern: a size such as 500Mi or 2Ti
+                                  - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                                  not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                                x-kubernetes-int-or-string: true
+                                x-kubernetes-validations:
+                                - message: must be 0 or a size of at least 1Ki, such
+                                    as 500Mi or 2Ti (units have no B, and 500m is
+                                    half a byte)
+                                  rule: 'type(self) in [int] ? self == 0 || self >=
+                                    1024 : self.endsWith(''m'') || self.endsWith(''u'')
+                                    || self.endsWith(''n'') ? size(self) > 7 : self.endsWith(''B'')
+                                    || self.endsWith(''b'') || self.endsWith(''K'')
+                                    || self.endsWith(''g'') || self.endsWith(''t'')
+                                    ? false : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                                    || self.endsWith(''k'') || self.endsWith(''M'')
+                                    || self.endsWith(''G'') || self.endsWith(''T'')
+                                    || self.endsWith(''P'') || self.endsWith(''E'')'
+                            required:
+                            - disks
+                            - size
+                            type: object
+                          deviceClass:
+                            description: DeviceClass sets the class of these disks.
+                              The default is hdd or ssd, according to the hardware.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be lower-case letters, digits and hyphens,
+                                start with a letter and not end with a hyphen
+                              rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+                          disks:
+                            description: Disks selects the blank disks to use. Here,
+                              filters without all, paths or pathRegex narrow down
+                              all.
+                            properties:
+                              all:
+                                description: |-
+                                  All selects every whole local disk. To select a partition, a multipath member, a network or cloud volume, or a
+                                  loop device without a by-id link, use paths or pathRegex.
+                                type: boolean
+                              maxSize:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                description: MaxSize leaves out disks that are larger
+                                  than this.
+                                allOf:
+                                - anyOf:
+                                  - pattern: a size such as 500Mi or 2Ti
+                                  - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                                  not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                                x-kubernetes-int-or-string: true
+                                x-kubernetes-validations:
+                                - message: must be 0 or a size of at least 1Ki, such
+                                    as 500Mi or 2Ti (units have no B, and 500m is
+                                    half a byte)
+                                  rule: 'type(self) in [int] ? self == 0 || self >=
+                                    1024 : self.endsWith(''m'') || self.endsWith(''u'')
+                                    || self.endsWith(''n'') ? size(self) > 7 : self.endsWith(''B'')
+                                    || self.endsWith(''b'') || self.endsWith(''K'')
+                                    || self.endsWith(''g'') || self.endsWith(''t'')
+                                    ? false : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                                    || self.endsWith(''k'') || self.endsWith(''M'')
+                                    || self.endsWith(''G'') || self.endsWith(''T'')
+                                    || self.endsWith(''P'') || self.endsWith(''E'')'
+                              minSize:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                description: MinSize leaves out disks that are smaller
+                                  than this.
+                                allOf:
+                                - anyOf:
+                                  - pattern: a size such as 500Mi or 2Ti
+                                  - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                                  not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                                x-kubernetes-int-or-string: true
+                                x-kubernetes-validations:
+                                - message: must be 0 or a size of at least 1Ki, such
+                                    as 500Mi or 2Ti (units have no B, and 500m is
+                                    half a byte)
+                                  rule: 'type(self) in [int] ? self == 0 || self >=
+                                    1024 : self.endsWith(''m'') || self.endsWith(''u'')
+                                    || self.endsWith(''n'') ? size(self) > 7 : self.endsWith(''B'')
+                                    || self.endsWith(''b'') || self.endsWith(''K'')
+                                    || self.endsWith(''g'') || self.endsWith(''t'')
+                                    ? false : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                                    || self.endsWith(''k'') || self.endsWith(''M'')
+                                    || self.endsWith(''G'') || self.endsWith(''T'')
+                                    || self.endsWith(''P'') || self.endsWith(''E'')'
+                              modelRegex:
+                                description: ModelRegex keeps only the disks whose
+                                  model matches this RE2 expression.
+                                maxLength: 256
+                                type: string
+                              pathRegex:
+                                description: PathRegex selects the devices whose path,
+                                  or any of whose links, contains a match of this
+                                  RE2 expression.
+                                maxLength: 256
+                                type: string
+                              paths:
+                                description: Paths selects devices by their path,
+                                  or by a link to them.
+                                items:
+                                  description: DevicePath is a device, or a link to
+                                    one, under /dev.
+                                  maxLength: 512
+                                  allOf:
+                                  - anyOf:
+                                    - pattern: a path without spaces such as /dev/sdb
+                                    - pattern: ^/dev/[^\s]+$
+                                    not: {pattern: a path without spaces such as /dev/sdb, not: {maxLength: 0}}
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a path under /dev, such as /dev/sdb
+                                      or a link in /dev/disk/by-id
+                                    rule: self.startsWith('/dev/')
+                                maxItems: 256
+                                type: array
+                                x-kubernetes-list-type: set
+                              rotational:
+                                description: Rotational keeps only spinning disks
+                                  if it is true, and only other disks if it is false.
+                                type: boolean
+                            type: object
+                          encrypted:
+                            description: Encrypted encrypts the disks that are taken
+                              from now on, and their databases. The default is the
+                              entry's setting.
+                            type: boolean
+                        required:
+                        - disks
+                        type: object
+                      maxItems: 8
+                      type: array
                     nodeSelector:
                       description: NodeSelector selects nodes by their labels.
                       properties:
@@ -943,6 +1347,12 @@ spec:
                   x-kubernetes-validations:
                   - message: give nodes or nodeSelector, not both
                     rule: '!(has(self.nodes) && has(self.nodeSelector))'
+                  - message: 'directories cannot be encrypted: use disks, or take
+                      out encrypted'
+                    rule: '!has(self.directories) || !has(self.encrypted) || !self.encrypted'
+                  - message: database needs disks, whose databases it holds; a group
+                      has a database field of its own
+                    rule: has(self.disks) || !has(self.database)
                 maxItems: 128
                 type: array
               upgrade:
@@ -974,12 +1384,17 @@ spec:
             - message: 'Keelson runs no daemons for an external Ceph, and never erases
                 it: give only driver, ceph and id'
               rule: '!has(self.ceph) || !has(self.ceph.external) || !(has(self.image)
-                || has(self.imagePullSecrets) || has(self.storage) || has(self.retire)
-                || has(self.upgrade) || has(self.ignoreNodes) || has(self.placement)
-                || has(self.resources) || has(self.annotations) || has(self.labels)
-                || has(self.priorityClassNames) || self.deletionPolicy == ''Delete''
-                || self.network.mode != ''Host'' || has(self.network.publicCIDRs)
+                || has(self.imagePullSecrets) || has(self.storage) || has(self.encryption)
+                || has(self.retire) || has(self.upgrade) || has(self.ignoreNodes)
+                || has(self.placement) || has(self.resources) || has(self.annotations)
+                || has(self.labels) || has(self.priorityClassNames) || self.deletionPolicy
+                == ''Delete'' || self.network.mode != ''Host'' || has(self.network.publicCIDRs)
                 || has(self.network.clusterCIDRs))'
+            - message: encrypted needs spec.encryption.secretName, which names the
+                Secret with the key
+              rule: has(self.encryption) || !has(self.storage) || !self.storage.exists(s,
+                (has(s.encrypted) && s.encrypted) || (has(s.groups) && s.groups.exists(g,
+                has(g.encrypted) && g.encrypted)))
           status:
             default:
               observedGeneration: 0

@@ -268,10 +268,45 @@ spec:
                   description: Device is a disk or a directory that carries a cluster's
                     label.
                   properties:
+                    database:
+                      description: Database is set if the device's metadata is on
+                        another disk.
+                      properties:
+                        bytes:
+                          description: Bytes is its size.
+                          format: int64
+                          type: integer
+                        disk:
+                          description: Disk is the name of its Disk object.
+                          type: string
+                        fastDisk:
+                          description: FastDisk names the Disk that it is a slice
+                            of, or its own if it is no slice.
+                          type: string
+                        fastDiskPath:
+                          description: FastDiskPath is a stable name of that disk,
+                            or else its path.
+                          type: string
+                        keyID:
+                          description: KeyID identifies the key that unlocks it, if
+                            it is encrypted.
+                          type: string
+                        link:
+                          description: Link is a stable name of it, such as one under
+                            /dev/disk/by-id.
+                          type: string
+                        missing:
+                          description: Missing is true if the node no longer has it.
+                          type: boolean
+                      type: object
                     disk:
                       description: Disk is the name of the device's Disk object. It
                         is empty for a directory.
                       type: string
+                    encrypted:
+                      description: Encrypted is true if the device is encrypted, or
+                        has been claimed to be.
+                      type: boolean
                     formatted:
                       description: Formatted is false while the device holds only
                         Keelson's disk claim.
@@ -302,6 +337,10 @@ spec:
                     id:
                       description: ID is the UUID in the device's label. For Ceph,
                         it is the OSD's UUID.
+                      type: string
+                    keyID:
+                      description: KeyID identifies the key that unlocks the device,
+                        and gives nothing of it away.
                       type: string
                     link:
                       description: Link is a stable name of the disk, such as one

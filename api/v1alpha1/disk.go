@@ -41,6 +41,8 @@ type DiskSpec struct {
 	// removes it after the wipe.
 	// +kubebuilder:validation:MaxLength=64
 	Wipe string `json:"wipe,omitempty"`
+	// WipeAll makes that wipe overwrite the whole disk, which can take hours. The agent removes it after the wipe.
+	WipeAll bool `json:"wipeAll,omitempty"`
 }
 
 // DiskClaim names the cluster that a disk is to be claimed for.
@@ -51,7 +53,29 @@ type DiskClaim struct {
 	// ClusterID is the cluster's ID, which the agent writes to the disk.
 	// +kubebuilder:validation:MaxLength=64
 	ClusterID string `json:"clusterID"`
+	// Role is what the disk is claimed for. It is empty for data.
+	Role DiskRole `json:"role,omitempty"`
+	// Encrypted says that the disk must be encrypted before it gets any data.
+	Encrypted bool `json:"encrypted,omitempty"`
+	// DeviceID, with the role Database, is the ID of the device whose database the disk is to hold.
+	// +kubebuilder:validation:MaxLength=64
+	DeviceID string `json:"deviceID,omitempty"`
+	// SliceBytes, with the role Slices, is the size of each slice.
+	SliceBytes int64 `json:"sliceBytes,omitempty"`
 }
+
+// DiskRole is what a disk does for its cluster, if that is not to hold data.
+// +kubebuilder:validation:Enum=Database;Log;Slices
+type DiskRole string
+
+const (
+	// RoleDatabase is for a disk or a slice that holds the metadata of the device with the same ID.
+	RoleDatabase DiskRole = "Database"
+	// RoleLog is for one that holds only that device's write-ahead log. Keelson makes none.
+	RoleLog DiskRole = "Log"
+	// RoleSlices is for a disk that is divided into slices. Each slice is a partition, and has a Disk of its own.
+	RoleSlices DiskRole = "Slices"
+)
 
 // DiskState says whether Keelson may take a disk.
 // +kubebuilder:validation:Enum=Available;InUse;Unavailable
@@ -123,6 +147,8 @@ type DiskStatus struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Owner is the cluster that is named in the label on the disk.
 	Owner *DiskOwner `json:"owner,omitempty"`
+	// SliceOf, for a slice, names the Disk that it is a part of.
+	SliceOf string `json:"sliceOf,omitempty"`
 }
 
 // DiskOwner is the cluster that a disk's label names.
@@ -137,6 +163,16 @@ type DiskOwner struct {
 	Formatted bool `json:"formatted,omitempty"`
 	// Growth is set if the disk has been enlarged since it was formatted, and the storage system can use the new space.
 	Growth *Growth `json:"growth,omitempty"`
+	// Role is empty for a disk that holds data.
+	Role DiskRole `json:"role,omitempty"`
+	// Encrypted is true if the disk is encrypted, or has been claimed to be.
+	Encrypted bool `json:"encrypted,omitempty"`
+	// KeyID identifies the key that unlocks the disk, and gives nothing of it away.
+	KeyID string `json:"keyID,omitempty"`
+	// NeedsDatabase is true if the disk is of no use without the one that holds its database.
+	NeedsDatabase bool `json:"needsDatabase,omitempty"`
+	// SliceBytes, with the role Slices, is the size of each slice.
+	SliceBytes int64 `json:"sliceBytes,omitempty"`
 }
 
 // CommonStatus returns the part of the status that every kind has.

@@ -71,8 +71,9 @@ type Retirement struct {
 }
 
 // RetireAction says what happens to a device after its data has moved. Remove keeps its contents, so that no cluster
-// takes it. Replace also gives its place to the next new device on its node. Wipe makes it blank.
-// +kubebuilder:validation:Enum=Remove;Replace;Wipe
+// takes it. Replace also gives its place to the next new device on its node, and frees the slice of its database. Wipe
+// makes it blank. Rebuild wipes it and takes it again, with the settings that the spec has now.
+// +kubebuilder:validation:Enum=Remove;Replace;Wipe;Rebuild
 type RetireAction string
 
 const (
@@ -82,7 +83,13 @@ const (
 	RetireReplace RetireAction = "Replace"
 	// RetireWipe does the same as RetireRemove, and then makes the device blank.
 	RetireWipe RetireAction = "Wipe"
+	// RetireRebuild does the same as RetireReplace and RetireWipe together, to one failure domain at a time. Data that has
+	// nowhere to go meanwhile is restored from its other copies.
+	RetireRebuild RetireAction = "Rebuild"
 )
+
+// Erases reports whether the action makes the device blank.
+func (a RetireAction) Erases() bool { return a == RetireWipe || a == RetireRebuild }
 
 // RetiresNode reports whether spec.retire lists a node.
 func (s *StorageClusterSpec) RetiresNode(node string) bool {

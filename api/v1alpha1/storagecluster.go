@@ -2,7 +2,6 @@ package v1alpha1
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -33,7 +32,8 @@ type StorageCluster struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.ceph) || self.driver == 'ceph'",message="spec.ceph needs the driver ceph"
 // +kubebuilder:validation:XValidation:rule="has(self.image) || (has(self.ceph) && has(self.ceph.external))",message="image is required",fieldPath=".image",reason="FieldValueRequired"
 // +kubebuilder:validation:XValidation:rule="(has(self.ceph) && has(self.ceph.external)) == (has(oldSelf.ceph) && has(oldSelf.ceph.external))",message="a cluster cannot become external, or stop being so"
-// +kubebuilder:validation:XValidation:rule="!has(self.ceph) || !has(self.ceph.external) || !(has(self.image) || has(self.imagePullSecrets) || has(self.storage) || has(self.retire) || has(self.upgrade) || has(self.ignoreNodes) || has(self.placement) || has(self.resources) || has(self.annotations) || has(self.labels) || has(self.priorityClassNames) || self.deletionPolicy == 'Delete' || self.network.mode != 'Host' || has(self.network.publicCIDRs) || has(self.network.clusterCIDRs))",message="Keelson runs no daemons for an external Ceph, and never erases it: give only driver, ceph and id"
+// +kubebuilder:validation:XValidation:rule="!has(self.ceph) || !has(self.ceph.external) || !(has(self.image) || has(self.imagePullSecrets) || has(self.storage) || has(self.encryption) || has(self.retire) || has(self.upgrade) || has(self.ignoreNodes) || has(self.placement) || has(self.resources) || has(self.annotations) || has(self.labels) || has(self.priorityClassNames) || self.deletionPolicy == 'Delete' || self.network.mode != 'Host' || has(self.network.publicCIDRs) || has(self.network.clusterCIDRs))",message="Keelson runs no daemons for an external Ceph, and never erases it: give only driver, ceph and id"
+// +kubebuilder:validation:XValidation:rule="has(self.encryption) || !has(self.storage) || !self.storage.exists(s, (has(s.encrypted) && s.encrypted) || (has(s.groups) && s.groups.exists(g, has(g.encrypted) && g.encrypted)))",message="encrypted needs spec.encryption.secretName, which names the Secret with the key"
 type StorageClusterSpec struct {
 	// Driver names the storage system, such as ceph.
 	// +kubebuilder:validation:MaxLength=40
@@ -57,6 +57,9 @@ type StorageClusterSpec struct {
 	// Storage selects the nodes, and the devices to use on them. Each node uses only the first entry that matches it.
 	// +kubebuilder:validation:MaxItems=128
 	Storage []Storage `json:"storage,omitempty"`
+
+	// Encryption holds the key for the entries of storage that are encrypted.
+	Encryption *Encryption `json:"encryption,omitempty"`
 
 	// DataDir is where each node keeps this cluster's state, under <dataDir>/<cluster name>.
 	// +kubebuilder:default=/var/lib/keelson
@@ -152,69 +155,6 @@ type Placement struct {
 	// Tolerations are the taints that the daemon tolerates, as in a pod.
 	// +kubebuilder:validation:MaxItems=32
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
-}
-
-// Storage selects nodes, and the disks and directories to use on them.
-// +kubebuilder:validation:XValidation:rule="!(has(self.nodes) && has(self.nodeSelector))",message="give nodes or nodeSelector, not both"
-type Storage struct {
-	// Nodes selects nodes by name. An entry with neither nodes nor nodeSelector matches every node.
-	// +listType=set
-	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:MaxItems=1000
-	Nodes []NodeName `json:"nodes,omitempty"`
-	// NodeSelector selects nodes by their labels.
-	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
-
-	// Disks selects the blank disks to use. If it is not set, no disk is used.
-	Disks *DiskSelector `json:"disks,omitempty"`
-
-	// Directories are directories on the nodes in which to store data, instead of or in addition to disks.
-	// +listType=map
-	// +listMapKey=path
-	// +kubebuilder:validation:MaxItems=16
-	Directories []Directory `json:"directories,omitempty"`
-
-	// DeviceClass sets the class of these devices. The default is hdd or ssd, according to the hardware.
-	DeviceClass DeviceClass `json:"deviceClass,omitempty"`
-}
-
-// DiskSelector selects the disks that match any of all, paths and pathRegex. The other fields narrow that selection
-// down.
-type DiskSelector struct {
-	// All selects every whole local disk. To select a partition, a multipath member, a network or cloud volume, or a
-	// loop device without a by-id link, use paths or pathRegex.
-	All bool `json:"all,omitempty"`
-	// Paths selects devices by their path, or by a link to them.
-	// +listType=set
-	// +kubebuilder:validation:MaxItems=256
-	Paths []DevicePath `json:"paths,omitempty"`
-	// PathRegex selects the devices whose path, or any of whose links, contains a match of this RE2 expression.
-	// +kubebuilder:validation:MaxLength=256
-	PathRegex string `json:"pathRegex,omitempty"`
-
-	// MinSize leaves out disks that are smaller than this.
-	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith('m') || self.endsWith('u') || self.endsWith('n') ? size(self) > 7 : self.endsWith('B') || self.endsWith('b') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ? false : size(self) > 3 || self == '0' || self.endsWith('i') || self.endsWith('k') || self.endsWith('M') || self.endsWith('G') || self.endsWith('T') || self.endsWith('P') || self.endsWith('E')",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (units have no B, and 500m is half a byte)"
-	MinSize *resource.Quantity `json:"minSize,omitempty"`
-	// MaxSize leaves out disks that are larger than this.
-	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith('m') || self.endsWith('u') || self.endsWith('n') ? size(self) > 7 : self.endsWith('B') || self.endsWith('b') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ? false : size(self) > 3 || self == '0' || self.endsWith('i') || self.endsWith('k') || self.endsWith('M') || self.endsWith('G') || self.endsWith('T') || self.endsWith('P') || self.endsWith('E')",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (units have no B, and 500m is half a byte)"
-	MaxSize *resource.Quantity `json:"maxSize,omitempty"`
-	// Rotational keeps only spinning disks if it is true, and only other disks if it is false.
-	Rotational *bool `json:"rotational,omitempty"`
-	// ModelRegex keeps only the disks whose model matches this RE2 expression.
-	// +kubebuilder:validation:MaxLength=256
-	ModelRegex string `json:"modelRegex,omitempty"`
-}
-
-// Directory is a directory in a node's own filesystem that is used as a device.
-type Directory struct {
-	// Path is the directory's path on the node. It is created if it does not exist.
-	// +kubebuilder:validation:MaxLength=256
-	// +kubebuilder:validation:XValidation:rule=`self.matches('^(/[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+$')`,message="must be an absolute path such as /srv/data, whose parts are letters, digits, -, _ and dots and do not start with a dot"
-	Path string `json:"path"`
-	// Size is how much space to use. The driver ceph reserves it at once. The other drivers check that it is free, and
-	// create no volume that is larger.
-	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith('m') || self.endsWith('u') || self.endsWith('n') ? size(self) > 7 : self.endsWith('B') || self.endsWith('b') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ? false : size(self) > 3 || self == '0' || self.endsWith('i') || self.endsWith('k') || self.endsWith('M') || self.endsWith('G') || self.endsWith('T') || self.endsWith('P') || self.endsWith('E')",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (units have no B, and 500m is half a byte)"
-	Size resource.Quantity `json:"size"`
 }
 
 // StorageClusterStatus is the observed state of a StorageCluster. Nothing in it grows with the number of nodes.

@@ -127,6 +127,12 @@ type Device struct {
 	Growth *Growth `json:"growth,omitempty"`
 	// Missing is true if the node no longer has the device.
 	Missing bool `json:"missing,omitempty"`
+	// Encrypted is true if the device is encrypted, or has been claimed to be.
+	Encrypted bool `json:"encrypted,omitempty"`
+	// KeyID identifies the key that unlocks the device, and gives nothing of it away.
+	KeyID string `json:"keyID,omitempty"`
+	// Database is set if the device's metadata is on another disk.
+	Database *DeviceDatabase `json:"database,omitempty"`
 
 	// Use is what the storage system reports about the device. It is set only in a StorageNode's status, once there is
 	// a report.
@@ -136,6 +142,28 @@ type Device struct {
 // Name returns the name by which a person knows the device. It prefers the link, because the kernel's name may belong
 // to another disk once this one has gone.
 func (d *Device) Name() string { return cmp.Or(d.Link, d.Path) }
+
+// Incomplete reports whether the node lacks the device or its database. Without either, it cannot serve.
+func (d *Device) Incomplete() bool { return d.Missing || (d.Database != nil && d.Database.Missing) }
+
+// DeviceDatabase is the slice or the disk that holds a device's metadata. If it was missing before Kubernetes learnt of
+// it, only missing is set.
+type DeviceDatabase struct {
+	// Disk is the name of its Disk object.
+	Disk string `json:"disk,omitempty"`
+	// Link is a stable name of it, such as one under /dev/disk/by-id.
+	Link string `json:"link,omitempty"`
+	// Bytes is its size.
+	Bytes int64 `json:"bytes,omitempty"`
+	// FastDisk names the Disk that it is a slice of, or its own if it is no slice.
+	FastDisk string `json:"fastDisk,omitempty"`
+	// FastDiskPath is a stable name of that disk, or else its path.
+	FastDiskPath string `json:"fastDiskPath,omitempty"`
+	// KeyID identifies the key that unlocks it, if it is encrypted.
+	KeyID string `json:"keyID,omitempty"`
+	// Missing is true if the node no longer has it.
+	Missing bool `json:"missing,omitempty"`
+}
 
 // DeviceUse is what a storage system reports about one device.
 type DeviceUse struct {

@@ -29,11 +29,16 @@ func Link(uuid, path string, identify Identifier) (found bool, err error) {
 // there, no other device is touched. Prefer it to Link, because a container cannot exit while one of its processes is
 // waiting for a hung device.
 func LinkKnown(uuid, link, path string, identify Identifier) (found bool, err error) {
+	return LinkMember(Member{uuid, Data}, link, path, identify)
+}
+
+// LinkMember is LinkKnown for a device of any role.
+func LinkMember(member Member, link, path string, identify Identifier) (found bool, err error) {
 	devices, err := List(NodeDev, "/sys")
 	if err != nil {
 		return false, err
 	}
-	device, err := search(devices, uuid, link, identify)
+	device, err := search(devices, member, link, identify)
 	if device == nil {
 		return false, err
 	}
@@ -41,14 +46,14 @@ func LinkKnown(uuid, link, path string, identify Identifier) (found bool, err er
 	return err == nil, err
 }
 
-func search(devices []Device, uuid, link string, identify Identifier) (*Device, error) {
+func search(devices []Device, member Member, link string, identify Identifier) (*Device, error) {
 	// Only a name that comes from the hardware distinguishes a disk from a copy of it.
 	name, fromHardware := strings.CutPrefix(link, "/dev/disk/by-id/")
 	known := slices.DeleteFunc(slices.Clone(devices), func(d Device) bool {
 		return !fromHardware || !slices.Contains(d.Links, filepath.Join(NodeDev, "disk/by-id", name))
 	})
 	for _, candidates := range [][]Device{known, devices} {
-		found, err := labelled(candidates, uuid, identify, searchTime)
+		found, err := labelled(candidates, member, identify, searchTime)
 		if err != nil {
 			return nil, err
 		}
@@ -63,8 +68,8 @@ func search(devices []Device, uuid, link string, identify Identifier) (*Device, 
 // waiting for a missing disk leaves at most one process behind for each hung device.
 var hung sync.Map
 
-// labelled returns the devices whose label has the UUID. It reads them concurrently, and gives up on any that hangs.
-func labelled(devices []Device, uuid string, identify Identifier, patience time.Duration) ([]Device, error) {
+// labelled returns the devices that have the member's label. It reads them concurrently, and gives up on any that hangs.
+func labelled(devices []Device, member Member, identify Identifier, patience time.Duration) ([]Device, error) {
 	var asked []Device
 	var paths []string
 	for _, device := range devices {
@@ -84,7 +89,7 @@ func labelled(devices []Device, uuid string, identify Identifier, patience time.
 	for i, r := range remotes {
 		reading.Go(func() {
 			label, err := r.label(deadline, identify)
-			matches[i] = err == nil && label != nil && label.DeviceID == uuid
+			matches[i] = err == nil && label != nil && label.Member() == member
 			if time.Now().Before(deadline) {
 				_ = r.socket.Close()
 				return

@@ -48,7 +48,7 @@ func TestSearch(t *testing.T) {
 		"beside a copy, known by its ID":  {devices: []Device{duplicate, own}, link: "/dev/disk/by-id/own", want: "own"},
 		"beside a copy, known by its bay": {devices: []Device{duplicate, own}, link: "/dev/disk/by-path/own", refusal: "carry the same label"},
 	} {
-		got, err := search(c.devices, "wanted", c.link, noLabel)
+		got, err := search(c.devices, Member{DeviceID: "wanted"}, c.link, noLabel)
 		if got == nil {
 			got = &Device{}
 		}
@@ -61,17 +61,17 @@ func TestSearch(t *testing.T) {
 func TestAHungDeviceIsNotAskedAgain(t *testing.T) {
 	own := claimed(t, "own", "wanted")
 	hung.Store(own.Path, true)
-	if found, err := labelled([]Device{own}, "wanted", noLabel, time.Minute); len(found) != 0 || err != nil {
+	if found, err := labelled([]Device{own}, Member{DeviceID: "wanted"}, noLabel, time.Minute); len(found) != 0 || err != nil {
 		t.Fatalf("got %v, %v", found, err)
 	}
 	hung.Delete(own.Path)
 
 	// With no time at all it counts as hung, until the child has let go of it.
-	if found, err := labelled([]Device{own}, "wanted", noLabel, 0); len(found) != 0 || err != nil {
+	if found, err := labelled([]Device{own}, Member{DeviceID: "wanted"}, noLabel, 0); len(found) != 0 || err != nil {
 		t.Fatalf("got %v, %v", found, err)
 	}
 	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		if found, _ := labelled([]Device{own}, "wanted", noLabel, time.Minute); len(found) == 1 {
+		if found, _ := labelled([]Device{own}, Member{DeviceID: "wanted"}, noLabel, time.Minute); len(found) == 1 {
 			return
 		} else if time.Since(start) > time.Minute {
 			t.Fatal("a device that answers again is still left out")

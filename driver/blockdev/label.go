@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 )
 
 // NodeDev is where a daemon's container sees the node's /dev.
@@ -24,17 +25,58 @@ type Label struct {
 	Cluster string `json:"cluster"`
 	// ClusterID may be empty while the storage system is formatting the device.
 	ClusterID string `json:"clusterID"`
-	// DeviceID is a UUID that is generated when the claim is written. It is never written to a second device.
+	// DeviceID is a UUID that is generated when the claim is written. No second device gets it with the same Role.
 	DeviceID string `json:"deviceID"`
+	Role     Role   `json:"role,omitempty"`
+	// Encrypted is true if the device is encrypted. In a claim, it says that it must be.
+	Encrypted bool `json:"encrypted,omitempty"`
+	// SliceBytes is the size of each slice, with the role Slices.
+	SliceBytes int64 `json:"sliceBytes,omitempty"`
+	// KeyID identifies the key that unlocks an encrypted device.
+	KeyID string `json:"-"`
 	// Formatted is true once the storage system has finished formatting the device.
 	Formatted bool `json:"-"`
-	// Auxiliary is true for a device that supports the main device with the same DeviceID, as an OSD's database does.
-	Auxiliary bool `json:"-"`
+	// NeedsDatabase is true if the device is of no use without the one that has its DeviceID and the role Database.
+	NeedsDatabase bool `json:"-"`
 	// Description names the contents for a person, such as "Ceph OSD 3".
 	Description string `json:"-"`
 	// Growth is zero unless the device has been enlarged since it was formatted, and the storage system can use the new
 	// space.
 	Growth Growth `json:"-"`
+}
+
+// Role is what a device does for its cluster. The values are those of the API's DiskRole.
+type Role string
+
+// The roles. A Database or a Log supports the Data device that has the same DeviceID.
+const (
+	Data     Role = ""
+	Database Role = "Database"
+	Log      Role = "Log"
+	Slices   Role = "Slices"
+)
+
+// Member is one of the devices that share a DeviceID.
+type Member struct {
+	DeviceID string
+	Role     Role
+}
+
+// Member returns which device the label is on.
+func (l *Label) Member() Member { return Member{l.DeviceID, l.Role} }
+
+// LeastGrowth is more than any difference in a device's size that comes from alignment.
+const LeastGrowth = 1 << 20
+
+// GrowthOf compares a device's present size with the size at which it was formatted, and with how much of it is in use.
+func GrowthOf(formatted, usable, size int64) Growth {
+	switch {
+	case size-usable >= LeastGrowth:
+		return Growth{From: formatted, To: size, Usable: usable}
+	case usable > formatted:
+		return Growth{From: formatted, To: usable, Usable: usable}
+	}
+	return Growth{}
 }
 
 // Growth holds three sizes of an enlarged device: the size at which it was formatted, its current size, and the size
@@ -49,8 +91,10 @@ type Identifier func(device io.ReaderAt, size int64) (*Label, error)
 const ClaimSize = 4096
 
 const (
-	claimFamily = "keelson claim v"
-	claimMagic  = claimFamily + "1\n"
+	claimMagic = "keelson claim v1\n"
+	// claimMagic2 marks a claim with a role or with encryption. A program that knows only version 1 sees no claim there, and
+	// so cannot format the device as plain data.
+	claimMagic2 = "keelson claim v2\n"
 	claimHeader = len(claimMagic) + 8
 )
 
@@ -65,7 +109,11 @@ func EncodeClaim(label Label) ([]byte, error) {
 		return nil, fmt.Errorf("a label of %d bytes does not fit in a claim", len(body))
 	}
 	block := make([]byte, ClaimSize)
-	copy(block, claimMagic)
+	if label.Role == Data && !label.Encrypted {
+		copy(block, claimMagic)
+	} else {
+		copy(block, claimMagic2)
+	}
 	binary.LittleEndian.PutUint32(block[len(claimMagic):], uint32(len(body)))
 	binary.LittleEndian.PutUint32(block[len(claimMagic)+4:], crc32.ChecksumIEEE(body))
 	copy(block[claimHeader:], body)
@@ -81,7 +129,7 @@ func ReadClaim(device io.ReaderAt, size int64) (*Label, error) {
 	if _, err := device.ReadAt(block, 0); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if !bytes.HasPrefix(block, []byte(claimMagic)) {
+	if !bytes.HasPrefix(block, []byte(claimMagic)) && !bytes.HasPrefix(block, []byte(claimMagic2)) {
 		return nil, nil
 	}
 	length := binary.LittleEndian.Uint32(block[len(claimMagic):])
@@ -90,7 +138,8 @@ func ReadClaim(device io.ReaderAt, size int64) (*Label, error) {
 	}
 	body := block[claimHeader:][:length]
 	label := &Label{Description: "Keelson's claim, not yet formatted"}
-	if crc32.ChecksumIEEE(body) != binary.LittleEndian.Uint32(block[len(claimMagic)+4:]) || json.Unmarshal(body, label) != nil {
+	if crc32.ChecksumIEEE(body) != binary.LittleEndian.Uint32(block[len(claimMagic)+4:]) || json.Unmarshal(body, label) != nil ||
+		!slices.Contains([]Role{Data, Database, Slices}, label.Role) {
 		return nil, nil
 	}
 	return label, nil
@@ -99,7 +148,7 @@ func ReadClaim(device io.ReaderAt, size int64) (*Label, error) {
 // Identify returns the label from the device's claim, or else from the first identifier that recognises the device. It
 // returns nil if there is none.
 func Identify(device io.ReaderAt, size int64, identifiers ...Identifier) (*Label, error) {
-	for _, identify := range append([]Identifier{ReadClaim}, identifiers...) {
+	for _, identify := range append([]Identifier{ReadClaim, readSliced}, identifiers...) {
 		if label, err := identify(device, size); label != nil || err != nil {
 			return label, err
 		}

@@ -63,7 +63,7 @@ type Partition struct {
 }
 
 // List returns the node's disks sorted by name, each followed by its partitions. It opens no device. It leaves out the
-// volumes that are mapped for pods, and any device that is built on them.
+// volumes that are mapped for pods, any device that is built on them, and the mappings of unlocked disks.
 func List(devDir, sysDir string) ([]Device, error) {
 	return list(devDir, sysfs(sysDir), deviceNumber)
 }
@@ -93,7 +93,7 @@ func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool)) (
 		partitions := dir.partitions(name)
 		wanted := slices.DeleteFunc(slices.Clone(partitions), func(p Partition) bool { return !present(p.Name, dir.at(p.Name)) })
 		whole := present(name, dir)
-		if !whole && len(wanted) == 0 || isVolume(sys, name) {
+		if !whole && len(wanted) == 0 || isVolume(sys, name) || sys.isUnlocked(name) {
 			continue
 		}
 		hardware := sys.hardware(name)
@@ -101,7 +101,9 @@ func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool)) (
 		add := func(d Device, dir sysfs) {
 			d.Path = filepath.Join(devDir, entryName(d.Name))
 			d.Links = links[d.Path]
-			devices = append(devices, dir.withState(d))
+			d = dir.withState(d)
+			d.Holders = slices.DeleteFunc(d.Holders, sys.isUnlocked)
+			devices = append(devices, d)
 		}
 		if whole {
 			disk := hardware
@@ -173,6 +175,14 @@ func virtioSerial(d *Device) string {
 		}
 	}
 	return ""
+}
+
+// UnlockedPrefix starts the device-mapper name under which a daemon has an encrypted disk unlocked. Such a mapping is the
+// daemon's way of holding its disk open, and is neither a disk nor a holder of one.
+const UnlockedPrefix = "keelson-unlocked-"
+
+func (s sysfs) isUnlocked(disk string) bool {
+	return strings.HasPrefix(disk, "dm-") && strings.HasPrefix(s.at("block", disk).text("dm/name"), UnlockedPrefix)
 }
 
 // VolumeFile is the base name of the file behind each loop device that Keelson maps for a pod. From another mount

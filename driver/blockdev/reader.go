@@ -175,14 +175,33 @@ func (e *Exclusive) WriteAt(p []byte, offset int64) (int, error) {
 // Sync returns once what was written would survive a power cut.
 func (e *Exclusive) Sync() error { return e.file.Sync() }
 
+// Zero overwrites a region of whole sectors. It has the device do so by itself, if that can.
+func (e *Exclusive) Zero(r Region) error {
+	err := unix.Fallocate(int(e.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, r.Offset, r.Size)
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		err = unix.Fallocate(int(e.file.Fd()), unix.FALLOC_FL_ZERO_RANGE|unix.FALLOC_FL_KEEP_SIZE, r.Offset, r.Size)
+	}
+	return os.NewSyscallError("fallocate", err)
+}
+
+// AddPartition tells the kernel of a partition. One that it has already is no error.
+func (e *Exclusive) AddPartition(index int, r Region) error {
+	if err := e.editPartition(unix.BLKPG_ADD_PARTITION, unix.BlkpgPartition{Pno: int32(index), Start: r.Offset, Length: r.Size}); err != nil &&
+		!errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("adding the partition %d: %w", index, err)
+	}
+	return nil
+}
+
+func (e *Exclusive) editPartition(operation int32, partition unix.BlkpgPartition) error {
+	arg := unix.BlkpgIoctlArg{Op: operation, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition))}
+	return e.ioctl(unix.BLKPG, unsafe.Pointer(&arg))
+}
+
 // DropPartition makes the kernel forget a partition. It returns ErrBusy if the partition is open, whether exclusively
 // or not.
 func (e *Exclusive) DropPartition(p Partition) error {
-	partition := unix.BlkpgPartition{Pno: int32(p.Index)}
-	arg := unix.BlkpgIoctlArg{
-		Op: unix.BLKPG_DEL_PARTITION, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition)),
-	}
-	if err := e.ioctl(unix.BLKPG, unsafe.Pointer(&arg)); err != nil && !errors.Is(err, unix.ENXIO) {
+	if err := e.editPartition(unix.BLKPG_DEL_PARTITION, unix.BlkpgPartition{Pno: int32(p.Index)}); err != nil && !errors.Is(err, unix.ENXIO) {
 		return fmt.Errorf("dropping the partition %s: %w", p.Name, err)
 	}
 	return nil

@@ -73,7 +73,7 @@ func (v *view) note(node driver.Node) error {
 	}
 	m.Zone, m.Rack = node.Zone, node.Rack
 	for _, d := range node.Devices {
-		now := device{ID: d.ID, Size: d.Size.Value(), Class: string(estimate.ClassOf(node.DeviceClass, d.Rotational))}
+		now := device{ID: d.ID, Size: d.Size.Value(), Class: string(estimate.ClassOf(node.ClassOf(d.ID), d.Rotational))}
 		if i := slices.IndexFunc(m.Devices, func(have device) bool { return have.ID == d.ID }); i >= 0 {
 			m.Devices[i] = now
 		} else if v.spec.RetireActionFor(node.Name, d.ID) == "" {

@@ -3,8 +3,10 @@ package topology
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/kit"
 )
 
@@ -28,10 +30,22 @@ const (
 // NextClaim returns what a disk's spec.claim should be. A claim lasts only while its disk is blank and wanted, so that
 // one left behind cannot take a disk that is wiped later. Another cluster's claim is left alone.
 func (t *Topology) NextClaim(n Node, disk *v1alpha1.Disk, clusterID string) *v1alpha1.DiskClaim {
-	if action, _ := t.JudgeDisk(n, disk); action == Take {
-		return &v1alpha1.DiskClaim{Cluster: t.cluster.Name, ClusterID: clusterID}
+	if action, _ := t.JudgeDisk(n, disk); action != Take {
+		return WithoutClaim(disk, t.cluster.Name)
 	}
-	return WithoutClaim(disk, t.cluster.Name)
+	claim := &v1alpha1.DiskClaim{Cluster: t.cluster.Name, ClusterID: clusterID}
+	switch u := n.Entry.useOf(&disk.Status); {
+	case u.forData():
+		claim.Encrypted = u.encrypted
+	case u.forDatabases && isDivisible(&disk.Status):
+		claim.Role, claim.SliceBytes = v1alpha1.RoleSlices, u.sliceBytes
+	default:
+		// A database gets the ID of its device, which has none until it has been claimed itself.
+		if claim.Role, claim.DeviceID = v1alpha1.RoleDatabase, n.allocation.holders[disk.Name]; claim.DeviceID == "" {
+			return nil
+		}
+	}
+	return claim
 }
 
 // WithoutClaim returns a disk's spec.claim once a cluster has let go of the disk.
@@ -45,12 +59,15 @@ func WithoutClaim(disk *v1alpha1.Disk, cluster string) *v1alpha1.DiskClaim {
 // JudgeDisk says what the cluster does with one of a node's disks, and why.
 func (t *Topology) JudgeDisk(n Node, disk *v1alpha1.Disk) (Action, string) {
 	status := &disk.Status
-	selected := n.wants(status)
 	owner := cmp.Or(status.Owner, &v1alpha1.DiskOwner{})
-	id := cmp.Or(t.cluster.Status.ID, t.cluster.Spec.ID)
-	ours := owner.Cluster == t.cluster.Name && (id == "" || owner.ClusterID == "" || owner.ClusterID == id)
+	selected, ours := n.wants(status), t.isOurs(owner)
 	rival, obstacle := WithoutClaim(disk, t.cluster.Name), t.whyNothingIsTaken(n)
 	switch {
+	case ours && status.State == v1alpha1.DiskInUse && owner.Role == v1alpha1.RoleSlices:
+		return Keep, "It is divided into slices for databases"
+	case ours && status.State == v1alpha1.DiskInUse && owner.Role == v1alpha1.RoleDatabase:
+		action, _ := t.judgeDevice(n, owner.DeviceID, true)
+		return action, "It holds the database of the device " + owner.DeviceID
 	case ours && status.State == v1alpha1.DiskInUse:
 		return t.judgeDevice(n, owner.DeviceID, selected)
 	case ours && status.Reason == v1alpha1.DiskOtherCluster:
@@ -70,7 +87,73 @@ func (t *Topology) JudgeDisk(n Node, disk *v1alpha1.Disk) (Action, string) {
 	case kit.IsPaused(disk):
 		return Refuse, "Its Disk is paused"
 	}
-	return Take, "It is blank"
+	return t.judgeBlank(n, disk)
+}
+
+func (t *Topology) clusterID() string { return cmp.Or(t.cluster.Status.ID, t.cluster.Spec.ID) }
+
+func (t *Topology) isOurs(owner *v1alpha1.DiskOwner) bool {
+	id := t.clusterID()
+	return owner.Cluster == t.cluster.Name && (id == "" || owner.ClusterID == "" || owner.ClusterID == id)
+}
+
+// judgeBlank is for a disk that is selected, and that nothing else keeps from the cluster.
+func (t *Topology) judgeBlank(n Node, disk *v1alpha1.Disk) (Action, string) {
+	u := n.Entry.useOf(&disk.Status)
+	if u.forDatabases && isDivisible(&disk.Status) {
+		if count := len(blockdev.SlicesOf(disk.Status.Size.Value(), u.sliceBytes)); count > 0 {
+			return Take, fmt.Sprintf("It is blank, and is divided into slices for databases: %d of %d MiB", count, u.sliceBytes>>20)
+		}
+		return Refuse, "It is too small for one slice of " + u.field + ".database.size"
+	}
+	if !u.forData() {
+		for name, s := range n.allocation.slots {
+			if s.disk != nil && s.disk.Name == disk.Name {
+				return Take, "It is blank, and gets the database of " + n.diskNamed(name).Status.Path
+			}
+		}
+		return Skip, "It is free for a database, and no disk needs it"
+	}
+	why := "It is blank"
+	if u.encrypted && t.NoKey != nil {
+		return Refuse, "It is to be encrypted, and the key is missing or wrong"
+	} else if u.encrypted {
+		why += ", and is encrypted"
+	}
+	if u.database == nil {
+		return Take, why
+	}
+	if s, ok := n.allocation.slots[disk.Name]; ok {
+		return Take, why + "; its database goes on " + s.fastDisk.Status.Path
+	}
+	return Refuse, "There is no room for its database: " + u.whyNoSlot()
+}
+
+func (g *group) whyNoSlot() string {
+	return fmt.Sprintf("no disk of %s.database has a free slice of %d MiB. Add a blank fast disk", g.field, g.sliceBytes>>20)
+}
+
+// whyNotRetaken is empty if the cluster would take a device's disk again after a wipe.
+func (t *Topology) whyNotRetaken(n Node, device v1alpha1.Device) string {
+	disk, u := n.diskNamed(device.Disk), n.useOfNamed(device.Disk)
+	switch obstacle := t.whyNothingIsTaken(n); {
+	case obstacle != "":
+		return obstacle
+	case disk == nil && device.Disk == "" && n.wantsDirectory(device.Path):
+		return ""
+	case !u.forData():
+		return "spec.storage does not select it for data"
+	case kit.IsPaused(disk):
+		return "Its Disk is paused"
+	case u.encrypted && t.NoKey != nil:
+		return "It is to be encrypted, and the key is missing or wrong"
+	case u.database == nil || slices.ContainsFunc(n.allocation.spare, u.fits):
+		return ""
+	}
+	if own := device.Database; own != nil && !own.Missing && u.fits(slot{fastDisk: n.diskNamed(own.FastDisk), bytes: own.Bytes}) {
+		return ""
+	}
+	return "There would be no room for its database: " + u.whyNoSlot()
 }
 
 // JudgeDirectory says what the cluster does with a directory on a node, and why. deviceID is empty for one that the
@@ -113,11 +196,13 @@ func (n Node) whyNotSelected(disk *v1alpha1.DiskStatus) string {
 	switch {
 	case n.Entry == nil:
 		return "spec.storage does not select the node"
-	case n.Entry.Disks == nil:
+	case !n.Entry.selectsDisks():
 		return "The node's entry selects no disks"
-	case n.Entry.disks.includes(disk):
+	case disk.SliceOf != "":
+		return "It is a slice of a disk that is not selected for databases"
+	case slices.ContainsFunc(n.Entry.uses(), func(u use) bool { return u.selector().includes(disk) }):
 		return "minSize, maxSize, rotational or modelRegex leaves it out"
-	case n.Entry.Disks.All:
+	case slices.ContainsFunc(n.Entry.uses(), func(u use) bool { return u.selector().spec.All }):
 		return "all selects only Local disks, and this one's type is " + string(disk.Type)
 	}
 	return "Neither paths nor pathRegex matches it"

@@ -24,6 +24,8 @@ type Node struct {
 
 	spec   *v1alpha1.StorageClusterSpec
 	driver Driver
+	// allocation is set only in a Topology.
+	allocation allocation
 }
 
 // NewNode matches a cluster's spec against one node. It ignores mistakes in the spec, which New reports.
@@ -64,7 +66,19 @@ func (n Node) DeviceClass() v1alpha1.DeviceClass {
 
 // wants reports whether the node's entry selects a disk, whatever the disk's state.
 func (n Node) wants(disk *v1alpha1.DiskStatus) bool {
-	return n.Entry != nil && n.Entry.disks.matches(disk)
+	if disk.SliceOf != "" {
+		return n.useOfNamed(disk.SliceOf).forDatabases
+	}
+	return n.Entry.useOf(disk).group != nil
+}
+
+func (n Node) diskNamed(name string) *v1alpha1.Disk {
+	for i := range n.Disks {
+		if n.Disks[i].Name == name && name != "" {
+			return &n.Disks[i]
+		}
+	}
+	return nil
 }
 
 func (n Node) wantsDirectory(path string) bool {
@@ -84,22 +98,32 @@ func (n Node) diskAt(path string) *v1alpha1.Disk {
 // that has just been removed is busy until its daemon has stopped.
 var unusedReasons = []string{v1alpha1.DiskOtherCluster, v1alpha1.DiskRemoved, v1alpha1.DiskBusy}
 
+// isSound reports whether a disk has a label, and is the way to reach what that stands for.
+func isSound(disk *v1alpha1.DiskStatus) bool {
+	return disk.Owner != nil && (disk.State == v1alpha1.DiskInUse || slices.Contains(unusedReasons, disk.Reason))
+}
+
 // Devices returns what carries the cluster's label now. A label that is being written may lack the
 // cluster's ID, and is then recognised among the devices already known.
 func (n Node) Devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Device {
 	var devices []v1alpha1.Device
+	databases := n.databasesOf(clusterID)
 	for i := range n.Disks {
 		disk := &n.Disks[i]
 		label := disk.Status.Owner
-		sound := disk.Status.State == v1alpha1.DiskInUse || slices.Contains(unusedReasons, disk.Status.Reason)
-		if label == nil || !sound {
+		if !isSound(&disk.Status) || label.Role != "" {
 			continue
+		}
+		database := databases[label.DeviceID]
+		if database == nil && label.NeedsDatabase {
+			database = &v1alpha1.DeviceDatabase{Missing: true}
 		}
 		isKnown := slices.ContainsFunc(known, func(d v1alpha1.Device) bool { return d.ID == label.DeviceID })
 		if label.ClusterID == clusterID || (label.ClusterID == "" && isKnown) {
 			devices = append(devices, v1alpha1.Device{
 				ID: label.DeviceID, Disk: disk.Name, Path: disk.Status.Path, Size: disk.Status.Size,
 				Rotational: disk.Status.Rotational, Formatted: label.Formatted, Growth: label.Growth,
+				Encrypted: label.Encrypted, KeyID: label.KeyID, Database: database,
 			})
 		}
 	}
@@ -116,7 +140,7 @@ func (n Node) ForDriver(devices []v1alpha1.Device) driver.Node {
 	node := driver.Node{
 		Name: n.Name, Address: n.address(), Zone: n.Labels[corev1.LabelTopologyZone], Rack: Rack(n.Labels),
 		Ready: IsUp(n.Node) && !n.Spec.Unschedulable, Up: IsUp(n.Node), Cordoned: n.Spec.Unschedulable,
-		Fit: map[string]int64{}, Devices: devices, DeviceClass: n.DeviceClass(),
+		Fit: map[string]int64{}, Devices: devices, DeviceClass: n.DeviceClass(), Specs: n.specsOf(devices),
 	}
 	if n.Agent != nil {
 		node.Kernel, node.Clients = n.Agent.Status.Kernel, n.Agent.Status.Clients
@@ -168,12 +192,16 @@ func IsUp(node *corev1.Node) bool {
 }
 
 // MergeDevices keeps a known device that has vanished, marked as missing. It also keeps a device's link, which can
-// vanish a moment before the device does.
+// vanish a moment before the device does, and what was known of a database that has vanished.
 func MergeDevices(known, present []v1alpha1.Device) []v1alpha1.Device {
 	merged := slices.Clone(present)
 	for _, device := range known {
 		if i := slices.IndexFunc(present, func(d v1alpha1.Device) bool { return d.ID == device.ID }); i >= 0 {
 			merged[i].Link = cmp.Or(merged[i].Link, device.Link)
+			if now := merged[i].Database; now != nil && now.Missing && device.Database != nil {
+				merged[i].Database = new(*device.Database)
+				merged[i].Database.Missing = true
+			}
 		} else {
 			device.Missing = true
 			merged = append(merged, device)

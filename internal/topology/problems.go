@@ -27,6 +27,8 @@ func (t *Topology) Check() error {
 		stall(reasonInvalidSpec, never)
 		stall("NodeUnusable", t.unusableNodes())
 		stall("DiskUnusable", t.unusableDisks(func(n Node) bool { return n.Report != nil }))
+		stall("NoDatabaseSlice", t.withoutDatabases())
+		stall("NotEncrypted", t.unencrypted())
 	}
 	return errors.Join(errs...)
 }
@@ -51,7 +53,40 @@ func (t *Topology) Problems() []string {
 		return problems
 	}
 	never, _ := t.unusedEntries()
-	return slices.Concat(problems, never, t.unusableNodes(), t.unusableDisks(func(Node) bool { return true }))
+	return slices.Concat(problems, never, t.unusableNodes(), t.unusableDisks(func(Node) bool { return true }),
+		t.withoutDatabases(), t.unencrypted())
+}
+
+// withoutDatabases explains the disks for whose databases there is no room.
+func (t *Topology) withoutDatabases() (why []string) {
+	for _, n := range t.Nodes {
+		for _, lacking := range n.allocation.lacking {
+			if n.selected() {
+				why = append(why, fmt.Sprintf("%s on %s gets no database: %s", n.diskNamed(lacking.disk).Status.Path, n.Name, lacking.group.whyNoSlot()))
+			}
+		}
+	}
+	return why
+}
+
+// unencrypted explains the disks that were taken before the spec asked for encryption, unless they are on their way out.
+func (t *Topology) unencrypted() []string {
+	if t.cluster.Spec.Encryption == nil {
+		return nil
+	}
+	var plain []string
+	for _, n := range t.Nodes {
+		for _, device := range n.Unencrypted(n.Devices(t.clusterID(), nil)) {
+			if n.diskNamed(device.Disk).Status.State == v1alpha1.DiskInUse && t.cluster.Spec.RetireActionFor(n.Name, device.ID) == "" {
+				plain = append(plain, n.Name+":"+device.Path)
+			}
+		}
+	}
+	if len(plain) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("These disks serve, but are not encrypted: %s. To rebuild them, a failure domain at a time, "+
+		"run `keelson disk encrypt %s`", kit.Names(plain), t.cluster.Name)}
 }
 
 func (t *Topology) specErrors() []error {
@@ -130,12 +165,14 @@ func (t *Topology) unusableNodes() []string {
 func (t *Topology) unusableDisks(disksKnown func(Node) bool) []string {
 	var unusable []string
 	for _, n := range t.Nodes {
-		if !n.selected() || n.Entry.Disks == nil || !disksKnown(n) {
+		if !n.selected() || !disksKnown(n) {
 			continue
 		}
-		for _, path := range n.Entry.Disks.Paths {
-			if why := t.whyUnusable(n, string(path)); why != "" {
-				unusable = append(unusable, fmt.Sprintf("%s on %s %s", path, n.Name, why))
+		for _, u := range n.Entry.uses() {
+			for _, path := range u.selector().spec.Paths {
+				if why := t.whyUnusable(n, string(path)); why != "" {
+					unusable = append(unusable, fmt.Sprintf("%s on %s %s", path, n.Name, why))
+				}
 			}
 		}
 	}
@@ -170,16 +207,23 @@ func (t *Topology) whyUnusable(n Node, path string) string {
 
 // WhyNoStorage explains a cluster that has no device and is not about to get one.
 func (t *Topology) WhyNoStorage() error {
+	if t.NoKey != nil {
+		return t.NoKey
+	}
 	var refused []string
 	selectsNodes, selectsDisks := false, false
 	for _, n := range t.Nodes {
 		if n.Entry == nil {
 			continue
 		}
-		selectsNodes, selectsDisks = true, selectsDisks || n.Entry.Disks != nil
+		selectsNodes, selectsDisks = true, selectsDisks || n.Entry.selectsDisks()
 		for _, disk := range n.Disks {
-			if n.wants(&disk.Status) {
-				refused = append(refused, fmt.Sprintf("%s on %s (%s)", disk.Status.Path, n.Name, disk.Status.Reason))
+			reason := disk.Status.Reason
+			if slices.ContainsFunc(n.allocation.lacking, func(to need) bool { return to.disk == disk.Name }) {
+				reason = "no slice for its database"
+			}
+			if n.Entry.useOf(&disk.Status).forData() {
+				refused = append(refused, fmt.Sprintf("%s on %s (%s)", disk.Status.Path, n.Name, reason))
 			}
 		}
 	}
@@ -205,7 +249,7 @@ func (t *Topology) Notices() []string {
 		for _, device := range n.Devices(t.cluster.Status.ID, nil) {
 			selected := n.wantsDirectory(device.Path)
 			if disk := n.diskAt(device.Path); device.Disk != "" && disk != nil {
-				selected = disk.Status.State != v1alpha1.DiskInUse || n.wants(&disk.Status)
+				selected = disk.Status.State != v1alpha1.DiskInUse || n.Entry.useOf(&disk.Status).forData()
 			}
 			if !selected && t.cluster.Spec.RetireActionFor(n.Name, device.ID) == "" {
 				outside = append(outside, n.Name+":"+device.Path)
@@ -213,6 +257,11 @@ func (t *Topology) Notices() []string {
 		}
 	}
 	_, notices := t.unusedEntries()
+	if t.cluster.Spec.Encryption != nil && !slices.ContainsFunc(t.entries, func(e Entry) bool {
+		return slices.ContainsFunc(e.groups, func(g group) bool { return g.encrypted })
+	}) {
+		notices = append(notices, "spec.encryption gives a key, but no entry of spec.storage has encrypted: true, so new disks are not encrypted")
+	}
 	if len(outside) == 0 {
 		return notices
 	}
@@ -237,7 +286,7 @@ func (t *Topology) checkSize() error {
 	for _, n := range t.Nodes {
 		here := len(n.Devices(t.cluster.Status.ID, nil))
 		for i := range n.Disks {
-			if disk := &n.Disks[i].Status; n.selected() && disk.State == v1alpha1.DiskAvailable && n.wants(disk) {
+			if disk := &n.Disks[i].Status; n.selected() && disk.State == v1alpha1.DiskAvailable && n.Entry.useOf(disk).forData() {
 				here++
 			}
 		}

@@ -15,10 +15,17 @@ import (
 func JudgeSuccessor(spec *v1alpha1.StorageClusterSpec, node *corev1.Node, old v1alpha1.DiskStatus) (selected bool, why string) {
 	entries, _ := compileEntries(spec)
 	i := firstMatch(entries, node)
-	if i < 0 || entries[i].Disks == nil {
+	if i < 0 || !entries[i].selectsDisks() {
 		return false, fmt.Sprintf("No entry of spec.storage selects disks on %s, so the new disk will not be used until one does.", node.Name)
 	}
-	selector, field := entries[i].disks, fmt.Sprintf("spec.storage[%d].disks", i)
+	u := entries[i].useOf(&old)
+	if u.group == nil {
+		u.group = &entries[i].groups[len(entries[i].groups)-1]
+	}
+	selector, field := u.selector(), u.field+".disks"
+	if u.forDatabases {
+		field = u.field + ".database.disks"
+	}
 	successor := old
 	successor.Links = nil
 	for _, link := range old.Links {

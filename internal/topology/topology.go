@@ -2,7 +2,7 @@
 //
 // It is pure. The caller reads the Nodes, NodeAgents and Disks, and New matches them against the spec. Each node takes
 // the first entry of spec.storage that matches it. spec.placement and spec.retire say which daemons it may run, and its
-// entry's selector says which of its disks are wanted. The operator acts on the result and `keelson plan` prints it, so
+// entry's selectors say which of its disks are wanted, for data or for other disks' databases. The operator acts on the result and `keelson plan` prints it, so
 // the two cannot disagree.
 //
 // A mistake in the spec never takes anything away: while the spec is invalid or too large, no further disk is taken,
@@ -47,6 +47,8 @@ type Topology struct {
 	Refused error
 	// TooLarge says which limit the cluster would exceed. No further node or disk is taken while it is set.
 	TooLarge error
+	// NoKey is for the caller to set. It says why no disk can be encrypted now.
+	NoKey error
 
 	cluster *v1alpha1.StorageCluster
 	driver  Driver
@@ -57,7 +59,8 @@ type Topology struct {
 func New(cluster *v1alpha1.StorageCluster, d Driver, nodes []Inventory) *Topology {
 	t := &Topology{cluster: cluster, driver: d}
 	t.entries, t.Invalid = compileEntries(&cluster.Spec)
-	if checker, ok := d.(driver.Checker); ok {
+	t.Refused = checkAbilities(&cluster.Spec, d)
+	if checker, ok := d.(driver.Checker); ok && t.Refused == nil {
 		t.Refused = checker.CheckSpec(&cluster.Spec)
 	}
 	if t.Invalid == nil && t.Refused != nil {
@@ -66,6 +69,7 @@ func New(cluster *v1alpha1.StorageCluster, d Driver, nodes []Inventory) *Topolog
 	for _, node := range nodes {
 		// A node that gets no agent would never answer. One that has answered may hold data, and so still counts.
 		if n := newNode(cluster, d, t.entries, node); n.Report != nil || GetsAgent(node.Node, node.AgentSelector) {
+			n.allocation = t.allocate(n)
 			t.Nodes = append(t.Nodes, n)
 		}
 	}
@@ -84,6 +88,13 @@ func (t *Topology) DriverNodes(clusterID string) []driver.Node {
 	nodes := make([]driver.Node, len(t.Nodes))
 	for i, n := range t.Nodes {
 		nodes[i] = n.ForDriver(n.Devices(clusterID, nil))
+		for _, device := range nodes[i].Devices {
+			if t.cluster.Spec.RetireActionFor(n.Name, device.ID) == v1alpha1.RetireRebuild {
+				spec := nodes[i].Specs[device.ID]
+				spec.WhyNotRetaken = t.whyNotRetaken(n, device)
+				nodes[i].Specs[device.ID] = spec
+			}
+		}
 	}
 	return nodes
 }

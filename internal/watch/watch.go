@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/diskkeys"
 	"keelson.dev/keelson/internal/identity"
 	"keelson.dev/keelson/internal/index"
 	"keelson.dev/keelson/kit"
@@ -147,7 +148,8 @@ var clusterChanged = Updates(func(was, now *v1alpha1.StorageCluster) bool {
 		!slices.Equal(was.Status.Daemons, now.Status.Daemons)
 })
 
-// isIdentity lets through the Secret of a cluster's identity, which holds the driver's state.
+// isIdentity lets through the Secret of a cluster's identity, which holds the driver's state, and that of its disk keys.
 var isIdentity = predicate.NewPredicateFuncs(func(obj client.Object) bool {
-	return obj.GetName() == identity.Secret(obj.GetLabels()[v1alpha1.LabelCluster]).Name
+	cluster := obj.GetLabels()[v1alpha1.LabelCluster]
+	return obj.GetName() == identity.Secret(cluster).Name || obj.GetName() == diskkeys.Secret(cluster).Name
 })

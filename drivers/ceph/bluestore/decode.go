@@ -48,7 +48,9 @@ func decode(block []byte) *Label {
 
 func (l *Label) setMeta(key, value string) {
 	switch key {
-	case "ceph_fsid":
+	case databaseKey:
+		l.Database = DatabaseState(value)
+	case clusterKey:
 		l.CephFSID = value
 	case "whoami":
 		l.WhoAmI = value

@@ -20,17 +20,39 @@ var LabelOffsets = [...]int64{0, 1 << 30, 10 << 30, 100 << 30, 1000 << 30}
 // Role is what a device does for its OSD, in the words of its label. All devices of an OSD bear the OSD's UUID.
 type Role string
 
-// Data is the role of the one device that every OSD has. The others are "bluefs db" and "bluefs wal".
-const Data Role = "main"
+// Every OSD has a Data device. Any role besides these two is that of a write-ahead log.
+const (
+	Data     Role = "main"
+	Database Role = "bluefs db"
+)
 
-// Identify is the blockdev.Identifier for the devices that have this role.
-func (r Role) Identify(device io.ReaderAt, size int64) (*blockdev.Label, error) {
-	label, err := Read(device, size)
-	if label == nil || label.Role != r {
-		return nil, err
-	}
-	return label.summary(size), nil
-}
+// DatabaseState is how far Keelson has come with giving an OSD a database. It is a key of the data device's label.
+type DatabaseState string
+
+// The states, in order.
+const (
+	NoDatabase DatabaseState = ""
+	// DatabaseAdding says that the OSD does not depend on a database yet, and that one which is found may be half made.
+	DatabaseAdding DatabaseState = "adding"
+	// DatabaseAdded says that the OSD must never again be opened without its database.
+	DatabaseAdded DatabaseState = "added"
+	// DatabaseFilled says that the metadata has been moved there too.
+	DatabaseFilled DatabaseState = "filled"
+)
+
+const (
+	databaseKey = "keelson_v1_database"
+	clusterKey  = "ceph_fsid"
+)
+
+// Attached reports whether the OSD depends on its database.
+func (s DatabaseState) Attached() bool { return s != NoDatabase && s != DatabaseAdding }
+
+// Setting returns the key that records the state.
+func (s DatabaseState) Setting() Setting { return Setting{databaseKey, string(s)} }
+
+// ClusterSetting returns the key that names a device's cluster.
+func ClusterSetting(fsid string) Setting { return Setting{clusterKey, fsid} }
 
 // Label is what Keelson needs of a BlueStore label. The OSD's key, which is there too, is left out.
 type Label struct {
@@ -45,6 +67,8 @@ type Label struct {
 	WhoAmI   string
 	Affinity string
 	Ready    bool
+
+	Database DatabaseState
 
 	// multi says that the label has copies, of which the one with the highest epoch is the newest.
 	multi bool
@@ -73,14 +97,14 @@ func (l *Label) summary(size int64) *blockdev.Label {
 	if cluster, ok := strings.CutPrefix(l.Affinity, affinityPrefix); ok {
 		found.Cluster = cluster
 	}
-	if usable := l.UsableSize(); l.CanGrowTo(size) {
-		found.Growth = blockdev.Growth{From: l.Size, To: size, Usable: usable}
-	} else if usable > l.Size {
-		found.Growth = blockdev.Growth{From: l.Size, To: usable, Usable: usable}
+	if l.Ready && l.Role == Data {
+		found.Growth, found.NeedsDatabase = blockdev.GrowthOf(l.Size, l.UsableSize(), size), l.Database.Attached()
 	}
 	switch {
+	case l.Role == Database:
+		found.Role, found.Formatted, found.Description = blockdev.Database, true, "the database of a Ceph OSD"
 	case l.Role != Data:
-		found.Auxiliary, found.Description = true, "the database or log of a Ceph OSD"
+		found.Role, found.Description = blockdev.Log, "the write-ahead log of a Ceph OSD"
 	case l.Ready:
 		found.Description = strings.TrimSpace("Ceph OSD " + l.WhoAmI)
 	default:
@@ -139,14 +163,13 @@ func readAt(device io.ReaderAt, size, offset int64) (*Label, error) {
 // expandedKey holds, in a label, the device's size when Keelson last finished expanding it.
 const expandedKey = "keelson_v1_expanded_size"
 
-// leastGrowth is more than any difference that comes from alignment.
-const leastGrowth = 1 << 20
-
 // UsableSize is how much of its device the OSD is known to use.
 func (l *Label) UsableSize() int64 { return max(l.Size, l.expanded) }
 
 // CanGrowTo reports whether a device of this size has space that the OSD has yet to take.
-func (l *Label) CanGrowTo(size int64) bool { return l.Ready && size-l.UsableSize() >= leastGrowth }
+func (l *Label) CanGrowTo(size int64) bool {
+	return l.Ready && size-l.UsableSize() >= blockdev.LeastGrowth
+}
 
 // Setting is one key of a label.
 type Setting struct{ Key, Value string }

@@ -73,13 +73,10 @@ func TestADatabaseIsNotTakenForTheDataDevice(t *testing.T) {
 	// The role's length comes before it, and the length of the label's body before that.
 	database := bytes.Replace(data, []byte("\x04\x00\x00\x00main"), []byte("\x09\x00\x00\x00bluefs db"), 1)[:LabelSize]
 	binary.LittleEndian.PutUint32(database[preamble+2:], binary.LittleEndian.Uint32(data[preamble+2:])+5)
-	want, _ := Data.Identify(device{0: data}, size)
+	want, _ := Identify(device{0: data}, size)
 	got, err := Identify(device{0: sealed(database)}, size)
-	if err != nil || want == nil || want.Auxiliary || got == nil || !got.Auxiliary || got.DeviceID != want.DeviceID {
+	if err != nil || want == nil || want.Role != blockdev.Data || got == nil || got.Role != blockdev.Database || got.DeviceID != want.DeviceID {
 		t.Fatalf("the data device is %+v, and the database %+v (%v)", want, got, err)
-	}
-	if got, err := Data.Identify(device{0: database}, size); got != nil || err != nil {
-		t.Errorf("the search for the data device finds the database: %+v, %v", got, err)
 	}
 }
 

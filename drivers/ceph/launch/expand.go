@@ -1,11 +1,9 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
 	"log"
 
-	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/drivers/ceph/bluestore"
 )
 
@@ -16,34 +14,25 @@ import (
 // allocator. After a crash or a power cut that is untrue: an OSD on flash then rebuilds its allocation map for
 // the whole device, and may since have put data there. The tool frees that space a second time, and from Ceph
 // 19 writes spare labels into it. Rebuilding the map from the objects is right whatever came before.
-func (l *launcher) expand(path string) error {
-	device, err := blockdev.Open(path)
-	if err != nil {
-		return err
-	}
-	size := device.Size()
-	label, err := bluestore.Read(device, size)
-	if err = errors.Join(err, device.Close()); err != nil || label == nil || !label.CanGrowTo(size) {
+func (l *launcher) expand(data *device) error {
+	label, size, err := data.bluestoreLabel()
+	if err != nil || label == nil || !label.CanGrowTo(size) {
 		return err
 	}
 	log.Printf("Expanding osd.%s from %d to %d MiB", l.ID, label.UsableSize()>>20, size>>20)
-	if err := l.takeSpace(path, label, size); err != nil {
+	if err := l.takeSpace(data, label, size); err != nil {
 		return fmt.Errorf("osd.%s cannot take its enlarged disk's new space: %w", l.ID, err)
 	}
 	return nil
 }
 
-func (l *launcher) takeSpace(path string, label *bluestore.Label, size int64) error {
+func (l *launcher) takeSpace(data *device, label *bluestore.Label, size int64) error {
 	freeList, done, err := label.Expansion(size)
 	if err != nil {
 		return err
 	}
-	set := func(setting bluestore.Setting) error {
-		_, err := run("ceph-bluestore-tool", "set-label-key", "--no-mon-config", "--dev", path, "--key", setting.Key, "--value", setting.Value)
-		return err
-	}
 	for _, setting := range freeList {
-		if err := set(setting); err != nil {
+		if err := data.setLabelKey(setting); err != nil {
 			return err
 		}
 	}
@@ -51,5 +40,5 @@ func (l *launcher) takeSpace(path string, label *bluestore.Label, size int64) er
 	if _, err := run("ceph-osd", append(l.commonArgs(), "--no-mon-config", "--flush-journal", "--bluestore-debug-inject-allocation-from-file-failure=1")...); err != nil {
 		return err
 	}
-	return set(done)
+	return data.setLabelKey(done)
 }

@@ -16,7 +16,6 @@ import (
 
 	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/driver/steward"
-	"keelson.dev/keelson/drivers/ceph/bluestore"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
@@ -118,23 +117,44 @@ func CollectMaps() error {
 // stopTime is how long an OSD may take to stop and let go of its device.
 const stopTime = time.Minute
 
-func (s Source) addTo(store string) error {
-	path := filepath.Join(s.Folder, BlockFile)
+// attach finds and unlocks one of the OSD's disks.
+func (s Source) attach(role blockdev.Role) (*device, error) {
+	found, err := findDisk(blockdev.Member{DeviceID: s.UUID, Role: role}, "")
+	if found == nil {
+		return nil, cmp.Or(err, errors.New("one of its disks is missing"))
+	}
+	return found, found.unlockIfEncrypted()
+}
+
+// prime fills a folder from which Ceph's tools can open the OSD.
+func (s Source) prime(dir string) (err error) {
+	data := fileIn(s.Folder, s.UUID)
 	if s.Folder == "" {
-		path = blockNode + "-" + s.UUID
-		if found, err := blockdev.Link(s.UUID, path, bluestore.Data.Identify); !found {
-			return cmp.Or(err, errors.New("its disk is missing"))
+		if data, err = s.attach(blockdev.Data); err != nil {
+			return err
 		}
 	}
-	dir := filepath.Join("/var/lib/ceph/osd", s.UUID)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if _, err := run("ceph-bluestore-tool", "prime-osd-dir", "--no-mon-config", "--dev", path, "--path", dir); err != nil {
+	if _, err := run("ceph-bluestore-tool", "prime-osd-dir", "--no-mon-config", "--dev", data.path, "--path", dir); err != nil {
 		return err
 	}
+	label, err := data.label()
 	// The OSD gets a new key, and the one that it was made with may be of a type that is no longer allowed.
-	if err := errors.Join(os.RemoveAll(filepath.Join(dir, KeyringFile)), os.RemoveAll(filepath.Join(dir, BlockFile)), os.Symlink(path, filepath.Join(dir, BlockFile))); err != nil {
+	if err := errors.Join(err, os.RemoveAll(filepath.Join(dir, KeyringFile)), link(dir, BlockFile, data)); err != nil || label == nil || !label.NeedsDatabase {
+		return err
+	}
+	db, err := s.attach(blockdev.Database)
+	if err != nil {
+		return err
+	}
+	return link(dir, databaseLink, db)
+}
+
+func (s Source) addTo(store string) error {
+	dir := filepath.Join("/var/lib/ceph/osd", s.UUID)
+	if err := s.prime(dir); err != nil {
 		return err
 	}
 	for start := time.Now(); ; time.Sleep(2 * time.Second) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"keelson.dev/keelson/driver/steward"
+	"keelson.dev/keelson/drivers/ceph/luks"
 )
 
 // DirectoryDir is where a container has the folder of an OSD on a directory.
@@ -27,12 +28,21 @@ const (
 	AdminCertificateFile = "admin.pem"
 	// KeyFile holds a bare key: an OSD's for its label, or that of GatewayAdmin.
 	KeyFile = "key"
+	// DiskKeysFile holds DiskKeys.
+	DiskKeysFile = "disk-keys.json"
 	// BlockFile is an OSD's data in its folder.
 	BlockFile = "block"
 )
 
-// Format is the version of Settings. A helper must read every earlier one: it is replaced before the files are.
-const Format = 1
+// The versions of Settings. A helper must read every earlier one: it is replaced before the files are.
+const (
+	Format = 1
+	// FormatOfUnits is for an OSD that is encrypted or has a database. A helper that knows neither must not start it.
+	FormatOfUnits = 2
+)
+
+// DiskKeys holds the passphrases of OSDs by their UUIDs. The first of each is the present one.
+type DiskKeys map[string][]luks.Key
 
 // Settings says what to start.
 type Settings struct {
@@ -114,14 +124,21 @@ type Founder struct {
 // OSD is the part of Settings for an OSD, which is a unit of devices that all bear its UUID.
 type OSD struct {
 	UUID string `json:"uuid"`
-	// Directory and Link are the source of the data device, as in a member.
+	// The data device is a file in a directory, or else a disk, whose lasting name on the node is Link if it has one.
 	Directory bool   `json:"directory,omitempty"`
 	Link      string `json:"link,omitempty"`
+	// Database gives the OSD a database, unless it has one. An OSD that has one always waits for it.
+	Database *Database `json:"database,omitempty"`
 	// New is true until the OSD has been up once. Only then may its device be formatted.
 	New bool `json:"new,omitempty"`
 }
 
-func readSettings() (*Settings, error) { return steward.ReadPlan[*Settings](Format) }
+// Database is the disk or the slice that has been claimed for an OSD's metadata.
+type Database struct {
+	Link string `json:"link,omitempty"`
+}
+
+func readSettings() (*Settings, error) { return steward.ReadPlan[*Settings](FormatOfUnits) }
 
 // givenFile is the path of one of the files that the operator has given the daemon.
 func givenFile(name string) string { return filepath.Join(steward.FilesDir, name) }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/estimate"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/kit"
@@ -26,6 +27,11 @@ func (Driver) DaemonTypes() []string {
 
 // StorageDaemon implements driver.Driver.
 func (Driver) StorageDaemon() string { return TypeOSD }
+
+// DiskAbilities implements driver.DiskUser.
+func (Driver) DiskAbilities() driver.DiskAbilities {
+	return driver.DiskAbilities{Groups: true, Encryption: true, Databases: true, Rebuild: true}
+}
 
 // Requests implements estimate.Model.
 func (Driver) Requests(profile v1alpha1.Profile, daemonType string) corev1.ResourceList {

@@ -73,7 +73,8 @@ type DrainRecord struct {
 // DrainKey is the key of a node's DrainRecord.
 func DrainKey(node string) string { return "drain/" + node }
 
-// OSDRecord exists only for an OSD that is waiting for its CRUSH weight, or whose disk has been enlarged.
+// OSDRecord exists only for an OSD that is waiting for its CRUSH weight, whose disk has been enlarged, or that has
+// the class of a group.
 type OSDRecord struct {
 	// Owed is the weight that the OSD gets once it is up and may hold data.
 	Owed Weight `json:"owed,omitempty"`
@@ -81,6 +82,8 @@ type OSDRecord struct {
 	WeighedBytes int64 `json:"weighedBytes,omitempty"`
 	// RestartBytes is the last size of its disk that it has been told to restart for.
 	RestartBytes int64 `json:"restartBytes,omitempty"`
+	// GroupClass is the class that a group in spec.storage last gave it.
+	GroupClass string `json:"groupClass,omitempty"`
 }
 
 // OSDRecords, followed by an OSD's UUID, is the key of its OSDRecord.

@@ -22,7 +22,6 @@ import (
 	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/driver/mounts"
 	"keelson.dev/keelson/driver/steward"
-	"keelson.dev/keelson/drivers/ceph/bluestore"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/launch"
@@ -52,7 +51,7 @@ func (Driver) Name() string { return "ceph" }
 
 // Identify implements driver.NodeDriver.
 func (Driver) Identify(device io.ReaderAt, size int64) (*blockdev.Label, error) {
-	return bluestore.Identify(device, size)
+	return launch.Identify(device, size)
 }
 
 // FindDirectory implements driver.NodeDriver.

@@ -34,6 +34,9 @@ func (Driver) DaemonTypes() []string { return []string{DaemonType} }
 // StorageDaemon implements driver.Driver.
 func (Driver) StorageDaemon() string { return DaemonType }
 
+// DiskAbilities implements driver.DiskUser.
+func (Driver) DiskAbilities() driver.DiskAbilities { return driver.DiskAbilities{Groups: true} }
+
 // CheckSpec implements driver.Checker.
 func (Driver) CheckSpec(spec *v1alpha1.StorageClusterSpec) error {
 	if n := spec.Network; n.Mode == v1alpha1.PodNetwork || n.Family == corev1.IPv6Protocol || len(n.ClusterCIDRs) > 0 {

@@ -28,6 +28,8 @@ func (s scene) finding(d device) finding {
 	return f
 }
 
+const adviceSelectAnother = "; select another disk"
+
 // obstacle returns what uses any of d's bytes now, and so forbids writing to them. It is nil if nothing does.
 func (s scene) obstacle(d device) *cause {
 	for _, user := range append([]device{d}, s.overlapping(d)...) {
@@ -36,7 +38,7 @@ func (s scene) obstacle(d device) *cause {
 		}
 		f, who := s.finding(user), subject(d, user)
 		if owner := s.clusters.owner(f.label); owner != nil {
-			return because(ReasonOverlap, "%s holds %s, which the cluster %s uses; select another disk", who, f.label.Description, owner.Spec.Cluster)
+			return because(ReasonOverlap, "%s holds %s, which the cluster %s uses"+adviceSelectAnother, who, f.label.Description, owner.Spec.Cluster)
 		}
 		if user.loop != "" {
 			return because(ReasonHeld, "%s is behind the loop device %s; detach that first", who, user.loop)
@@ -84,6 +86,7 @@ func (s scene) enclosure(d device) *cause {
 	switch {
 	case d.Start == 0:
 		return because(ReasonOverlap, "It starts at the first byte of %s; use or wipe that disk instead", disk.path)
+	case s.sliceOf(d) != "":
 	case f.label != nil:
 		return because(ReasonOverlap, "It lies within %s, which as a whole holds %s", disk.path, f.label.Description)
 	case f.signature != nil && f.signature.Use != blockdev.UsePartitionTable:
@@ -91,6 +94,16 @@ func (s scene) enclosure(d device) *cause {
 			disk.path, f.signature.Description)
 	}
 	return nil
+}
+
+// sliceOf names the Disk that d is a slice of, if any. A partition that somebody else has added or moved is no slice.
+func (s scene) sliceOf(d device) string {
+	disk, ok := s.find(d.Parent)
+	if label := s.finding(disk).label; ok && label != nil && label.Role == blockdev.Slices && label.Formatted &&
+		slices.Contains(blockdev.SlicesOf(disk.Size, label.SliceBytes), blockdev.Region{Offset: d.Start, Size: d.Size}) {
+		return disk.object
+	}
+	return ""
 }
 
 // displacement returns why a device with one of Keelson's labels is not the way to reach that label.

@@ -130,11 +130,11 @@ func labelsOf(groups []group, found findings) []blockdev.Label {
 			if f.label == nil {
 				continue
 			}
-			// An OSD's database device has its UUID too, but names no cluster.
+			// A database has the ID of its data device, but may not name the cluster.
 			switch i := slices.IndexFunc(labels, func(l blockdev.Label) bool { return l.DeviceID == f.label.DeviceID }); {
 			case i < 0:
 				labels = append(labels, *f.label)
-			case labels[i].ClusterID == "":
+			case labels[i].ClusterID == "" || (f.label.Role == blockdev.Data && f.label.ClusterID != ""):
 				labels[i] = *f.label
 			}
 		}

@@ -129,7 +129,7 @@ func (p *Publisher) update(ctx context.Context, disk *v1alpha1.Disk, d device, v
 	kit.AnnounceTrouble(p.Events, before, disk)
 	// Removed after the status is written, and by what is seen, which also covers a crash after the wipe.
 	if disk.Spec.Wipe != "" && v.blank {
-		return false, p.patch(ctx, disk, func() { disk.Spec.Wipe = "" })
+		return false, p.patch(ctx, disk, func() { disk.Spec.Wipe, disk.Spec.WipeAll = "", false })
 	}
 	return due, nil
 }
@@ -184,11 +184,12 @@ func record(disk *v1alpha1.Disk, v verdict, progress error) {
 	status := &disk.Status
 	status.ObservedGeneration = disk.Generation
 	status.State, status.Reason, status.Message = v.state, v.reason, kit.Clip(v.message, maxMessage)
-	status.Fingerprint, status.Owner = v.fingerprint, nil
+	status.Fingerprint, status.SliceOf, status.Owner = v.fingerprint, v.sliceOf, nil
 	if l := v.label; l != nil {
 		status.Owner = &v1alpha1.DiskOwner{
 			Cluster: kit.Clip(l.Cluster, maxField), ClusterID: kit.Clip(l.ClusterID, maxField),
-			DeviceID: kit.Clip(l.DeviceID, maxField), Formatted: l.Formatted,
+			DeviceID: kit.Clip(l.DeviceID, maxField), Formatted: l.Formatted, Encrypted: l.Encrypted, KeyID: kit.Clip(l.KeyID, maxField),
+			Role: v1alpha1.DiskRole(l.Role), NeedsDatabase: l.NeedsDatabase, SliceBytes: l.SliceBytes,
 		}
 		if (!l.Formatted || l.Cluster == "") && v.owner != nil {
 			// A storage system may write the cluster's name to the label only as it finishes formatting, and another operator never.

@@ -59,6 +59,8 @@ type Publisher struct {
 	// looked is when the loop last listed the devices, or started.
 	looked  time.Time
 	lastErr error
+	// databases are keyed by the IDs of their devices.
+	databases map[string]reservation
 }
 
 type pace struct {
@@ -107,7 +109,7 @@ func (p *Publisher) Start(ctx context.Context) error {
 	p.watches, p.attempts = map[string]*watch{}, map[string]attempt{}
 	started := time.Now()
 	p.mu.Lock()
-	p.looked = started
+	p.looked, p.databases = started, map[string]reservation{}
 	p.mu.Unlock()
 
 	for {

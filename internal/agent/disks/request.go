@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,6 +19,8 @@ type request struct {
 	disk   *v1alpha1.Disk
 	key    string
 	device device
+	// answered is when the disk last finished a step of a long request, in Unix nanoseconds.
+	answered atomic.Int64
 }
 
 // decide says whether a Disk's spec should be carried out. progress is for the conditions, and is nil
@@ -34,10 +37,14 @@ func decide(spec v1alpha1.DiskSpec, v verdict, clusters storageNodes) (due bool,
 			return true, kit.Waiting(ReasonWiping, "The disk is being wiped")
 		}
 		return false, errOtherContents
+	case spec.Wipe == "" && v.state == v1alpha1.DiskInUse && clusters.divided(v.label) && !v.label.Formatted:
+		return true, kit.Waiting(ReasonClaiming, "The disk is being divided into slices")
 	case claim == nil, v.label != nil && v.label.ClusterID == claim.ClusterID, v.owner != nil && v.owner.Spec.ClusterID == claim.ClusterID:
 		return false, nil
 	case v.state != v1alpha1.DiskAvailable:
 		return false, refuseClaim(v.message)
+	case v.sliceOf != "" && claim.Role != v1alpha1.RoleDatabase:
+		return false, refuseClaim("It is a slice, which can hold only a database")
 	case !clusters.admits(claim):
 		return false, kit.Waiting(ReasonNoStorageNode, "The claim waits for a StorageNode of the cluster %s (%s) on this node",
 			claim.Cluster, claim.ClusterID)
@@ -81,9 +88,14 @@ func (p *Publisher) carryOut(ctx context.Context, r *request) error {
 			return err
 		}
 		if wiping {
-			return p.wipe(e, d, r.disk, clusters)
+			return p.wipe(ctx, e, d, r, clusters)
 		}
-		return p.claim(e, d, r.disk, clusters)
+		if v.label == nil {
+			if err := p.claim(e, d, r.disk, clusters); err != nil {
+				return err
+			}
+		}
+		return divideIfClaimed(e)
 	})
 	switch {
 	case errors.Is(err, blockdev.ErrBusy):

@@ -25,9 +25,10 @@ func (p *Publisher) storageNodes(ctx context.Context, from client.Reader) (stora
 	return nodes, nil
 }
 
-// owner returns the StorageNode that a label belongs to, or nil.
+// owner returns the StorageNode that a label belongs to, or nil. A disk that is divided into slices has none: it is
+// protected only for as long as one of its slices is.
 func (m storageNodes) owner(label *blockdev.Label) *v1alpha1.StorageNode {
-	if label == nil {
+	if label == nil || label.Role == blockdev.Slices {
 		return nil
 	}
 	listed := func(d v1alpha1.Device) bool { return d.ID == label.DeviceID }
@@ -48,6 +49,11 @@ func (m storageNodes) admits(claim *v1alpha1.DiskClaim) bool {
 	return claim.ClusterID != "" && slices.ContainsFunc(m, func(n v1alpha1.StorageNode) bool {
 		return n.Spec.ClusterID == claim.ClusterID && n.Spec.Cluster == claim.Cluster && n.DeletionTimestamp == nil
 	})
+}
+
+// divided reports whether a label is that of a disk whose slices are for one of these clusters.
+func (m storageNodes) divided(label *blockdev.Label) bool {
+	return label != nil && label.Role == blockdev.Slices && m.admits(&v1alpha1.DiskClaim{Cluster: label.Cluster, ClusterID: label.ClusterID})
 }
 
 // removed reports whether a cluster has given up the device with this label.

@@ -15,8 +15,9 @@ const (
 	// ReasonBlank goes with Available.
 	ReasonBlank = "Blank"
 
-	// ReasonClaimed and ReasonFormatted go with InUse.
+	// These go with InUse.
 	ReasonClaimed   = "Claimed"
+	ReasonDivided   = "Divided"
 	ReasonFormatted = "Formatted"
 
 	// The rest go with Unavailable, as do those in v1alpha1, and the blockdev.Use of what a disk holds.
@@ -54,12 +55,14 @@ type verdict struct {
 	blank bool
 	// fingerprint is set if the device may be wiped.
 	fingerprint string
+	// sliceOf names the Disk that the device is a slice of.
+	sliceOf string
 }
 
 // judge returns the verdicts by kernel name. A device that has yet to be read has none.
 func judge(groups []group, found findings, clusters storageNodes) map[string]verdict {
 	verdicts := map[string]verdict{}
-	bearers := map[string][]device{}
+	bearers := map[blockdev.Member][]device{}
 	for _, g := range groups {
 		for _, d := range g.devices {
 			v, ok := scene{g, found, clusters}.judge(d)
@@ -67,8 +70,8 @@ func judge(groups []group, found findings, clusters storageNodes) map[string]ver
 				continue
 			}
 			verdicts[d.Name] = v
-			if v.state == v1alpha1.DiskInUse {
-				bearers[v.label.DeviceID] = append(bearers[v.label.DeviceID], d)
+			if v.state == v1alpha1.DiskInUse && v.owner != nil {
+				bearers[v.label.Member()] = append(bearers[v.label.Member()], d)
 			}
 		}
 	}
@@ -96,7 +99,7 @@ func precedence(d device, v verdict) []int {
 		return 1
 	}
 	incumbent := slices.ContainsFunc(v.owner.Status.Devices, func(known v1alpha1.Device) bool {
-		return known.ID == v.label.DeviceID && known.Disk == d.object
+		return known.ID == v.label.DeviceID && (known.Disk == d.object || (known.Database != nil && known.Database.Disk == d.object))
 	})
 	return []int{unless(incumbent), unless(v.label.Formatted), unless(!d.ReadOnly), unless(d.BackingFile == "")}
 }
@@ -106,7 +109,7 @@ func (s scene) judge(d device) (verdict, bool) {
 	if !ok {
 		return verdict{}, false
 	}
-	v := verdict{state: v1alpha1.DiskUnavailable, label: f.label, owner: s.clusters.owner(f.label)}
+	v := verdict{state: v1alpha1.DiskUnavailable, label: f.label, owner: s.clusters.owner(f.label), sliceOf: s.sliceOf(d)}
 	if f.err != nil {
 		v.cause = *cmp.Or(kernelUse(d, d),
 			because(ReasonUnreadable, "It cannot be read (%v); check the disk, its cable and the kernel's log", f.err))
@@ -117,7 +120,7 @@ func (s scene) judge(d device) (verdict, bool) {
 			v.cause = *c
 			return v, true
 		}
-		if f.label.Auxiliary {
+		if f.label.Role == blockdev.Log {
 			// It is neither the device whose ID it bears nor a copy of it, and it may not be wiped.
 			v.cause = *because(ReasonAuxiliary, "It holds %s of the cluster %s", f.label.Description, v.owner.Spec.Cluster)
 			return v, true
@@ -128,6 +131,10 @@ func (s scene) judge(d device) (verdict, bool) {
 			v.cause = *because(ReasonClaimed, "The cluster %s has claimed it and has yet to finish formatting it", v.owner.Spec.Cluster)
 		}
 		return v, true
+	}
+
+	if s.clusters.divided(f.label) {
+		return s.judgeDivided(d, v), true
 	}
 
 	held := contents(d, f)
@@ -156,12 +163,33 @@ func (s scene) judge(d device) (verdict, bool) {
 		v.fingerprint = f.survey.fingerprint
 	case d.ReadOnly:
 		v.cause = *because(ReasonReadOnly, "It is blank but read-only; make it writable to use it")
+	case v.sliceOf != "":
+		v.state, v.cause = v1alpha1.DiskAvailable, *because(ReasonBlank, "It is a free slice of %s", v.sliceOf)
 	case d.Size < v1alpha1.SmallestDisk:
 		v.cause = *because(ReasonTooSmall, "It is blank, but its %d MiB are less than the %d GiB needed; use a larger disk", d.Size>>20, v1alpha1.SmallestDisk>>30)
 	default:
 		v.state, v.cause = v1alpha1.DiskAvailable, *because(ReasonBlank, "It is blank")
 	}
 	return v, true
+}
+
+// judgeDivided is for a disk whose slices are for a cluster on this node. It may be wiped while none of them is in use.
+func (s scene) judgeDivided(d device, v verdict) verdict {
+	if c := kernelUse(d, d); c != nil {
+		v.cause = *c
+		return v
+	}
+	v.state = v1alpha1.DiskInUse
+	v.cause = *because(ReasonDivided, "It holds %s of the cluster %s", v.label.Description, v.label.Cluster)
+	if !v.label.Formatted {
+		v.cause = *because(ReasonClaimed, "The cluster %s has claimed it, and it has yet to be divided into slices", v.label.Cluster)
+	}
+	if c := s.obstacle(d); c != nil {
+		v.message += ". " + strings.TrimSuffix(c.message, adviceSelectAnother)
+	} else if survey := s.finding(d).survey; survey != nil && !d.ReadOnly {
+		v.fingerprint = survey.fingerprint
+	}
+	return v
 }
 
 // contents names what a device holds, or returns nil if nothing was found.

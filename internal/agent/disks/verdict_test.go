@@ -92,7 +92,7 @@ func TestVerdicts(t *testing.T) {
 		"partition of a member":    {[]seen{disk("sda", signed(blockdev.UseRAID)), disk("sda1", first)}, "RAID* Overlap"},
 		"multipath":                {[]seen{disk("sda", twin, held, ours), disk("sdb", twin, ours), disk("dm-0", ours)}, "Held Held Formatted"},
 		"two bare paths":           {[]seen{disk("sda", twin, ours), disk("sdb", twin, ours)}, "Formatted Duplicate"},
-		"an OSD and its database":  {[]seen{disk("sda", labelled("", "osd"), func(s *seen) { s.label.Auxiliary = true }), disk("sdb", ours)}, "Auxiliary Formatted"},
+		"an OSD and its log":       {[]seen{disk("sda", labelled("", "osd"), func(s *seen) { s.label.Role = blockdev.Log }), disk("sdb", ours)}, "Auxiliary Formatted"},
 		"other path mounted":       {[]seen{disk("sda", twin, ext4, mounted), disk("sdb", twin, ext4)}, "Mounted Mounted"},
 		"cloned WWID":              {[]seen{disk("sda", twin, ext4, mounted), disk("sdb", twin, ours)}, "Mounted Formatted"},
 		"copy of a disk in use":    {[]seen{disk("sda", ours), disk("sdz", ours)}, "Duplicate Formatted"},

@@ -19,6 +19,17 @@ type watch struct {
 	started time.Time
 	// running is nil unless a job is out.
 	running chan outcome
+	// request is that of the last job, if it had one.
+	request *request
+}
+
+// silence is how long the job that is out has gone without an answer from the disk.
+func (w *watch) silence() time.Duration {
+	silence := time.Since(w.started)
+	if w.request != nil {
+		silence = min(silence, time.Since(time.Unix(0, w.request.answered.Load())))
+	}
+	return silence
 }
 
 type outcome struct {
@@ -60,7 +71,7 @@ func (p *Publisher) findings(groups []group) (all findings, complete bool) {
 		}
 		for _, d := range g.devices {
 			f, ok := w.found.about(d)
-			if w.running != nil && time.Since(w.started) > p.pace.hung {
+			if w.running != nil && w.silence() > p.pace.hung {
 				f, ok = finding{of: d.Device, label: f.label, err: fmt.Errorf("no answer within %s", p.pace.hung)}, true
 			}
 			if ok {
@@ -89,7 +100,7 @@ func (p *Publisher) dispatch(ctx context.Context, groups []group, clusters stora
 			continue
 		}
 		done, before := make(chan outcome, 1), w.found
-		w.shape, w.written, w.started, w.running = shape, written, time.Now(), done
+		w.shape, w.written, w.started, w.running, w.request = shape, written, time.Now(), done, r
 		p.jobs.Go(func() {
 			result := outcome{request: r}
 			if r != nil {

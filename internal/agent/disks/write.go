@@ -1,7 +1,11 @@
 package disks
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"maps"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 
@@ -28,6 +32,20 @@ func (p *Publisher) claim(e *blockdev.Exclusive, d device, disk *v1alpha1.Disk, 
 		return refuseClaim("It is no longer blank")
 	}
 	label := blockdev.Label{Cluster: claim.Cluster, ClusterID: claim.ClusterID, DeviceID: string(uuid.NewUUID())}
+	switch label.Role = blockdev.Role(claim.Role); label.Role {
+	case blockdev.Data:
+		label.Encrypted = claim.Encrypted
+	case blockdev.Slices:
+		if label.SliceBytes = claim.SliceBytes; d.isPartition() || len(blockdev.SlicesOf(e.Size(), claim.SliceBytes)) == 0 {
+			return refuseClaim(fmt.Sprintf("It cannot be divided into slices of %d MiB", claim.SliceBytes>>20))
+		}
+	case blockdev.Database:
+		if label.DeviceID = claim.DeviceID; !p.reserveDatabase(label.DeviceID, d.object) {
+			return kit.Waiting(ReasonClaiming, "Another disk has just been claimed for the database of %s", label.DeviceID)
+		}
+	default:
+		return refuseClaim("Keelson makes no disk with the role " + string(claim.Role))
+	}
 	block, err := blockdev.EncodeClaim(label)
 	if err != nil {
 		return err
@@ -43,6 +61,24 @@ func (p *Publisher) claim(e *blockdev.Exclusive, d device, disk *v1alpha1.Disk, 
 	return nil
 }
 
+// reservation is the Disk that was last claimed for a device's database.
+type reservation struct {
+	disk string
+	at   time.Time
+}
+
+// reserveDatabase keeps a device from getting two databases when the operator asks again before it has seen the first.
+func (p *Publisher) reserveDatabase(deviceID, disk string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.databases, func(_ string, r reservation) bool { return time.Since(r.at) > p.pace.hung })
+	if earlier, ok := p.databases[deviceID]; ok && earlier.disk != disk {
+		return false
+	}
+	p.databases[deviceID] = reservation{disk, time.Now()}
+	return true
+}
+
 func refuseWipe(why string) error {
 	return kit.Stalled(ReasonWipeRefused, "The disk was not wiped. %s", why)
 }
@@ -50,7 +86,8 @@ func refuseWipe(why string) error {
 var errOtherContents = refuseWipe("Its contents are not those that spec.wipe names; " +
 	"look at what it holds now and run keelson disk wipe again, or remove spec.wipe")
 
-func (p *Publisher) wipe(e *blockdev.Exclusive, d device, disk *v1alpha1.Disk, clusters storageNodes) error {
+func (p *Publisher) wipe(ctx context.Context, e *blockdev.Exclusive, d device, r *request, clusters storageNodes) error {
+	disk := r.disk
 	s, err := takeSurvey(e.Reader, d)
 	if err != nil {
 		return fmt.Errorf("reading the disk before wiping it: %w", err)
@@ -74,12 +111,33 @@ func (p *Publisher) wipe(e *blockdev.Exclusive, d device, disk *v1alpha1.Disk, c
 			return err
 		}
 	}
+	if disk.Spec.WipeAll {
+		if err := zeroBetween(ctx, e, s.regions, r); err != nil {
+			return fmt.Errorf("overwriting the disk: %w", err)
+		}
+	}
 	if err := zero(e, s.regions); err != nil {
 		return fmt.Errorf("wiping the disk: %w", err)
 	}
 	p.event(disk, ReasonWiped, "Wipe",
 		fmt.Sprintf("Wiped %s (%s, fingerprint %s)", d.path, disk.Status.Reason, s.fingerprint))
 	return nil
+}
+
+// zeroBetween overwrites all but the regions. It leaves the label and the fingerprint as they are, so a wipe that is cut
+// short here starts again.
+func zeroBetween(ctx context.Context, e *blockdev.Exclusive, regions []blockdev.Region, r *request) error {
+	// A spinning disk takes a second or two for a step.
+	const step = 128 << 20
+	for i, after := range regions[1:] {
+		for offset := regions[i].End(); offset < after.Offset; offset += step {
+			if err := cmp.Or(ctx.Err(), e.Zero(blockdev.Region{Offset: offset, Size: min(step, after.Offset-offset)})); err != nil {
+				return err
+			}
+			r.answered.Store(time.Now().UnixNano())
+		}
+	}
+	return e.Sync()
 }
 
 // zero erases the first chunk last. After a crash the disk is then not yet blank, and its table

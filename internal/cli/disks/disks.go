@@ -6,6 +6,7 @@ package disks
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,11 +51,18 @@ func showDisks(s *screen.Screen, disks []report.Disk, node string) {
 	var rows [][]screen.Span
 	for _, d := range disks {
 		rows = append(rows, []screen.Span{
-			screen.Plain(d.Name), screen.Plain(d.Node), screen.Plain(d.Path), screen.Plain(d.Link), screen.Plain(screen.Size(d.Bytes)), screen.Plain(string(d.Type)),
+			screen.Plain(d.Name), screen.Plain(d.Node), screen.Plain(d.Path), screen.Plain(d.Link), screen.Plain(screen.Size(d.Bytes)), screen.Plain(typeOf(d)),
 			stateTones[d.State].Of(string(d.State)), screen.Plain(reasonAndOwner(d)),
 		})
 	}
 	s.Table([]string{"NAME", "NODE", "PATH", "LINK", "SIZE", "TYPE", "STATE", "REASON"}, rows)
+}
+
+func typeOf(d report.Disk) string {
+	if d.SliceOf != "" {
+		return "Slice"
+	}
+	return string(d.Type)
 }
 
 func reasonAndOwner(d report.Disk) string {
@@ -62,6 +70,12 @@ func reasonAndOwner(d report.Disk) string {
 		return d.Reason
 	}
 	owner := "cluster " + cmp.Or(d.Owner.Cluster, d.Owner.ClusterID)
+	if d.Owner.Role != "" {
+		owner += ", " + strings.ToLower(string(d.Owner.Role))
+	}
+	if d.Owner.Encrypted {
+		owner += ", encrypted"
+	}
 	if d.State == v1alpha1.DiskInUse || d.Reason == "" {
 		return owner
 	}

@@ -68,13 +68,52 @@ func newRetireCommand(conn *kube.Connection, use, short string, find func([]v1al
 func RetireCommand(conn *kube.Connection, action v1alpha1.RetireAction, short string) *cobra.Command {
 	cmd := newRetireCommand(conn, strings.ToLower(string(action))+" DISK...", short,
 		func(storageNodes []v1alpha1.StorageNode, disks []report.Disk, name string) ([]retirement, error) {
-			found, err := findDevice(storageNodes, disks, name)
-			found.Action = action
-			return []retirement{found}, err
+			found := findOnFastDisk(storageNodes, disks, name)
+			if len(found) > 0 && action != v1alpha1.RetireRebuild {
+				return nil, fmt.Errorf("%s holds the databases of %s. Name those disks instead, or put in a new fast disk and run `keelson disk rebuild %[1]s`",
+					name, screen.Count(len(found), "disk"))
+			}
+			if len(found) == 0 {
+				one, err := findDevice(storageNodes, disks, name)
+				if err != nil {
+					return nil, err
+				}
+				found = append(found, one)
+			}
+			for i := range found {
+				found[i].Action = action
+			}
+			return found, nil
 		})
 	cmd.ValidArgsFunction = conn.Complete(diskNames(v1alpha1.DiskInUse))
 	cmd.Long = short + ".\n\nDISK is a Disk's name, NODE:PATH, a path or link that only one disk has, or the ID of a device in a StorageNode."
+	if action == v1alpha1.RetireRebuild {
+		cmd.Long += " A disk that holds databases stands for all the disks whose databases it holds."
+	}
 	return cmd
+}
+
+func retirementOf(storageNode *v1alpha1.StorageNode, d v1alpha1.Device) retirement {
+	node := storageNode.Spec.Node
+	return retirement{
+		Retirement: v1alpha1.Retirement{Device: d.ID}, cluster: storageNode.Spec.Cluster, node: node, device: d,
+		what: fmt.Sprintf("%s:%s (%s, %s)", node, d.Name(), screen.Size(d.Size.Value()), d.ID),
+	}
+}
+
+// findOnFastDisk returns the devices whose databases are on the named disk or slice, which may have vanished.
+func findOnFastDisk(storageNodes []v1alpha1.StorageNode, disks []report.Disk, name string) (found []retirement) {
+	if disk, err := findDisk(disks, name); err == nil {
+		name = disk.Name
+	}
+	for i, storageNode := range storageNodes {
+		for _, d := range storageNode.Status.Devices {
+			if db := d.Database; db != nil && db.Disk != "" && slices.Contains([]string{db.Disk, db.FastDisk, storageNode.Spec.Node + ":" + db.FastDiskPath}, name) {
+				found = append(found, retirementOf(&storageNodes[i], d))
+			}
+		}
+	}
+	return found
 }
 
 // findDevice also finds a directory, and a disk that has vanished and so has no Disk.
@@ -88,10 +127,7 @@ func findDevice(storageNodes []v1alpha1.StorageNode, disks []report.Disk, name s
 			// These names count only if no Disk answers to them.
 			rememberedAs := err != nil && name != "" && slices.Contains([]string{d.Disk, d.Link, node + ":" + d.Path, node + ":" + d.Name()}, name)
 			if isItsDisk || name == d.ID || rememberedAs {
-				found = append(found, retirement{
-					Retirement: v1alpha1.Retirement{Device: d.ID}, cluster: storageNode.Spec.Cluster, node: node, device: d,
-					what: fmt.Sprintf("%s:%s (%s, %s)", node, d.Name(), screen.Size(d.Size.Value()), d.ID),
-				})
+				found = append(found, retirementOf(&storageNode, d))
 			}
 		}
 	}
@@ -131,21 +167,23 @@ func (o *retireOptions) run(cmd *cobra.Command, api client.Client, all []retirem
 	s := screen.New(cmd.OutOrStdout())
 	for _, r := range all {
 		s.Line(screen.Strong.Of(string(r.Action)), screen.Plainf("%s of cluster %s", r.what, r.cluster))
+		if r.Action == v1alpha1.RetireRebuild && r.device.Encrypted {
+			s.Paragraph("It is encrypted, and stays so only if spec.storage still has encrypted: true for it.")
+		}
 		if r.Action == v1alpha1.RetireReplace && r.device.Disk != "" {
 			if err := sayWhatFollows(cmd.Context(), api, s, r); err != nil {
 				s.Line(screen.Warning.Of("It is not known whether the spec will select the new disk: " + err.Error()))
 			}
 		}
 	}
+	question, ending := wordsFor(all)
 	if !o.yes {
-		if err := screen.Confirm(cmd, "Data moves off first, and nothing is erased. Go ahead?"); err != nil {
+		if err := screen.Confirm(cmd, question); err != nil {
 			return err
 		}
 	}
-	for _, r := range all {
-		if err := r.edit(cmd.Context(), api, true); err != nil {
-			return err
-		}
+	if err := editRetire(cmd.Context(), api, all, true); err != nil {
+		return err
 	}
 	if !o.wait {
 		s.Line(screen.Plain("Added to spec.retire. `keelson status` shows the progress."))
@@ -156,6 +194,19 @@ func (o *retireOptions) run(cmd *cobra.Command, api client.Client, all []retirem
 	if err := followRetirements(ctx, api, s, all); err != nil {
 		return err
 	}
-	s.Line(screen.Good.Of("Done."), screen.Plain("A removed disk keeps its contents, and no cluster takes it, until `keelson disk wipe`."))
+	s.Line(screen.Good.Of("Done."), screen.Plain(ending))
 	return s.Err
+}
+
+// wordsFor returns what to ask before some retirements, which all have one action, and what to say after them.
+func wordsFor(all []retirement) (question, ending string) {
+	const kept = "A removed disk keeps its contents, and no cluster takes it, until `keelson disk wipe`."
+	switch action := all[0].Action; {
+	case action == v1alpha1.RetireRebuild:
+		return rebuildQuestion, "The last disks may still be filling; `keelson status` shows when all data has every copy."
+	case action == v1alpha1.RetireReplace && slices.ContainsFunc(all, func(r retirement) bool { return r.device.Database != nil }):
+		return "Data moves off first. Then the slice with the disk's database is erased, for its successor. Go ahead?",
+			"No cluster takes a removed disk until `keelson disk wipe`."
+	}
+	return "Data moves off first, and nothing is erased. Go ahead?", kept
 }

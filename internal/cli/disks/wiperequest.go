@@ -59,10 +59,10 @@ func wipe(ctx context.Context, api client.Client, shown report.Disk) error {
 	if err := api.Patch(ctx, disk, client.MergeFrom(base)); err != nil {
 		return err
 	}
-	if shown.Reason == v1alpha1.DiskRemoved && shown.Owner != nil {
+	if shown.Reason == v1alpha1.DiskRemoved && shown.Owner != nil && shown.Owner.Role == "" {
 		// The cluster's spec then tells the whole story of its disk.
 		entry := retirement{Retirement: v1alpha1.Retirement{Device: shown.Owner.DeviceID, Action: v1alpha1.RetireWipe}, cluster: shown.Owner.Cluster}
-		if err := entry.edit(ctx, api, true); client.IgnoreNotFound(err) != nil {
+		if err := editRetire(ctx, api, []retirement{entry}, true); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver/estimate"
 	"keelson.dev/keelson/internal/cli/kube"
 	"keelson.dev/keelson/internal/cli/manifests"
@@ -75,6 +76,9 @@ func showForecast(s *screen.Screen, p Forecast) {
 		}
 		s.Line(screen.Strong.Of("Cluster "+cluster.Name), screen.Plainf("(%s, %s): %s", cluster.Driver, state, size))
 		s.Indent = "  "
+		if cluster.KeySecret != "" {
+			s.Line(screen.Plain(adviceOnKey(cluster.KeySecret)))
+		}
 		showPlannedDisks(s, cluster.Disks)
 		showPlannedData(s, cluster.Data)
 		showPlannedDaemons(s, cluster)
@@ -87,6 +91,11 @@ func showForecast(s *screen.Screen, p Forecast) {
 		s.Line(screen.Plain("The manifest is valid, and has no bearing on disks, capacity or memory."))
 	}
 	s.Line(screen.Faint.Of("Nothing has been applied."))
+}
+
+func adviceOnKey(secret string) string {
+	return fmt.Sprintf("The encrypted disks need the Secret %s in %s, with an entry key. Keep a copy of it outside Kubernetes: "+
+		"without it, their data cannot be recovered.", secret, v1alpha1.Namespace)
 }
 
 var actionTones = map[topology.Action]screen.Tone{topology.Take: screen.Good, topology.Retire: screen.Warning, topology.Refuse: screen.Bad, topology.Skip: screen.Faint}

@@ -21,17 +21,28 @@ type Disk struct {
 	Reason string          `json:"reason"`
 	// Class is set for a disk that would hold data. A directory's is not known unless the spec gives it.
 	Class v1alpha1.DeviceClass `json:"class,omitempty"`
+	// Encrypted is true if it is encrypted, or would be.
+	Encrypted bool `json:"encrypted,omitempty"`
+	// ForDatabases is true if it is for other disks' metadata, and so adds no capacity.
+	ForDatabases bool `json:"forDatabases,omitempty"`
 }
 
-func (d Disk) holdsData() bool { return d.Action == topology.Take || d.Action == topology.Keep }
+func (d Disk) holdsData() bool {
+	return !d.ForDatabases && (d.Action == topology.Take || d.Action == topology.Keep)
+}
 
 func planDisks(t *topology.Topology, n topology.Node, cluster *v1alpha1.StorageCluster, reported map[string]v1alpha1.DeviceClass) (rows []Disk) {
 	for i := range n.Disks {
 		disk := &n.Disks[i]
 		row := Disk{Name: disk.Name, Node: n.Name, Path: disk.Status.Path, Link: disk.Status.BestLink(), Bytes: disk.Status.Size.Value()}
 		row.Action, row.Reason = t.JudgeDisk(n, disk)
+		settings := n.SettingsOf(&disk.Status)
+		row.ForDatabases, row.Encrypted = settings.ForDatabases, settings.Encrypted && row.Action == topology.Take
+		if owner := disk.Status.Owner; owner != nil {
+			row.Encrypted = owner.Encrypted
+		}
 		if row.holdsData() {
-			given := cmp.Or(n.DeviceClass(), reported[disk.Name], cluster.Spec.Ceph.ClassAt(disk.Status.Path))
+			given := cmp.Or(settings.Class, reported[disk.Name], cluster.Spec.Ceph.ClassAt(disk.Status.Path))
 			row.Class = estimate.ClassOf(given, disk.Status.Rotational)
 		}
 		if row.Action == topology.Take {

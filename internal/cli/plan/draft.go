@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -44,7 +46,7 @@ func NewDraft(ctx context.Context, state *State, name, image string) (Draft, err
 		var paths []v1alpha1.DevicePath
 		for _, disk := range state.Disks {
 			switch status := disk.Status; {
-			case status.Node != node.Name || status.State != v1alpha1.DiskAvailable || disk.Spec.Claim != nil:
+			case status.Node != node.Name || status.State != v1alpha1.DiskAvailable || disk.Spec.Claim != nil || status.SliceOf != "":
 			case barred != nil:
 				note("%s on %s is left out, because its node cannot be used: %s.", status.Path, node.Name, barred)
 			case status.Type != v1alpha1.DiskLocal:
@@ -100,6 +102,52 @@ func (d *Draft) AddStore(state *State) error {
 		return fmt.Errorf("the store %s exists, and applying a new manifest would change it; give another --name", store.Name)
 	}
 	d.Objects = append(d.Objects, store)
+	return nil
+}
+
+func (d *Draft) spec() *v1alpha1.StorageClusterSpec {
+	return &d.Objects[0].(*v1alpha1.StorageCluster).Spec
+}
+
+// Encrypt has every disk encrypted. The key is for the administrator to make, so that it is in no manifest.
+func (d *Draft) Encrypt() {
+	spec, secret := d.spec(), d.Objects[0].GetName()+"-disk-key"
+	spec.Encryption = &v1alpha1.Encryption{SecretName: secret}
+	for i := range spec.Storage {
+		spec.Storage[i].Encrypted = true
+	}
+	d.Notes = append(d.Notes, adviceOnKey(secret), fmt.Sprintf("To make one: (umask 077; openssl rand -hex 32 > disk.key) && "+
+		"kubectl -n %s create secret generic %s --from-file=key=disk.key", v1alpha1.Namespace, secret))
+}
+
+// AddDatabases turns the SSDs of each node that also has spinning disks into room for those disks' databases.
+func (d *Draft) AddDatabases(state *State, size resource.Quantity) error {
+	if size.Value() < v1alpha1.SmallestSlice {
+		return errors.New("--database-size must be at least 1Gi")
+	}
+	mixed := 0
+	for i := range d.spec().Storage {
+		entry := &d.spec().Storage[i]
+		var spinning, fast []v1alpha1.DevicePath
+		for _, path := range entry.Disks.Paths {
+			if slices.ContainsFunc(state.Disks, func(disk v1alpha1.Disk) bool {
+				s := &disk.Status
+				return s.Rotational && s.Node == string(entry.Nodes[0]) && cmp.Or(s.BestLink(), s.Path) == string(path)
+			}) {
+				spinning = append(spinning, path)
+			} else {
+				fast = append(fast, path)
+			}
+		}
+		if len(spinning) > 0 && len(fast) > 0 {
+			entry.Disks.Paths, entry.Database = spinning, &v1alpha1.Database{Disks: v1alpha1.DiskSelector{Paths: fast}, Size: size}
+			mixed++
+		}
+	}
+	if mixed == 0 {
+		return errors.New("no node has both a blank spinning disk and a blank SSD, so --database-size would do nothing; write spec.storage[].database yourself")
+	}
+	d.Notes = append(d.Notes, fmt.Sprintf("On %s, the SSDs hold only the databases of the spinning disks.", screen.Count(mixed, "node")))
 	return nil
 }
 

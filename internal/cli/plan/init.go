@@ -2,6 +2,7 @@ package plan
 
 import (
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/internal/cli/convert"
@@ -14,7 +15,8 @@ import (
 func InitCommand(conn *kube.Connection) *cobra.Command {
 	var output screen.Format
 	var name, image string
-	var withStore bool
+	var withStore, encrypt bool
+	var databaseSize resource.QuantityValue
 	cmd := &cobra.Command{
 		Use:     "init",
 		Short:   "Print a starting manifest for a Ceph cluster on the nodes' free disks",
@@ -26,6 +28,12 @@ func InitCommand(conn *kube.Connection) *cobra.Command {
 				return err
 			}
 			draft, err := NewDraft(cmd.Context(), state, name, image)
+			if err == nil && !databaseSize.IsZero() {
+				err = draft.AddDatabases(state, databaseSize.Quantity)
+			}
+			if err == nil && encrypt {
+				draft.Encrypt()
+			}
 			s := screen.New(cmd.ErrOrStderr())
 			for _, note := range draft.Notes {
 				s.Line(screen.Plain(note))
@@ -48,6 +56,8 @@ func InitCommand(conn *kube.Connection) *cobra.Command {
 	cmd.Flags().StringVar(&name, "name", "main", "name of the StorageCluster")
 	cmd.Flags().StringVar(&image, "image", convert.LabImages["ceph"], "image of Ceph")
 	cmd.Flags().BoolVar(&withStore, "s3", false, "add an ObjectStore that serves HTTPS")
+	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "encrypt the disks")
+	cmd.Flags().Var(&databaseSize, "database-size", "on nodes with both sorts of disk, give each spinning disk a slice of this size on the SSDs, for its metadata")
 	output.AddTo(cmd)
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/estimate"
 	"keelson.dev/keelson/internal/topology"
 )
@@ -23,6 +24,9 @@ type Forecast struct {
 
 // Cluster is a StorageCluster as it would be, with all that is in it.
 type Cluster struct {
+	// KeySecret names the Secret with the key of the encrypted disks, if the spec has one.
+	KeySecret string `json:"keySecret,omitempty"`
+
 	Name   string `json:"name"`
 	Driver string `json:"driver"`
 	Exists bool   `json:"exists"`
@@ -79,6 +83,9 @@ func planCluster(state *State, cluster *v1alpha1.StorageCluster, model estimate.
 	if t.Invalid != nil {
 		return c
 	}
+	if cluster.Spec.Encryption != nil {
+		c.KeySecret = cluster.Spec.Encryption.SecretName
+	}
 	would := estimate.Cluster{Spec: &cluster.Spec}
 	var devices []estimate.Device
 	for _, n := range t.Nodes {
@@ -124,5 +131,9 @@ type unknownDriver struct{ spec *v1alpha1.StorageClusterSpec }
 func (d unknownDriver) Name() string          { return d.spec.Driver }
 func (d unknownDriver) DaemonTypes() []string { return topology.DaemonKeys(d.spec) }
 func (unknownDriver) StorageDaemon() string   { return "" }
+
+func (unknownDriver) DiskAbilities() driver.DiskAbilities {
+	return driver.DiskAbilities{Groups: true, Encryption: true, Databases: true}
+}
 
 func (unknownDriver) CheckParameters(map[string]v1alpha1.MetadataValue) error { return nil }

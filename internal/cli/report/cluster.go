@@ -152,7 +152,7 @@ func (o *objects) holders(cluster string, left survivors) Holders {
 func node(from *v1alpha1.StorageNode, down bool) Node {
 	n := Node{Name: from.Spec.Node, Ready: kit.IsTrue(from, v1alpha1.ConditionReady) && !down, Stale: isPaused(from), Devices: len(from.Status.Devices)}
 	for _, device := range from.Status.Devices {
-		if device.Missing {
+		if device.Incomplete() {
 			n.MissingDevices++
 		} else {
 			n.Bytes += device.Size.Value()

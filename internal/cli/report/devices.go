@@ -27,7 +27,7 @@ func (o *objects) liveDevices(cluster *v1alpha1.StorageCluster, down map[string]
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labelsOf[name]}}
 		class := classOf(node)
 		for _, d := range storageNode.Status.Devices {
-			if d.Missing || (d.Use != nil && !d.Use.Up) {
+			if d.Incomplete() || (d.Use != nil && !d.Use.Up) {
 				continue
 			}
 			// An OSD keeps the class that it was given, whatever the spec would give it now.

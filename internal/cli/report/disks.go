@@ -28,6 +28,8 @@ type Disk struct {
 	Message     string              `json:"message,omitempty"`
 	Fingerprint string              `json:"fingerprint,omitempty"`
 	Owner       *v1alpha1.DiskOwner `json:"owner,omitempty"`
+	// SliceOf names the Disk that a slice is a part of.
+	SliceOf string `json:"sliceOf,omitempty"`
 }
 
 // Disks lists the disks of one node, or of all if node is empty, by node and path.
@@ -43,7 +45,7 @@ func Disks(ctx context.Context, api client.Reader, node string) ([]Disk, error) 
 			disks = append(disks, Disk{
 				Name: d.Name, Node: s.Node, Path: s.Path, Link: s.BestLink(), Links: s.Links,
 				Bytes: s.Size.Value(), Type: s.Type, Rotational: s.Rotational, Model: s.Model, Serial: s.Serial,
-				State: s.State, Reason: s.Reason, Message: s.Message, Fingerprint: s.Fingerprint, Owner: s.Owner,
+				State: s.State, Reason: s.Reason, Message: s.Message, Fingerprint: s.Fingerprint, Owner: s.Owner, SliceOf: s.SliceOf,
 			})
 		}
 	}
@@ -67,8 +69,17 @@ func DisksWithMissing(ctx context.Context, api client.Reader, node string) ([]Di
 		return nil, err
 	}
 	for _, n := range storageNodes.Items {
+		if node != "" && node != n.Spec.Node {
+			continue
+		}
 		for _, d := range n.Status.Devices {
-			if d.Missing && d.Disk != "" && (node == "" || node == n.Spec.Node) {
+			if db := d.Database; db != nil && db.FastDisk != "" && !slices.ContainsFunc(disks, func(known Disk) bool { return known.Name == db.FastDisk }) {
+				disks = append(disks, Disk{
+					Name: db.FastDisk, Node: n.Spec.Node, Path: db.FastDiskPath, State: DiskMissing,
+					Owner: &v1alpha1.DiskOwner{Cluster: n.Spec.Cluster, ClusterID: n.Spec.ClusterID, Role: v1alpha1.RoleSlices},
+				})
+			}
+			if d.Missing && d.Disk != "" {
 				disks = append(disks, Disk{
 					Name: d.Disk, Node: n.Spec.Node, Path: d.Path, Link: d.Link, Bytes: d.Size.Value(), Rotational: d.Rotational, State: DiskMissing,
 					Owner: &v1alpha1.DiskOwner{Cluster: n.Spec.Cluster, ClusterID: n.Spec.ClusterID, DeviceID: d.ID},

@@ -37,7 +37,9 @@ type Member struct {
 
 // Device is a disk or a directory that a cluster uses.
 type Device struct {
-	ID string `json:"id"`
+	ID        string                   `json:"id"`
+	Encrypted bool                     `json:"encrypted,omitempty"`
+	Database  *v1alpha1.DeviceDatabase `json:"database,omitempty"`
 	// Disk is empty for a directory.
 	Disk    string              `json:"disk,omitempty"`
 	Path    string              `json:"path"`
@@ -99,7 +101,8 @@ func member(from *v1alpha1.StorageNode) Member {
 		Message: kit.Condition(from, v1alpha1.ConditionReady).Message, Daemons: from.Status.Daemons,
 	}
 	for _, d := range from.Status.Devices {
-		m.Devices = append(m.Devices, Device{ID: d.ID, Disk: d.Disk, Path: d.Path, Link: d.Link, Bytes: d.Size.Value(), Missing: d.Missing, Use: d.Use})
+		m.Devices = append(m.Devices, Device{ID: d.ID, Disk: d.Disk, Path: d.Path, Link: d.Link, Bytes: d.Size.Value(), Missing: d.Missing, Use: d.Use,
+			Encrypted: d.Encrypted, Database: d.Database})
 	}
 	return m
 }

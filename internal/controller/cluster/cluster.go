@@ -20,6 +20,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/diskkeys"
 	"keelson.dev/keelson/internal/identity"
 	"keelson.dev/keelson/internal/index"
 	"keelson.dev/keelson/internal/inuse"
@@ -35,18 +36,19 @@ import (
 type reconciler struct {
 	*program.Env
 	identities *identity.Keeper
+	diskKeys   *diskkeys.Keeper
 	cluster    *v1alpha1.StorageCluster
 	shown      *v1alpha1.StorageClusterStatus
 }
 
 // Setup adds the controller to the manager.
 func Setup(mgr manager.Manager, env *program.Env) error {
-	identities := &identity.Keeper{API: env.API}
+	identities, diskKeys := &identity.Keeper{API: env.API}, &diskkeys.Keeper{API: env.API, Events: env.Events}
 	loop := &kit.Loop[*v1alpha1.StorageCluster, reconciler]{
 		Client: env.Client, Events: env.Events, Watchdog: env.Watchdog, Resync: 10 * time.Second,
 		New: func() *v1alpha1.StorageCluster { return &v1alpha1.StorageCluster{} },
 		Begin: func(cluster *v1alpha1.StorageCluster) reconciler {
-			return reconciler{env, identities, cluster, cluster.Status.DeepCopy()}
+			return reconciler{env, identities, diskKeys, cluster, cluster.Status.DeepCopy()}
 		},
 		Run: func(r reconciler, ctx context.Context, report *kit.Report) {
 			recordMeasured(r.cluster, r.reconcile(ctx, report))
@@ -93,6 +95,9 @@ func (r reconciler) reconcile(ctx context.Context, report *kit.Report) *driver.H
 	if !report.Require("settle the identity", err) {
 		return nil
 	}
+	if h.Managed != nil {
+		report.Advise("keep the disks' keys", r.settleDiskKeys(ctx, h, seen))
+	}
 	roll := roll{nodes: seen.topology.DriverNodes(r.cluster.Status.ID)}
 	if h.Managed != nil {
 		h, roll = r.manage(ctx, report, h, seen, roll.nodes)
@@ -124,7 +129,7 @@ type roll struct {
 func (r reconciler) manage(ctx context.Context, report *kit.Report, h *systems.Handle, seen survey, nodes []driver.Node) (*systems.Handle, roll) {
 	h, plan, err := r.plan(ctx, h, seen)
 	report.Advise("plan", err)
-	removed, err := r.retire(ctx, h, withVanished(nodes, seen.storageNodes), seen.storageNodes, kit.PartOf(err, driver.ErrRetireRefused))
+	removed, err := r.retire(ctx, h, r.withOrphans(withVanished(nodes, seen.storageNodes), seen.topology), seen.storageNodes, kit.PartOf(err, driver.ErrRetireRefused))
 	report.Advise("retire", errors.Join(err, r.wipeRemoved(ctx, seen.topology.Nodes, removed)))
 	nodes = removed.leftOutOf(nodes)
 	report.Advise("remove daemons", errors.Join(r.removeGone(ctx, h, seen.deployments), r.removeLeftSecrets(ctx, h, seen)))

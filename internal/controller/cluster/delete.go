@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/diskkeys"
 	"keelson.dev/keelson/internal/identity"
 	"keelson.dev/keelson/internal/index"
 	"keelson.dev/keelson/internal/owned"
@@ -73,10 +74,11 @@ func (r reconciler) erase(ctx context.Context) error {
 		}
 		holding = append(holding, n.Name)
 		spec := v1alpha1.StorageNodeSpec{Node: n.Name, EraseState: true}
-		for _, device := range n.Devices(id, nil) {
+		devices := n.Devices(id, nil)
+		for _, device := range append(devices, n.Orphans(id, devices)...) {
 			spec.Removed = append(spec.Removed, asRemoved(device, true))
 		}
-		errs = append(errs, r.ensureStorageNode(ctx, spec), r.wipeDisks(ctx, n, func(string) bool { return true }))
+		errs = append(errs, r.ensureStorageNode(ctx, spec), r.wipeDisks(ctx, n, func(*v1alpha1.DiskOwner) bool { return true }))
 	}
 	if len(holding) > 0 {
 		errs = append(errs, kit.Waiting("Erasing",
@@ -101,7 +103,11 @@ func (r reconciler) release(ctx context.Context) error {
 	for i := range disks.Items {
 		errs = append(errs, r.setClaim(ctx, &disks.Items[i], topology.WithoutClaim(&disks.Items[i], r.cluster.Name)))
 	}
-	keep := owned.Named(identity.Secret(r.cluster.Name).Name)
+	kept := []string{identity.Secret(r.cluster.Name).Name}
+	if rotating, err := diskkeys.HoldsEarlierKey(ctx, r.Client, r.cluster, disks.Items); rotating || err != nil {
+		kept, errs = append(kept, diskkeys.Secret(r.cluster.Name).Name), append(errs, err)
+	}
+	keep := owned.Named(kept...)
 	// The identity of a cluster that something else runs is only a copy of an administrator's key.
 	if stored, _, err := identity.Read(ctx, r.Client, r.cluster.Name); r.erases() || (err == nil && stored.Followed) {
 		keep = nil

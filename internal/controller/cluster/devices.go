@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/diskkeys"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/internal/topology"
 	"keelson.dev/keelson/internal/watch"
@@ -48,6 +49,14 @@ func (r reconciler) setClaim(ctx context.Context, cached *v1alpha1.Disk, claim *
 // removals holds, by node, the devices that are no longer part of the cluster.
 type removals map[string][]v1alpha1.RemovedDevice
 
+func recordedRemovals(storageNodes []v1alpha1.StorageNode) removals {
+	removed := removals{}
+	for _, s := range storageNodes {
+		removed[s.Spec.Node] = s.Spec.Removed
+	}
+	return removed
+}
+
 func (r removals) find(node, deviceID string) *v1alpha1.RemovedDevice {
 	return (&v1alpha1.StorageNodeSpec{Removed: r[node]}).FindRemoved(deviceID)
 }
@@ -79,16 +88,43 @@ func withVanished(nodes []driver.Node, storageNodes []v1alpha1.StorageNode) []dr
 	return nodes
 }
 
+// withOrphans adds the devices of which only a database is left. nodes must begin with those of the topology.
+func (r reconciler) withOrphans(nodes []driver.Node, t *topology.Topology) []driver.Node {
+	for i, n := range t.Nodes {
+		nodes[i].Devices = append(slices.Clip(nodes[i].Devices), n.Orphans(r.cluster.Status.ID, nodes[i].Devices)...)
+	}
+	return nodes
+}
+
+// settleDiskKeys gives the handle its keys, and tells the topology if no disk may be encrypted now.
+func (r reconciler) settleDiskKeys(ctx context.Context, h *systems.Handle, seen survey) error {
+	var encrypted []diskkeys.Device
+	removed := recordedRemovals(seen.storageNodes)
+	known := map[string][]v1alpha1.Device{}
+	for _, s := range seen.storageNodes {
+		known[s.Spec.Node] = s.Status.Devices
+	}
+	for _, n := range seen.topology.Nodes {
+		for _, device := range topology.MergeDevices(known[n.Name], n.Devices(r.cluster.Status.ID, nil)) {
+			if device.Encrypted && removed.find(n.Name, device.ID) == nil {
+				encrypted = append(encrypted, diskkeys.Device{Device: device, Node: n.Name})
+			}
+		}
+	}
+	h.Cluster.DiskKeys, seen.topology.NoKey = r.diskKeys.Settle(ctx, r.cluster, h.Cluster, encrypted)
+	return cmp.Or(seen.topology.NoKey, diskkeys.Rotation(h.Cluster.DiskKeys, encrypted))
+}
+
 // retire has the driver work on spec.retire. If the driver cannot tell which devices have been removed, those that the
 // StorageNodes record count. refusal is the Plan's, for a node whose daemons have nowhere to go.
 func (r reconciler) retire(ctx context.Context, h *systems.Handle, nodes []driver.Node, storageNodes []v1alpha1.StorageNode,
 	refusal error) (removals, error) {
-	spec, removed := &r.cluster.Spec, removals{}
-	for _, s := range storageNodes {
-		removed[s.Spec.Node] = s.Spec.Removed
-	}
+	spec, removed := &r.cluster.Spec, recordedRemovals(storageNodes)
+	rebuilds := slices.ContainsFunc(spec.Retire, func(entry v1alpha1.Retirement) bool { return entry.Action == v1alpha1.RetireRebuild })
 	var progress error
-	if retirer, ok := h.System.(driver.Retirer); ok {
+	if rebuilds && !topology.Abilities(h.Driver).Rebuild {
+		progress = kit.Stalled(driver.ReasonRetireRefused, "The driver %s cannot rebuild devices. Take those entries out of spec.retire", spec.Driver)
+	} else if retirer, ok := h.System.(driver.Retirer); ok {
 		var ids []string
 		if ids, progress = retirer.Retire(ctx, h.Cluster, nodes); ids != nil {
 			for _, node := range nodes {
@@ -109,7 +145,7 @@ func removedOn(spec *v1alpha1.StorageClusterSpec, node driver.Node, ids []string
 	var removed []v1alpha1.RemovedDevice
 	for _, device := range node.Devices {
 		if slices.Contains(ids, device.ID) {
-			removed = append(removed, asRemoved(device, spec.RetireActionFor(node.Name, device.ID) == v1alpha1.RetireWipe))
+			removed = append(removed, asRemoved(device, spec.RetireActionFor(node.Name, device.ID).Erases()))
 		}
 	}
 	return removed
@@ -123,13 +159,14 @@ func asRemoved(device v1alpha1.Device, erase bool) v1alpha1.RemovedDevice {
 	return removed
 }
 
-// wipeRemoved asks for the wipe of the disks that were retired with the action Wipe.
+// wipeRemoved asks for the wipe of the disks whose retirement erases them, and of the databases of replaced disks.
 func (r reconciler) wipeRemoved(ctx context.Context, nodes []topology.Node, removed removals) error {
 	var errs []error
 	for _, n := range nodes {
-		errs = append(errs, r.wipeDisks(ctx, n, func(deviceID string) bool {
-			device := removed.find(n.Name, deviceID)
-			return device != nil && device.Erase
+		errs = append(errs, r.wipeDisks(ctx, n, func(owner *v1alpha1.DiskOwner) bool {
+			device := removed.find(n.Name, owner.DeviceID)
+			return device != nil && (device.Erase ||
+				(owner.Role == v1alpha1.RoleDatabase && r.cluster.Spec.RetireActionFor(n.Name, device.ID) == v1alpha1.RetireReplace))
 		}))
 	}
 	return errors.Join(errs...)
@@ -137,14 +174,17 @@ func (r reconciler) wipeRemoved(ctx context.Context, nodes []topology.Node, remo
 
 // wipeDisks asks for the wipe of those of the cluster's disks that doomed picks. The fingerprint was taken of the same
 // contents as the label, and a disk has none while it is in use.
-func (r reconciler) wipeDisks(ctx context.Context, n topology.Node, doomed func(deviceID string) bool) error {
+func (r reconciler) wipeDisks(ctx context.Context, n topology.Node, doomed func(*v1alpha1.DiskOwner) bool) error {
 	var errs []error
 	for i := range n.Disks {
 		status := &n.Disks[i].Status
 		ours := status.Owner != nil && status.Owner.ClusterID == r.cluster.Status.ID
-		if ours && status.Fingerprint != "" && doomed(status.Owner.DeviceID) {
+		if ours && status.Fingerprint != "" && doomed(status.Owner) {
+			// Encryption would leave the old data readable wherever the new has yet to overwrite it.
+			all := r.cluster.Spec.Encryption != nil && !status.Owner.Encrypted &&
+				r.cluster.Spec.RetireActionFor(n.Name, status.Owner.DeviceID) == v1alpha1.RetireRebuild
 			disk := n.Disks[i].DeepCopy()
-			errs = append(errs, r.Update(ctx, disk, func() { disk.Spec.Wipe = status.Fingerprint }))
+			errs = append(errs, r.Update(ctx, disk, func() { disk.Spec.Wipe, disk.Spec.WipeAll = status.Fingerprint, all }))
 		}
 	}
 	return errors.Join(errs...)

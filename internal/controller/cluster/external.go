@@ -19,10 +19,10 @@ import (
 // These steps are for a cluster whose daemons something else runs.
 
 func refuseStorage(spec *v1alpha1.StorageClusterSpec) error {
-	if len(spec.Storage) == 0 && len(spec.Retire) == 0 {
+	if len(spec.Storage) == 0 && len(spec.Retire) == 0 && spec.Encryption == nil {
 		return nil
 	}
-	return kit.Stalled("InvalidSpec", "Keelson runs no daemons for this cluster, so it takes no disks. Take out spec.storage and spec.retire")
+	return kit.Stalled("InvalidSpec", "Keelson runs no daemons for this cluster, so it takes no disks. Take out spec.storage, spec.encryption and spec.retire")
 }
 
 // meet returns the cluster's first identity.

@@ -127,6 +127,8 @@ func withKnownFaults(health driver.Health, nodes []driver.Node, storageNodes []v
 		for _, device := range status.Devices {
 			if device.Missing {
 				down = append(down, device.Name()+" on "+node)
+			} else if device.Incomplete() {
+				down = append(down, "the database of "+device.Name()+" on "+node)
 			}
 		}
 	}

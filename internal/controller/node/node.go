@@ -23,6 +23,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/diskkeys"
 	"keelson.dev/keelson/internal/index"
 	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/internal/program"
@@ -126,7 +127,9 @@ func (r reconciler) applyDaemons(ctx context.Context, h *systems.Handle, node dr
 	if err := r.Workloads.CheckRunning(ctx, h); err != nil {
 		return nil, err
 	}
-	var errs []error
+	keys, err := diskkeys.Read(ctx, r.Client, h.Cluster)
+	h.Cluster.DiskKeys = keys
+	errs := []error{err}
 	if registrar, ok := h.System.(driver.Registrar); ok {
 		errs = append(errs, registrar.Register(ctx, h.Cluster, node))
 	}

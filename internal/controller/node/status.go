@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,7 +28,7 @@ func (r reconciler) recordDevices(ctx context.Context, seen topology.Node, use m
 			err = errors.Join(err, r.Client.List(ctx, &bearers, client.MatchingFields{indexDevice: d.ID}, client.UnsafeDisableDeepCopy))
 		}
 		return spec.FindRemoved(d.ID) != nil || slices.ContainsFunc(bearers.Items, func(disk v1alpha1.Disk) bool {
-			return disk.Status.State == v1alpha1.DiskInUse && disk.Status.Node != spec.Node
+			return disk.Status.State == v1alpha1.DiskInUse && disk.Status.Owner.Role == "" && disk.Status.Node != spec.Node
 		})
 	})
 	r.storageNode.Status.Devices = withUse(devices, known, use)
@@ -86,7 +87,30 @@ func missingDevices(devices []v1alpha1.Device) error {
 				cmp.Or(device.Link, device.Disk, device.Path), device.ID))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, missingDatabases(devices)...)...)
+}
+
+// missingDatabases names, for each fast disk that has vanished, all that it has taken with it.
+func missingDatabases(devices []v1alpha1.Device) (errs []error) {
+	byFastDisk := map[string][]v1alpha1.Device{}
+	for _, device := range devices {
+		if device.Database != nil && device.Database.Missing {
+			byFastDisk[device.Database.FastDisk] = append(byFastDisk[device.Database.FastDisk], device)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byFastDisk)) {
+		var lost, ids []string
+		for _, device := range byFastDisk[name] {
+			ids, lost = append(ids, device.ID), append(lost, device.Name())
+			if device.Use != nil {
+				lost[len(lost)-1] = device.Use.Daemon + " on " + device.Name()
+			}
+		}
+		errs = append(errs, kit.Stalled("DatabaseMissing", "%s is missing or has lost its slices, and these cannot serve without it: %s. "+
+			"Attach it again and they rejoin, or put in a new disk and run `keelson disk rebuild %s`",
+			cmp.Or(byFastDisk[name][0].Database.FastDiskPath, "A disk with databases"), strings.Join(lost, ", "), cmp.Or(name, strings.Join(ids, " "))))
+	}
+	return errs
 }
 
 // daemonStatuses counts a daemon as running only if its pod, its node and the storage system all agree.

@@ -21,7 +21,9 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/cluster"
 	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/luks"
 	"keelson.dev/keelson/drivers/ceph/model"
+	"keelson.dev/keelson/kit"
 )
 
 // NewPod starts the helper as root, to hand folders to the ceph user, who then runs the daemon.
@@ -36,7 +38,7 @@ func Describe(c cluster.View, settings launch.Settings, keyring []byte, restartF
 	resources := c.Resources(settings.Type, model.Requests(c.Spec.Profile, settings.Type))
 	network := networkOf(&c.Spec, settings.Type)
 	network.Legacy = c.Legacy
-	settings.Format, settings.Cluster, settings.FSID, settings.Network = launch.Format, c.Name, c.Identity.ID, network
+	settings.Format, settings.Cluster, settings.FSID, settings.Network = max(settings.Format, launch.Format), c.Name, c.Identity.ID, network
 	settings.Args = append(defaultsOf(settings.Type, resources), settings.Args...)
 	// The settings are plain data, which always encodes.
 	encoded, _ := json.Marshal(settings)
@@ -73,6 +75,28 @@ func GiveCrashKey(ctx context.Context, c cluster.View, daemons ...driver.Daemon)
 		daemon.Files[launch.CrashKeyringFile] = cephx.Keyring(key)
 	}
 	return nil
+}
+
+// GiveDiskKeys gives a pod the passphrases of those devices that are encrypted.
+func GiveDiskKeys(c cluster.View, files map[string][]byte, devices ...v1alpha1.Device) error {
+	keys := launch.DiskKeys{}
+	for _, device := range devices {
+		if !device.Encrypted {
+			continue
+		}
+		if len(c.DiskKeys) == 0 {
+			return kit.Waiting("DiskKeyMissing", "%s is encrypted, and waits for the key in the Secret that spec.encryption names", device.Name())
+		}
+		for _, key := range c.DiskKeys {
+			keys[device.ID] = append(keys[device.ID], luks.Key{ID: key.ID(), Passphrase: key.Passphrase(device.ID)})
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	var err error
+	files[launch.DiskKeysFile], err = json.Marshal(keys)
+	return err
 }
 
 // Revision changes with any of its parts, and gives none away. Changing how it or they are made would

@@ -29,6 +29,7 @@ var advices = map[string]advice{
 	"OSD_RACK_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", forOSDs},
 	"OSD_ZONE_DOWN":                  {true, "Data has fewer copies until it returns or they are made anew", forOSDs},
 	"OSD_ROOT_DOWN":                  {true, "No data can be reached", forOSDs},
+	"BLUEFS_SPILLOVER":               {false, safe + ", but metadata that has outgrown its slice is on the slower disk", "Run `keelson ceph CLUSTER -- tell osd.N compact`. If it comes back, raise database.size, add a fast disk, and run `keelson disk rebuild`"},
 	"OSD_NEARFULL":                   {false, safe + ", but writes wait once a disk is full", makeRoom},
 	"OSD_BACKFILLFULL":               {true, "Lost copies cannot be made anew there, and writes wait once a disk is full", makeRoom},
 	"OSD_FULL":                       {false, "No stored data is at risk, but writes wait and new volumes are refused", makeRoom},

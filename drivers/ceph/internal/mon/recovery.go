@@ -194,6 +194,9 @@ func (r *Recovery) collectMaps(v cluster.View, survey driver.Survey) ([]driver.T
 			continue
 		}
 		task := r.collector(v, *node, fmt.Sprintf("maps-%.8s-%d", r.ID, i))
+		if err := daemon.GiveDiskKeys(v, task.Files, node.Devices...); err != nil {
+			return tasks, err
+		}
 		tasks = append(tasks, task)
 		result, ended := survey.Results[task.ID]
 		switch epoch, _ := strconv.Atoi(result.Text); {

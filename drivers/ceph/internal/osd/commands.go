@@ -39,6 +39,10 @@ func create(uuid, key, class string, id ...client.Argument) client.Write {
 	return client.NewWrite("osd new", append(id, client.Arg("uuid", uuid))...).WithInput(input)
 }
 
+func changeClass(class string, ids ...string) []client.Write {
+	return []client.Write{client.NewWrite("osd crush rm-device-class", client.Arg("ids", ids)), setClass(class, ids...)}
+}
+
 func setClass(class string, ids ...string) client.Write {
 	return client.NewWrite("osd crush set-device-class", client.Arg("class", class), client.Arg("ids", ids))
 }

@@ -12,14 +12,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/estimate"
 	"keelson.dev/keelson/driver/turns"
-	"keelson.dev/keelson/drivers/ceph/bluestore"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/cluster"
@@ -38,51 +36,44 @@ type OSDs struct {
 	vacancies turns.ByName
 }
 
-// unit is the devices that make up one OSD. All of them bear its UUID.
+// unit is the devices that make up one OSD: a data device, and perhaps a database. All of them bear its UUID.
 type unit struct {
-	uuid    string
-	members []member
+	uuid string
+	// data gives the OSD its size and its class, and says whether it is formatted.
+	data v1alpha1.Device
+	spec driver.DeviceSpec
 }
 
-// member is one device of a unit. Its source is a disk or a directory.
-type member struct {
-	role   bluestore.Role
-	source v1alpha1.Device
-}
-
-// unitsOf returns a node's units. So far each device is the data device of a unit of its own.
 func unitsOf(node driver.Node) (units []unit) {
 	for _, device := range node.Devices {
-		units = append(units, unit{uuid: device.ID, members: []member{{bluestore.Data, device}}})
+		units = append(units, unit{uuid: device.ID, data: device, spec: node.Specs[device.ID]})
 	}
 	return units
 }
 
-// data returns the device that gives the OSD its size and its class, and that says whether it is formatted.
-func (u unit) data() v1alpha1.Device {
-	return model.Find(u.members, func(m *member) bool { return m.role == bluestore.Data }).source
-}
+// missing reports whether the node lacks any of the devices, without which the OSD cannot run.
+func (u unit) missing() bool { return u.data.Incomplete() }
 
-// missing reports whether the node lacks any member, without which the OSD cannot run.
-func (u unit) missing() bool {
-	return slices.ContainsFunc(u.members, func(m member) bool { return m.source.Missing })
+// awaitsDatabase keeps a new OSD from starting before it has its slice, which would cost it a restart.
+func (u unit) awaitsDatabase() bool {
+	return u.spec.Database && u.data.Database == nil && !u.data.Formatted
 }
 
 // isClaimed reports whether a unit that Ceph does not know should become an OSD. Retire reports any other as removed.
 func (u unit) isClaimed(spec *v1alpha1.StorageClusterSpec, node string) bool {
-	return !u.data().Formatted && !u.missing() && spec.RetireActionFor(node, u.uuid) == ""
+	return !u.data.Formatted && !u.missing() && spec.RetireActionFor(node, u.uuid) == ""
 }
 
 // class returns the class that the unit gets when it becomes an OSD.
 func (u unit) class(node driver.Node, options v1alpha1.CephOptions) string {
-	return string(estimate.ClassOf(cmp.Or(node.DeviceClass, options.ClassAt(u.data().Path)), u.data().Rotational))
+	return string(estimate.ClassOf(cmp.Or(node.ClassOf(u.uuid), options.ClassAt(u.data.Path)), u.data.Rotational))
 }
 
 // awaitsRecord reports whether a new OSD lacks the record of the weight that it is owed. It must not start before it
 // has one: once it has been up, only that record tells it from an OSD that an administrator has taken out of CRUSH.
 func (u unit) awaitsRecord(all model.Records, osd *model.OSD) bool {
 	record, err := all.OfOSD(u.uuid)
-	return err == nil && record.Owed == 0 && neverUp(all, osd) && firstWeight(u.data()) > 0
+	return err == nil && record.Owed == 0 && neverUp(all, osd) && firstWeight(u.data) > 0
 }
 
 // Register gives each of a node's newly claimed units an OSD's ID and key, and records the weight that it is owed.
@@ -100,7 +91,7 @@ func (o *OSDs) Register(ctx context.Context, c cluster.Handle, node driver.Node)
 		case osd == nil || !u.awaitsRecord(all, osd):
 			return nil
 		}
-		return c.Ceph.Do(ctx, store(u.uuid, model.OSDRecord{Owed: firstWeight(u.data())}))
+		return c.Ceph.Do(ctx, store(u.uuid, model.OSDRecord{Owed: firstWeight(u.data)}))
 	})
 }
 
@@ -163,12 +154,20 @@ func Daemons(ctx context.Context, c cluster.View, node driver.Node) ([]driver.Da
 	for _, u := range unitsOf(node) {
 		osd := osdmap.ByUUID(u.uuid)
 		if (osd == nil && u.isClaimed(&c.Spec, node.Name)) || (osd != nil && u.awaitsRecord(all, osd)) {
-			errs = append(errs, kit.Waiting("DaemonsStarting", "Registering the OSD of %s", u.data().Path))
+			errs = append(errs, kit.Waiting("DaemonsStarting", "Registering the OSD of %s", u.data.Path))
+		} else if osd != nil && u.awaitsDatabase() {
+			errs = append(errs, kit.Waiting("DaemonsStarting", "%s is waiting for a slice for its database", osd.Name()))
 		} else if osd != nil {
 			key, keyErr := keyOf(ctx, c, osd)
 			record, recordErr := all.OfOSD(u.uuid)
 			if errs = append(errs, keyErr, recordErr); key != nil && recordErr == nil {
-				daemons = append(daemons, u.describe(c, osd, *key, neverUp(all, osd), record.RestartBytes))
+				described := u.describe(c, osd, *key, neverUp(all, osd), record.RestartBytes)
+				// A daemon that is left out keeps the files that it has.
+				if err := daemon.GiveDiskKeys(c, described.Files, u.data); err != nil {
+					errs = append(errs, err)
+				} else {
+					daemons = append(daemons, described)
+				}
 			}
 		}
 	}
@@ -190,9 +189,10 @@ func keyOf(ctx context.Context, c cluster.View, osd *model.OSD) (*cephx.Entry, e
 	return nil, err
 }
 
-// describe restarts the daemon when its key or its unit changes, or when restartBytes does.
+// describe restarts the daemon when its key, its disks' key or its unit changes, or when restartBytes does. The
+// helper does the rest at the start: it rekeys the disks, adds a database and takes new space.
 func (u unit) describe(c cluster.View, osd *model.OSD, key cephx.Entry, isNew bool, restartBytes int64) driver.Daemon {
-	data := u.data()
+	data := u.data
 	settings := launch.Settings{
 		Type: model.TypeOSD, ID: strconv.Itoa(osd.ID), RenewedKey: c.Keys.Renewed(key), Args: smallDeviceArgs(data),
 		OSD: &launch.OSD{UUID: u.uuid, Directory: data.Disk == "", Link: data.Link, New: isNew},
@@ -200,6 +200,14 @@ func (u unit) describe(c cluster.View, osd *model.OSD, key cephx.Entry, isNew bo
 	restartFor := []string{key.Key, u.uuid}
 	if restartBytes > 0 {
 		restartFor = append(restartFor, strconv.FormatInt(restartBytes, 10))
+	}
+	if data.Database != nil {
+		settings.Format, settings.OSD.Database = launch.FormatOfUnits, &launch.Database{Link: data.Database.Link}
+		restartFor = append(restartFor, "database")
+	}
+	if data.Encrypted && len(c.DiskKeys) > 0 {
+		settings.Format = launch.FormatOfUnits
+		restartFor = append(restartFor, c.DiskKeys[0].ID())
 	}
 	described := daemon.Describe(c, settings, cephx.Keyring(key), restartFor...)
 	described.Files[launch.KeyFile] = []byte(key.Key)
@@ -229,11 +237,11 @@ func smallDeviceArgs(device v1alpha1.Device) (args []string) {
 func Absent(osdmap *model.OSDMap, node driver.Node) (absent []string) {
 	for _, u := range unitsOf(node) {
 		switch osd := osdmap.ByUUID(u.uuid); {
-		case u.missing(), osd == nil && u.data().Formatted:
+		case u.missing(), osd == nil && u.data.Formatted:
 		case osd == nil:
-			absent = append(absent, "the OSD of "+u.data().Path)
+			absent = append(absent, "the OSD of "+u.data.Path)
 		case osd.Up == 0:
-			absent = append(absent, osd.Name()+" on "+u.data().Path)
+			absent = append(absent, osd.Name()+" on "+u.data.Path)
 		}
 	}
 	return absent

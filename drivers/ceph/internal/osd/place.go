@@ -96,20 +96,26 @@ func (m Maps) place(node driver.Node, options v1alpha1.CephOptions) (p placement
 			weight := m.Crush.Weight(osd.ID)
 			return client.NewWrite(prefix, client.Arg("id", osd.ID), client.Arg("weight", weight), client.Arg("args", location))
 		}
+		if home != "" {
+			if edits := u.followGroup(node, id, class, record); len(edits) > 0 {
+				p.edits = append(p.edits, edits...)
+				continue
+			}
+		}
 		switch {
-		case home == "" && record.Owed == 0 && last != nil && u.data().Formatted:
+		case home == "" && record.Owed == 0 && last != nil && u.data.Formatted:
 			continue
 		case home == "":
 			if record.Owed == 0 {
 				// It is new, but its record was lost with the monitors, or an earlier release registered it.
-				record.Owed = firstWeight(u.data())
+				record.Owed = firstWeight(u.data)
 				p.edits = append(p.edits, store(u.uuid, record))
 			}
 			p.edits, p.adds = append(p.edits, put("osd crush add")), p.adds+1
 		case home != host.Bucket && NodeOf(m.Records, home) != "":
 			// Its disk has come from another node.
 			p.edits = append(p.edits, put("osd crush create-or-move"))
-		case classChanged && class != host.Class:
+		case classChanged && class != host.Class && !u.spec.Grouped && record.GroupClass == "":
 			reclassed = append(reclassed, id)
 			continue
 		}
@@ -119,10 +125,26 @@ func (m Maps) place(node driver.Node, options v1alpha1.CephOptions) (p placement
 		}
 	}
 	if len(reclassed) > 0 {
-		removeClass := client.NewWrite("osd crush rm-device-class", client.Arg("ids", reclassed))
-		p.edits = append(p.edits, removeClass, setClass(host.Class, reclassed...))
+		p.edits = append(p.edits, changeClass(host.Class, reclassed...)...)
 	}
 	return p, nil
+}
+
+// followGroup changes an OSD's class when the spec's changes through a group: the group's own, or because the disk has
+// entered or left one. As with a node's class, one that an administrator has set stays until then.
+func (u unit) followGroup(node driver.Node, id, class string, record model.OSDRecord) (edits []client.Write) {
+	given := ""
+	if u.spec.Grouped {
+		given = string(u.spec.Class)
+	}
+	if _, selected := node.Specs[u.uuid]; !selected || given == record.GroupClass {
+		return nil
+	}
+	if wanted := string(node.ClassOf(u.uuid)); wanted != "" && wanted != class {
+		edits = changeClass(wanted, id)
+	}
+	record.GroupClass = given
+	return append(edits, store(u.uuid, record))
 }
 
 // unclaimedHost names the bucket that a node's OSDs are in, if no node has it on record. Another operator may have called

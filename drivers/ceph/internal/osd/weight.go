@@ -119,7 +119,7 @@ func (m Maps) weigh(spec *v1alpha1.StorageClusterSpec, node driver.Node) (w weig
 		}
 		own := m.Crush.GapsOf(osd.ID, needs)
 		o := weighedOSD{
-			device: u.data(), record: record, weight: m.Crush.Weight(osd.ID), up: osd.Up != 0, neverUp: neverUp(m.Records, osd),
+			device: u.data, record: record, weight: m.Crush.Weight(osd.ID), up: osd.Up != 0, neverUp: neverUp(m.Records, osd),
 			barred: len(own) > 0, evict: slices.ContainsFunc(own, func(g model.LabelGap) bool { return g.FitsWithout }),
 		}
 		change := o.decide()

@@ -35,7 +35,12 @@ type leaver struct {
 	*model.OSD
 	node    string
 	replace bool
-	// missing is true if its node no longer has the device.
+	// rebuild goes with replace. whyNotRetaken is empty if its disk would become an OSD again.
+	rebuild       bool
+	whyNotRetaken string
+	// dismissing is true once it has been told to stay down.
+	dismissing bool
+	// missing is true if its node no longer has the device, or its database.
 	missing bool
 	// moving is true once its data has begun to move off.
 	moving bool
@@ -50,7 +55,12 @@ const deadAfter = 10 * time.Minute
 
 // dead tells a lost OSD from one that restarts, or whose node does. A device that vanishes while its data
 // moves gets the whole time too, since it worked when it was listed.
+//
+// An OSD that is waiting to be rebuilt is never dead for being down: its node may only be off, while another is being rebuilt.
 func (l leaver) dead() bool {
+	if l.rebuild && !l.moving {
+		return l.Up == 0 && (l.missing || l.dismissing)
+	}
 	return l.Up == 0 && (l.downFor >= deadAfter || (l.missing && !l.moving))
 }
 
@@ -65,7 +75,11 @@ func sortDevices(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node, m osd.M
 			if o == nil && (device.Formatted || action != "") {
 				removed = append(removed, device.ID)
 			} else if o != nil && action != "" {
-				l := leaver{OSD: o, node: node.Name, replace: action == v1alpha1.RetireReplace, missing: device.Missing}
+				l := leaver{OSD: o, node: node.Name, missing: device.Incomplete(), whyNotRetaken: node.Specs[device.ID].WhyNotRetaken}
+				l.rebuild = action == v1alpha1.RetireRebuild
+				l.replace = l.rebuild || action == v1alpha1.RetireReplace
+				dismissal, dismissalErr := model.RecordOf[dismissalRecord](m.Records, dismissalRecords+strconv.Itoa(o.ID))
+				l.dismissing, errs = dismissal != nil && dismissal.UUID == o.UUID, append(errs, dismissalErr)
 				record, err := model.RecordOf[leavingRecord](m.Records, osd.LeavingKey(o.ID))
 				l.moving = record != nil && record.UUID == o.UUID
 				leavers, errs = append(leavers, l), append(errs, err)

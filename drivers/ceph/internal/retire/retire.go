@@ -4,6 +4,9 @@
 // weight is kept in a record meanwhile, so that the request can be withdrawn. An OSD that is being replaced is
 // destroyed instead of purged, which keeps its ID for the next device on its node. Only a dead disk that is being
 // replaced goes without its data being moved first, and only if every placement group has a copy elsewhere.
+//
+// OSDs that are to be rebuilt take turns, a failure domain at a time. They too go without their data being moved if it has
+// nowhere to go, but only while all of it has every copy.
 package retire
 
 import (
@@ -22,6 +25,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/cluster"
 	"keelson.dev/keelson/drivers/ceph/internal/osd"
 	"keelson.dev/keelson/drivers/ceph/internal/pool"
+	"keelson.dev/keelson/drivers/ceph/internal/stop"
 	"keelson.dev/keelson/drivers/ceph/model"
 	"keelson.dev/keelson/kit"
 )
@@ -43,11 +47,11 @@ func Step(ctx context.Context, c cluster.Handle, nodes []driver.Node) (removed [
 	if err := c.Ceph.Do(ctx, tidying...); err != nil || len(leavers) == 0 {
 		return removed, err
 	}
-	return removed, moveOff(ctx, c.Ceph, leavers)
+	return removed, moveOff(ctx, c.Ceph, leavers, nodes)
 }
 
 // moveOff reads the maps again, since tidying may have given an OSD its weight back.
-func moveOff(ctx context.Context, ceph *client.Client, leavers []leaver) error {
+func moveOff(ctx context.Context, ceph *client.Client, leavers []leaver, nodes []driver.Node) error {
 	m, mapErr := osd.ReadMaps(ctx, ceph.Reader)
 	fill, fillErr := osd.Fill.Cached(ctx, ceph.Reader)
 	if err := cmp.Or(mapErr, fillErr); err != nil {
@@ -59,17 +63,23 @@ func moveOff(ctx context.Context, ceph *client.Client, leavers []leaver) error {
 			return err
 		}
 	}
-	if err := keepLastCopies(ctx, ceph.Reader, leavers, m.OSDs); err != nil {
+	room := func(osds []int) error { return checkRoom(osds, m.OSDs, m.Crush, fill) }
+	turn := nextTurn(leavers, rebuildSurvey{
+		Maps: m, room: room,
+		settled: func() error { return awaitSettled(ctx, ceph.Reader, m, nodes) },
+		mayLose: func(osds []int) error { return stop.MayLose(ctx, ceph.Reader, osds) },
+	})
+	if err := keepLastCopies(ctx, ceph.Reader, turn.going, m.OSDs); err != nil {
 		return err
 	}
-	d := decideDeparture(leavers, func(osds []int) error { return checkRoom(osds, m.OSDs, m.Crush, fill) })
+	d := decideDeparture(turn.going, room)
 	if len(d.movers) > 0 {
 		if err := pool.NarrowManagerPool(ctx, ceph, m.Crush.Without(idsOf(d.movers))); err != nil {
 			return err
 		}
 	}
-	errs := []error{d.held}
-	for _, l := range d.atOnce {
+	errs := []error{d.held, turn.held}
+	for _, l := range slices.Concat(d.atOnce, turn.inPlace) {
 		errs = append(errs, dismiss(ctx, ceph, l))
 	}
 	for _, l := range d.movers {

@@ -81,6 +81,28 @@ func (m maps) checkCompany(daemon driver.Workload, others []driver.Workload) err
 	return nil
 }
 
+// MayLose returns nil if all data stays available without these OSDs. Unlike MayRestart, it makes no exception.
+func MayLose(ctx context.Context, r *client.Reader, osds []int) error {
+	m, err := observe(ctx, r)
+	if err != nil {
+		return err
+	}
+	var ids []string
+	for _, id := range osds {
+		ids = append(ids, strconv.Itoa(id))
+	}
+	objection, err := m.askToStop(ctx, r, ids)
+	if objection == nil {
+		return err
+	}
+	return objection.refusal()
+}
+
+// DomainOf names the bucket whose OSDs may stop together with this one.
+func DomainOf(osdmap *model.OSDMap, crush *model.CrushMap, osd int) string {
+	return crush.Ancestor(osd, maps{osds: osdmap, crush: crush}.narrowestDomain())
+}
+
 // narrowestDomain is the smallest type of bucket, from host up, by which a pool spreads its copies.
 func (m maps) narrowestDomain() string {
 	order := []string{"host", "rack", "zone"}

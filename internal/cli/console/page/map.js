@@ -5,10 +5,14 @@ let shown = new Map();
 let chosen;
 let byReader = false;
 
+const layoutOf = ({ encrypted, database }) => [encrypted && "encrypted", database?.fastDiskPath && `database on ${database.fastDiskPath}`];
+
+const usesByRole = { Slices: "divided for databases", Database: "holds a database" };
+
 function deviceTile(node, cluster, device, disk) {
   const { use } = device;
-  const tile = { key: `${node.name} ${device.id}`, node: node.name, path: device.path, link: device.link, names: [device.id, device.disk], bytes: device.bytes, disk, cluster, daemon: use?.daemon, percent: use?.percent };
-  const fault = (device.missing && "missing") || (node.down && "its node is down") || (use && !use.up && "down");
+  const tile = { key: `${node.name} ${device.id}`, node: node.name, path: device.path, link: device.link, names: [device.id, device.disk], bytes: device.bytes, disk, cluster, daemon: use?.daemon, percent: use?.percent, layout: layoutOf(device) };
+  const fault = (device.missing && "missing") || (device.database?.missing && "its database is missing") || (node.down && "its node is down") || (use && !use.up && "down");
   if (fault) {
     return { ...tile, kind: "faulty", mark: "!", percent: undefined, state: fault };
   }
@@ -18,8 +22,8 @@ function deviceTile(node, cluster, device, disk) {
 function diskTile(disk) {
   const tile = { key: disk.name, node: disk.node, path: disk.path, bytes: disk.bytes, disk };
   switch (disk.state) {
-    case "Available": return { ...tile, kind: "available", mark: "+", state: "available" };
-    case "InUse": return { ...tile, kind: "used", state: "in use", cluster: disk.owner?.cluster };
+    case "Available": return { ...tile, kind: "available", mark: "+", state: disk.sliceOf ? "a free slice" : "available" };
+    case "InUse": return { ...tile, kind: "used", state: usesByRole[disk.owner?.role] ?? "in use", cluster: disk.owner?.cluster };
     default: return { ...tile, kind: "other", state: `left alone (${disk.reason ?? "not yet examined"})` };
   }
 }
@@ -67,7 +71,7 @@ function card(node, tiles, roomy) {
 function showDetail() {
   const tile = shown.get(chosen);
   const { link = tile?.link, model, serial, message } = tile?.disk ?? {};
-  const facts = tile && [tile.cluster && `cluster ${tile.cluster}`, tile.daemon, link, model, serial].filter(Boolean);
+  const facts = tile && [tile.cluster && `cluster ${tile.cluster}`, tile.daemon, ...(tile.layout ?? []), link, model, serial].filter(Boolean);
   replace(document.getElementById("detail"), tile && [
     el("p", {}, el("strong", {}, label(tile)), " ", el("span", { class: "faint" }, facts.join(" · ")), tile.kind === "other" && [" ", prose(message)]),
     el("p", { class: "faint hint" }, `${count(shown.size, "disk")}; arrow keys move`),
