@@ -2,10 +2,10 @@ package targets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -49,12 +49,19 @@ func (r Request) Names(backup client.Object) bool {
 	return strings.HasPrefix(string(r), v1alpha1.KindBackup+"/"+backup.GetNamespace()+"/"+backup.GetName()+"/")
 }
 
+// NamesPolicy reports whether the request leaves the choice of a Backup to Keelson.
+func (r Request) NamesPolicy() bool {
+	return strings.HasPrefix(string(r), v1alpha1.KindBackupPolicy+"/")
+}
+
 // Found is the data that answers a Request.
 type Found struct {
 	v1alpha1.RestoreSource
 	Item v1alpha1.BackupItem
 	// Snapshot is the handle of the data if the Backup has no target.
 	Snapshot string
+
+	point *v1alpha1.RestorePoint
 }
 
 // GroupName names the snapshots that a backup takes at one instant.
@@ -71,32 +78,84 @@ func SnapshotOf(point *v1alpha1.RestorePoint, item *v1alpha1.BackupItem) (handle
 	return volume.InGroup(GroupName(point, item.Group)), nil
 }
 
-// search is one call of Find.
+// search is the answering of one Request.
 type search struct {
 	*Targets
+	// from is the Backup or the BackupPolicy that the request names.
+	from client.ObjectKey
 	// into is the namespace of the claim or Bucket that asks, and wanted has the name and the form of its item.
 	into   string
 	wanted v1alpha1.BackupItem
 }
 
-// Find answers the request of a claim or a Bucket in a namespace. It returns nil, and no error, only if it is certain that the
-// request names a policy and that there has never been a backup of the item.
-func (t *Targets) Find(ctx context.Context, request Request, into string, bucket bool) (*Found, error) {
+func (t *Targets) searchFor(request Request, into string) (search, error) {
 	parts := strings.Split(string(request), "/")
 	if len(parts) != 4 || slices.Contains(parts, "") {
-		return nil, kit.Stalled("InvalidRequest", "The annotation %s must be NAMESPACE/BACKUP/NAME, such as shop/before-upgrade/data", v1alpha1.AnnotationRestore)
+		return search{}, kit.Stalled("InvalidRequest", "The annotation %s must be NAMESPACE/BACKUP/NAME, such as shop/before-upgrade/data", v1alpha1.AnnotationRestore)
+	} else if parts[0] != v1alpha1.KindBackup && (!request.NamesPolicy() || parts[1] != into) {
+		return search{}, kit.Stalled("InvalidRequest", "The dataSourceRef must have the kind Backup or BackupPolicy, not %s", parts[0])
 	}
-	s, key := search{t, into, v1alpha1.BackupItem{Name: parts[3]}}, client.ObjectKey{Namespace: parts[1], Name: parts[2]}
-	if bucket {
-		s.wanted.Form = v1alpha1.FormObjects
+	return search{t, client.ObjectKey{Namespace: parts[1], Name: parts[2]}, into, v1alpha1.BackupItem{Name: parts[3]}}, nil
+}
+
+// FindForBucket answers the request of a Bucket in a namespace. It returns nil, and no error, only if it is certain that the
+// request names a policy and that there has never been a backup of the Bucket.
+func (t *Targets) FindForBucket(ctx context.Context, request Request, into string) (*Found, error) {
+	s, err := t.searchFor(request, into)
+	if err != nil {
+		return nil, err
 	}
-	switch {
-	case parts[0] == v1alpha1.KindBackup:
-		return s.inBackup(ctx, key)
-	case parts[0] == v1alpha1.KindBackupPolicy && key.Namespace == into:
-		return s.inPolicy(ctx, key)
+	if s.wanted.Form = v1alpha1.FormObjects; !request.NamesPolicy() {
+		return s.inBackup(ctx, s.from)
 	}
-	return nil, kit.Stalled("InvalidRequest", "The dataSourceRef must have the kind Backup or BackupPolicy, not %s", parts[0])
+	offered, err := s.offered(ctx)
+	if err != nil {
+		return nil, err
+	}
+	newest := offered.newestWith(s.wanted)
+	if err := offered.checkOneOrigin(newest, s.wanted); newest == nil || err != nil {
+		return nil, err
+	}
+	return s.inCandidate(ctx, newest)
+}
+
+// FindForClaim does the same for the claim that is to get a volume, and records the answer. Claims that were taken at one
+// instant get the same Backup, or an error that says why they cannot.
+func (t *Targets) FindForClaim(ctx context.Context, request Request, key client.ObjectKey, volume string) (found *Found, _ error) {
+	s, err := t.searchFor(request, key.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	var offered offer
+	if request.NamesPolicy() {
+		offered, err = s.offered(ctx)
+	} else {
+		found, err = s.inBackup(ctx, s.from)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.choosing.Lock()
+	defer t.choosing.Unlock()
+	known, err := t.readLedger(ctx, key.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	claim := known.claims[key.Name]
+	if claim == nil || "pvc-"+string(claim.UID) != volume {
+		return nil, errors.New("the claim has been deleted")
+	}
+	if request.NamesPolicy() {
+		chosen, err := offered.choose(claim, known)
+		if chosen != nil {
+			found, err = s.inCandidate(ctx, chosen)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	known.enter(claim, request, found)
+	return found, t.writeLedger(ctx, key.Namespace, known)
 }
 
 func (s search) itemIn(point *v1alpha1.RestorePoint) *v1alpha1.BackupItem {
@@ -136,7 +195,7 @@ func (s search) found(name, target, namespace string, point *v1alpha1.RestorePoi
 		return nil, kit.Stalled("Damaged", "The %s is damaged in Backup %s. To use an earlier Backup, give this object the annotation %s: %s/BACKUP/%s",
 			item, name, v1alpha1.AnnotationRestore, namespace, item.Name)
 	}
-	found := &Found{Item: *item, RestoreSource: v1alpha1.RestoreSource{Backup: name}}
+	found := &Found{Item: *item, RestoreSource: v1alpha1.RestoreSource{Backup: name}, point: point}
 	if target != "" {
 		found.Target, found.Repository, found.ResticID = target, catalog.Repository(point.Origin, namespace), item.ResticID
 		return found, nil
@@ -146,90 +205,65 @@ func (s search) found(name, target, namespace string, point *v1alpha1.RestorePoi
 	return found, err
 }
 
-func (s search) inPolicy(ctx context.Context, key client.ObjectKey) (*Found, error) {
-	policy, backups := &v1alpha1.BackupPolicy{}, &v1alpha1.BackupList{}
-	if err := s.Client.Get(ctx, key, policy); apierrors.IsNotFound(err) {
-		return nil, kit.Waiting("PolicyMissing", "There is no BackupPolicy %q; this goes on by itself once it has been applied", key.Name)
-	} else if err != nil {
-		return nil, err
+func (s search) inCandidate(ctx context.Context, c *candidate) (*Found, error) {
+	if c.target == "" {
+		return s.inBackup(ctx, client.ObjectKey{Namespace: s.into, Name: c.name})
 	}
-	if err := s.Reader.List(ctx, backups, client.InNamespace(key.Namespace)); err != nil {
-		return nil, err
+	return s.found(c.name, c.target, s.into, c.RestorePoint)
+}
+
+// offered lists the Backups that can answer a request for a policy.
+func (s search) offered(ctx context.Context) (o offer, _ error) {
+	policy, backups := &v1alpha1.BackupPolicy{}, &v1alpha1.BackupList{}
+	if err := s.Client.Get(ctx, s.from, policy); apierrors.IsNotFound(err) {
+		return o, kit.Waiting("PolicyMissing", "There is no BackupPolicy %q; this goes on by itself once it has been applied", s.from.Name)
+	} else if err != nil {
+		return o, err
+	}
+	if err := s.Reader.List(ctx, backups, client.InNamespace(s.into)); err != nil {
+		return o, err
 	}
 	slices.SortFunc(backups.Items, func(a, b v1alpha1.Backup) int {
 		return catalog.NewestFirst(&a.Status.RestorePoint, &b.Status.RestorePoint)
 	})
-	if policy.Spec.Target != "" {
-		if found, err := s.inTarget(ctx, policy, backups.Items); found != nil || err != nil {
-			return found, err
+	if o.namespace, o.policy = s.into, policy.Name; policy.Spec.Target != "" {
+		if err := s.addTarget(ctx, &o, policy.Spec.Target, backups.Items); err != nil {
+			return o, err
 		}
 	}
-	// The policy has no target, or may have had another.
 	for _, backup := range backups.Items {
-		if backup.Spec.Policy == policy.Name && backup.Status.CompletedAt != nil && !backup.IsErasing() && s.itemIn(&backup.Status.RestorePoint) != nil {
-			return s.inBackup(ctx, client.ObjectKeyFromObject(&backup))
+		if backup.Spec.Policy == policy.Name && backup.Status.CompletedAt != nil && !backup.IsErasing() {
+			o.others = append(o.others, &candidate{RestorePoint: &backup.Status.RestorePoint, name: backup.Name, policy: policy.Name})
 		}
 	}
-	return nil, nil
+	return o, nil
 }
 
-// inTarget asks the target itself, since its backups may not have been listed yet.
-func (s search) inTarget(ctx context.Context, policy *v1alpha1.BackupPolicy, backups []v1alpha1.Backup) (*Found, error) {
-	target, err := s.Usable(ctx, policy.Spec.Target, policy.Namespace)
+// addTarget asks the target itself, since its backups may not have been listed yet.
+func (s search) addTarget(ctx context.Context, o *offer, name string, backups []v1alpha1.Backup) error {
+	target, err := s.Usable(ctx, name, s.into)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := target.Catalog.RefreshNamespace(ctx, policy.Namespace); err != nil {
-		return nil, err
+	if err := target.Catalog.RefreshNamespace(ctx, s.into); err != nil {
+		return err
 	}
-	records, unreadable := target.Catalog.In(policy.Namespace)
+	records, unreadable := target.Catalog.In(s.into)
 	if len(unreadable) > 0 {
-		return nil, kit.Stalled("CatalogDamaged", "It cannot be told which backup is the newest, because in BackupTarget %s, %s. "+
-			"Name a Backup instead, or remove that object", target.Name, unreadable[0])
+		return kit.Stalled("CatalogDamaged", "It cannot be told which backup is the newest, because in BackupTarget %s, %s. "+
+			"Name a Backup instead, or remove that object", name, unreadable[0])
 	}
-	records = slices.DeleteFunc(records, func(r *catalog.Record) bool {
-		return s.itemIn(&r.RestorePoint) == nil || slices.ContainsFunc(backups, func(b v1alpha1.Backup) bool {
-			return b.Status.ID == r.ID && b.IsErasing() && r.Origin == target.Status.Origin
-		})
-	})
-	record := preferred(records, policy.Name, target.Status.Origin)
-	if record == nil {
-		return nil, nil
-	}
-	if rival := rivalOf(record, target.Catalog.Joined(record.Origin), records); rival != nil && record.Origin != target.Status.Origin {
-		return nil, kit.Stalled("SeveralOrigins", "Two other Kubernetes clusters have backed up a %s side by side, most recently as %s and %s. "+
-			"Choose one with: keelson backup restore BACKUP -n %s", s.wanted, record.Name, rival.Name, policy.Namespace)
-	}
-	for _, backup := range backups {
+	o.origin = target.Status.Origin
+	for _, record := range records {
+		if record.Origin == o.origin && slices.ContainsFunc(backups, func(b v1alpha1.Backup) bool { return b.Status.ID == record.ID && b.IsErasing() }) {
+			continue
+		}
+		c := &candidate{RestorePoint: &record.RestorePoint, name: record.Name, policy: record.Policy, target: name, joined: target.Catalog.Joined(record.Origin)}
 		// The object is the first to know what a verification has found.
-		if backup.Status.ID == record.ID && backup.Status.CompletedAt != nil {
-			return s.found(backup.Name, target.Name, policy.Namespace, &backup.Status.RestorePoint)
+		if i := slices.IndexFunc(backups, func(b v1alpha1.Backup) bool { return b.Status.ID == record.ID && b.Status.CompletedAt != nil }); i >= 0 {
+			c.name, c.RestorePoint = backups[i].Name, &backups[i].Status.RestorePoint
 		}
-	}
-	return s.found(record.Name, target.Name, policy.Namespace, &record.RestorePoint)
-}
-
-// preferred takes records with the newest first. This cluster's own come before those of another, which may be a test cluster
-// with the same names. Another policy's serve too, so that renaming a policy never leads to an empty volume.
-func preferred(records []*catalog.Record, policy, origin string) *catalog.Record {
-	if len(records) == 0 {
-		return nil
-	} else if !slices.ContainsFunc(records, func(r *catalog.Record) bool { return r.Origin == origin }) {
-		origin = records[0].Origin
-	}
-	for _, anyPolicy := range []bool{false, true} {
-		if i := slices.IndexFunc(records, func(r *catalog.Record) bool { return r.Origin == origin && (anyPolicy || r.Policy == policy) }); i >= 0 {
-			return records[i]
-		}
-	}
-	return nil
-}
-
-// rivalOf returns a record from a third cluster that ran beside the chosen one's. One that had stopped before the chosen one's
-// began is only its predecessor.
-func rivalOf(chosen *catalog.Record, joined time.Time, records []*catalog.Record) *catalog.Record {
-	if i := slices.IndexFunc(records, func(r *catalog.Record) bool { return r.Origin != chosen.Origin && r.TakenAt.After(joined) }); i >= 0 {
-		return records[i]
+		o.inTarget = append(o.inTarget, c)
 	}
 	return nil
 }

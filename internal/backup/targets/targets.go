@@ -1,5 +1,5 @@
 // Package targets is the operator's way to the BackupTargets. It opens each once, runs the jobs that work on their repositories
-// (jobs.go), and finds the backup from which a claim or a Bucket is filled (find.go).
+// (jobs.go), and finds the backup from which a claim or a Bucket is filled (find.go, choose.go and ledger.go).
 package targets
 
 import (
@@ -41,6 +41,8 @@ type Targets struct {
 	open map[string]access
 	// starting is held from counting the jobs until another has been started.
 	starting sync.Mutex
+	// choosing is held from reading a ledger until it has been written.
+	choosing sync.Mutex
 }
 
 // access is what a target's URL and Secret open.

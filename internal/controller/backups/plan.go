@@ -140,7 +140,7 @@ func (c *controller) plan(ctx context.Context, policy *v1alpha1.BackupPolicy, se
 func (c *controller) itemOf(ctx context.Context, claim *corev1.PersistentVolumeClaim) (item v1alpha1.BackupItem, leftOut string, _ error) {
 	item.Name = claim.Name
 	if claim.Status.Phase != corev1.ClaimBound {
-		return item, "it has no volume", nil
+		return item, targets.NoVolume, nil
 	}
 	pv := &corev1.PersistentVolume{}
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, pv); err != nil {

@@ -97,8 +97,14 @@ func (r policyReconciler) start(ctx context.Context, h history, due time.Time) e
 
 // thin spares a Backup that a claim or a Bucket is waiting for.
 func (r policyReconciler) thin(ctx context.Context, surplus []*v1alpha1.Backup, c contents) (err error) {
+	var chosen []string
+	if len(surplus) > 0 && slices.ContainsFunc(c.requests, targets.Request.NamesPolicy) {
+		if chosen, err = r.Targets.ChosenIn(ctx, r.policy.Namespace); err != nil {
+			return err
+		}
+	}
 	for _, b := range surplus {
-		if !slices.ContainsFunc(c.requests, func(request targets.Request) bool { return request.Names(b) }) {
+		if !slices.Contains(chosen, b.Status.ID) && !slices.ContainsFunc(c.requests, func(request targets.Request) bool { return request.Names(b) }) {
 			err = errors.Join(err, r.annotate(ctx, b, v1alpha1.AnnotationErase, string(b.UID)))
 		}
 	}

@@ -82,7 +82,7 @@ func (r bucketReconciler) chooseSource(ctx context.Context, request targets.Requ
 	if empty, err := r.isEmpty(ctx, store, state); err != nil {
 		return err
 	} else if empty {
-		found, err := r.Targets.Find(ctx, request, r.bucket.Namespace, true)
+		found, err := r.Targets.FindForBucket(ctx, request, r.bucket.Namespace)
 		if err != nil {
 			return err
 		} else if restore.Outcome = v1alpha1.RestoreNoBackup; found != nil {

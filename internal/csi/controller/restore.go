@@ -66,7 +66,7 @@ func (s *Server) chooseBackup(ctx context.Context, asked string, h handle.Handle
 			return nil, err
 		}
 	}
-	found, err := s.Targets.Find(ctx, targets.Request(asked), request.Claim.Namespace, false)
+	found, err := s.Targets.FindForClaim(ctx, targets.Request(asked), client.ObjectKey{Namespace: request.Claim.Namespace, Name: request.Claim.Name}, h.Name)
 	if err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	} else if found == nil {
