@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -78,6 +79,30 @@ func (o *backupObjects) report(now time.Time) *Backups {
 	}
 	slices.Sort(b.ClaimsWithout)
 	return b
+}
+
+// lastBackupsOf reads each policy's last good Backup, since the policy's status names only the claims in it.
+func lastBackupsOf(ctx context.Context, api client.Reader, buckets []v1alpha1.Bucket) (map[client.ObjectKey]time.Time, error) {
+	var policies v1alpha1.BackupPolicyList
+	if err := listIfAllowed(ctx, api, &policies); err != nil {
+		return nil, err
+	}
+	last := map[client.ObjectKey]time.Time{}
+	for _, policy := range policies.Items {
+		good, backup := policy.Status.LastGood, &v1alpha1.Backup{}
+		if good == nil || !slices.ContainsFunc(buckets, func(b v1alpha1.Bucket) bool { return b.Namespace == policy.Namespace }) {
+			continue
+		}
+		if err := api.Get(ctx, client.ObjectKey{Namespace: policy.Namespace, Name: good.Name}, backup); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		for _, item := range backup.Status.Items {
+			if key := (client.ObjectKey{Namespace: policy.Namespace, Name: item.Name}); item.IsBucket() && good.TakenAt.After(last[key]) {
+				last[key] = good.TakenAt.Time
+			}
+		}
+	}
+	return last, nil
 }
 
 func policyOf(from *v1alpha1.BackupPolicy, now time.Time) BackupPolicy {

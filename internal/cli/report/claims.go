@@ -140,12 +140,18 @@ type Bucket struct {
 	Bytes      int64  `json:"bytes"`
 	Objects    int64  `json:"objects"`
 	Quota      int64  `json:"quotaBytes,omitempty"`
+	// LastBackup is when the Bucket's newest good Backup was taken. It is absent if there is none.
+	LastBackup *time.Time `json:"lastBackup,omitempty"`
 }
 
 // Buckets lists those of all namespaces.
 func Buckets(ctx context.Context, api client.Reader) ([]Bucket, error) {
 	var list v1alpha1.BucketList
 	if err := api.List(ctx, &list); err != nil {
+		return nil, err
+	}
+	backedUp, err := lastBackupsOf(ctx, api, list.Items)
+	if err != nil {
 		return nil, err
 	}
 	buckets := []Bucket{}
@@ -157,6 +163,9 @@ func Buckets(ctx context.Context, api client.Reader) ([]Bucket, error) {
 		}
 		if usage := from.Status.Usage; usage != nil {
 			b.Bytes, b.Objects = usage.Size.Value(), usage.Objects
+		}
+		if at, ok := backedUp[client.ObjectKeyFromObject(from)]; ok {
+			b.LastBackup = &at
 		}
 		b.Quota = quotaBytes(from.Spec.Quota.Size)
 		buckets = append(buckets, b)

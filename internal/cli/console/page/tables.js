@@ -134,10 +134,10 @@ export function showVolumes(volumes, filter) {
 
 export function showBuckets(buckets, filter) {
   showTable("buckets", filter, "No Bucket yet.",
-    ["Bucket", "State", "Size", "Objects", "Store", "Name in S3"],
+    ["Bucket", "State", "Size", "Objects", "Store", "Name in S3", "Last backup"],
     buckets.filter((b) => isIn(filter, b) || matches(filter, `${b.namespace}/${b.name}`, b.store, b.bucketName)),
     (b) => [
       `${b.namespace}/${b.name}`, state(b), b.quotaBytes ? usage(b.bytes, b.quotaBytes, b.name) : size(b.bytes),
-      b.objects.toLocaleString("en"), b.store, faint(b.bucketName ?? "–"),
+      b.objects.toLocaleString("en"), b.store, faint(b.bucketName ?? "–"), b.bucketName ? lastBackup(b.lastBackup) : "–",
     ]);
 }
