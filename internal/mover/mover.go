@@ -83,6 +83,8 @@ type State struct {
 	// Output is the last line that a running job has printed, or says why it is not running. Once the job has ended, it is
 	// the end of what it has printed.
 	Output string
+	// Troubled is true if the Output of a running job names a fault, and not its progress.
+	Troubled bool
 	// Step is Job.Step, and Result is the termination message of a job that has ended.
 	Step, Result string
 }
@@ -97,16 +99,19 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 		return State{}, err
 	}
 	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	state := State{Phase: phaseOf(job), Step: job.Annotations[annotationStep], Output: "the Job " + keyOf(name).String() + " has no pod"}
+	state := State{Phase: phaseOf(job), Step: job.Annotations[annotationStep], Output: starting}
 	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return metav1.IsControlledBy(&pod, job) })
 	if i < 0 {
+		if state.Phase != Running || time.Since(job.CreationTimestamp.Time) > usualStart {
+			state.Output, state.Troubled = "the Job "+keyOf(name).String()+" has no pod", true
+		}
 		return state, nil
 	}
 	if isLost(&pods.Items[i]) {
 		state.Phase, state.Output = Failed, "its node "+pods.Items[i].Spec.NodeName+" has stopped answering"
 		return state, nil
 	}
-	state.Output = r.outputOf(ctx, &pods.Items[i])
+	state.Output, state.Troubled = r.outputOf(ctx, &pods.Items[i])
 	if pod := &pods.Items[i]; state.Step != "" && pod.Status.Phase == corev1.PodPending && time.Since(pod.CreationTimestamp.Time) > startWithin {
 		state.Phase, state.Output = Failed, fmt.Sprintf("after %s, %s", startWithin, state.Output)
 	}
@@ -118,8 +123,15 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 	return state, nil
 }
 
-// startWithin is how long a backup's pod may take to start.
-const startWithin = 15 * time.Minute
+const (
+	// usualStart is how long a pod may wait before that is worth explaining. The scheduler refuses each one at first, until
+	// its claims have been bound.
+	usualStart = 2 * time.Minute
+	// startWithin is how long a backup's pod may take to start.
+	startWithin = 15 * time.Minute
+
+	starting = "starting"
+)
 
 // isLost reports whether a backup's pod has long been deleted, and its node has not confirmed that. Kubernetes would wait for
 // that node for ever, and all of the namespace's backups with it.
@@ -141,15 +153,28 @@ func phaseOf(job *batchv1.Job) Phase {
 	return Running
 }
 
-func (r Runner) outputOf(ctx context.Context, pod *corev1.Pod) string {
+// whyPending takes a pod that has not started.
+func whyPending(pod *corev1.Pod) (_ string, troubled bool) {
 	name := client.ObjectKeyFromObject(pod).String()
-	for _, c := range pod.Status.Conditions {
-		if c.Reason == corev1.PodReasonUnschedulable {
-			return "the pod " + name + " is waiting for a node: " + c.Message
+	for _, container := range pod.Status.ContainerStatuses {
+		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" && waiting.Reason != "ContainerCreating" {
+			return fmt.Sprintf("the pod %s cannot start: %s: %s", name, waiting.Reason, waiting.Message), true
 		}
 	}
+	if time.Since(pod.CreationTimestamp.Time) < usualStart {
+		return starting, false
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Reason == corev1.PodReasonUnschedulable {
+			return "the pod " + name + " is waiting for a node: " + c.Message, true
+		}
+	}
+	return "the pod " + name + " has not started, and its Events say why", true
+}
+
+func (r Runner) outputOf(ctx context.Context, pod *corev1.Pod) (_ string, troubled bool) {
 	if pod.Status.Phase == corev1.PodPending {
-		return "the pod " + name + " is starting"
+		return whyPending(pod)
 	}
 	const linesAtTheEnd = 12
 	lines := int64(linesAtTheEnd)
@@ -157,12 +182,19 @@ func (r Runner) outputOf(ctx context.Context, pod *corev1.Pod) string {
 		lines = 1
 	}
 	text, err := r.Pods.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: &lines, LimitBytes: new(int64(4096))}).DoRaw(ctx)
-	if err != nil || len(text) == 0 {
-		return fmt.Sprintf("the pod %s is %s, and its log cannot be read yet", name, pod.Status.Phase)
+	switch name, failed := client.ObjectKeyFromObject(pod), pod.Status.Phase == corev1.PodFailed; {
+	case err != nil && (failed || time.Since(pod.CreationTimestamp.Time) > usualStart):
+		return fmt.Sprintf("the pod %s is %s, and its log cannot be read: %v", name, pod.Status.Phase, err), true
+	case len(text) == 0 && failed:
+		return strings.TrimSpace(fmt.Sprintf("the pod %s has failed without any output. %s", name, pod.Status.Message)), true
+	case (err != nil || len(text) == 0) && pod.Status.Phase == corev1.PodSucceeded:
+		return "finished", false
+	case err != nil || len(text) == 0:
+		return "in progress", false
 	}
 	// The kubelet also sends the lines that are written while it reads.
 	said := strings.Split(strings.TrimSpace(string(text)), "\n")
-	return strings.Join(said[max(0, len(said)-int(lines)):], "\n")
+	return strings.Join(said[max(0, len(said)-int(lines)):], "\n"), pod.Status.Phase == corev1.PodFailed
 }
 
 // Active returns the labels of each job that has not ended, or that has been removed while its pod still runs.

@@ -83,20 +83,21 @@ func (t *Target) digestOf(repository string) string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-const errQueued = kit.Cause(v1alpha1.ReasonQueued)
+// ErrQueued matches the error for a job whose turn has not come.
+const ErrQueued = kit.Cause(v1alpha1.ReasonQueued)
 
 // checkTurn takes the labels of the jobs that are running.
 func (t *Target) checkTurn(job Job, active []map[string]string) error {
 	same, movers := t.digestOf(job.Repository), int64(0)
 	for _, other := range active {
 		if other[labelPrunes] == same || (!job.ReadsOnly && other[labelWrites] == same) || (job.Prunes && other[labelReads] == same) {
-			return kit.Waiting(string(errQueued), "Waiting for another mover to finish with this namespace's repository")
+			return kit.Waiting(string(ErrQueued), "Waiting for another mover to finish with this namespace's repository")
 		} else if other[labelTarget] == t.Name {
 			movers++
 		}
 	}
 	if movers >= t.movers() {
-		return kit.Waiting(string(errQueued), "Waiting for one of the %d movers of BackupTarget %s", t.movers(), t.Name)
+		return kit.Waiting(string(ErrQueued), "Waiting for one of the %d movers of BackupTarget %s", t.movers(), t.Name)
 	}
 	return nil
 }
@@ -183,7 +184,7 @@ func (t *Targets) run(ctx context.Context, target *Target, status *v1alpha1.Move
 		// They are on record before they exist.
 		status.Volumes = temporary
 	default:
-		if err := t.Start(ctx, target, job); errors.Is(err, errQueued) || errors.Is(err, driver.ErrCopying) {
+		if err := t.Start(ctx, target, job); errors.Is(err, ErrQueued) || errors.Is(err, driver.ErrCopying) {
 			return nil, err
 		} else if err != nil {
 			return record(status, order.Result{Reason: "NotStarted", Message: err.Error()})

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 )
 
 // pendingClaims lists the claims that wait for one of Keelson's classes, or for one that does not exist.
@@ -53,12 +54,18 @@ func WhyPending(ctx context.Context, api client.Reader, claim *corev1.Persistent
 	return reasons[claim.UID].Message, err
 }
 
-// latestEvents prefers a claim's last warning, since each attempt also reports that it has begun.
+// latestEvents prefers a claim's last warning or progress, since each attempt also reports that it has begun.
 func latestEvents(ctx context.Context, api client.Reader, which ...client.ListOption) (map[types.UID]corev1.Event, error) {
 	var events corev1.EventList
 	err := listIfAllowed(ctx, api, &events, which...)
+	weight := func(event corev1.Event) int {
+		if event.Type == corev1.EventTypeWarning || event.Reason == driver.ReasonCopying {
+			return 1
+		}
+		return 0
+	}
 	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int {
-		return cmp.Or(cmp.Compare(a.Type, b.Type), a.LastTimestamp.Compare(b.LastTimestamp.Time))
+		return cmp.Or(cmp.Compare(weight(a), weight(b)), a.LastTimestamp.Compare(b.LastTimestamp.Time))
 	})
 	latest := map[types.UID]corev1.Event{}
 	for _, event := range events.Items {

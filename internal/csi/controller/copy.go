@@ -53,12 +53,12 @@ func (c copier) start(ctx context.Context, job string, _ driver.VolumeRequest, m
 	c.starting.Lock()
 	defer c.starting.Unlock()
 	if active, err := c.Mover.Active(ctx); err != nil {
-		return waitingFor(c, "%v", err)
+		return heldUp(c, err)
 	} else if copies := len(slices.DeleteFunc(active, targets.IsOnTarget)); copies >= mostCopies {
 		return waitingFor(c, "waiting for one of %d other copies to finish", copies)
 	}
 	if err := c.Mover.Start(ctx, mover.Job{Name: job, Command: mover.Copy, Volumes: []mover.Volume{source, target}}); err != nil {
-		return waitingFor(c, "%v", err)
+		return heldUp(c, err)
 	}
 	return nil
 }

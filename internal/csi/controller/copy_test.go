@@ -79,6 +79,24 @@ func TestACopyIsHandedOutOnlyOnceItsJobHasSucceeded(t *testing.T) {
 	}
 }
 
+func TestAFaultOfACopyIsNotProgress(t *testing.T) {
+	f, c, _ := newCopy(t)
+	expect := func(text string, progress bool) {
+		t.Helper()
+		_, err := c.advance(t.Context(), driver.VolumeRequest{Name: "pvc-2", Size: 1 << 30})
+		if f.expect(text, toStatus(err), codes.Unavailable, text); isProgress(err) != progress {
+			t.Errorf("%v counts as progress: %t", err, !progress)
+		}
+	}
+	expect("starting", true)
+	expect("has no pod", false)
+	f.endJob(c.job(), batchv1.JobFailed)
+	expect("has failed", false)
+	expect("starting", true)
+	f.endJob(c.job(), batchv1.JobComplete)
+	expect("100% copied", true)
+}
+
 func TestACopyWhoseClaimIsDeletedLeavesNothing(t *testing.T) {
 	f, c, advance := newCopy(t)
 	f.expect("at first", advance(), codes.Unavailable, "starting")

@@ -49,8 +49,20 @@ type filling struct {
 
 func (f filling) job() string { return "copy-" + f.target.Name }
 
+// waitingFor reports progress.
 func waitingFor(from filler, format string, args ...any) error {
 	return kit.Waiting(driver.ReasonCopying, "%s: %s", from.doing(), fmt.Sprintf(format, args...))
+}
+
+// heldUp reports a fault that the filling outlasts.
+func heldUp(from filler, cause any) error {
+	return kit.Waiting("CopyHeldUp", "%s: %v", from.doing(), cause)
+}
+
+// isProgress is false if a fault has been joined to the progress.
+func isProgress(err error) bool {
+	blocked, ok := err.(*kit.Blocked)
+	return ok && blocked.Reason == driver.ReasonCopying
 }
 
 // advance takes the next step, and returns kit.Waiting until the volume is ready.
@@ -59,10 +71,13 @@ func (f filling) advance(ctx context.Context, request driver.VolumeRequest) (dri
 		return driver.Volume{}, err
 	}
 	state, err := f.Mover.State(ctx, f.job())
-	if err != nil {
-		return driver.Volume{}, waitingFor(f.from, "%v", err)
-	} else if state.Phase == mover.Running {
-		return driver.Volume{}, waitingFor(f.from, "%s", strings.Join(strings.Fields(state.Output), " "))
+	switch said := strings.Join(strings.Fields(state.Output), " "); {
+	case err != nil:
+		return driver.Volume{}, heldUp(f.from, err)
+	case state.Phase == mover.Running && state.Troubled:
+		return driver.Volume{}, heldUp(f.from, said)
+	case state.Phase == mover.Running:
+		return driver.Volume{}, waitingFor(f.from, "%s", said)
 	}
 	made, err := f.findTarget(ctx)
 	switch {
@@ -128,8 +143,10 @@ func (f filling) makeTarget(ctx context.Context, request driver.VolumeRequest, m
 
 // cleanUp removes the job and its source, and returns kit.Waiting until no node has the volumes.
 func (f filling) cleanUp(ctx context.Context) error {
-	if gone, err := f.Mover.Remove(ctx, f.job()); !gone {
-		return errors.Join(err, waitingFor(f.from, "100%% copied; waiting for the node to release the volume"))
+	if gone, err := f.Mover.Remove(ctx, f.job()); err != nil {
+		return heldUp(f.from, err)
+	} else if !gone {
+		return waitingFor(f.from, "100%% copied; waiting for the node to release the volume")
 	}
 	return f.from.release(ctx)
 }

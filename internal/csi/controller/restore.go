@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -95,7 +96,7 @@ func (r restorer) doing() string { return "Restoring from Backup " + r.choice.Ba
 func (r restorer) start(ctx context.Context, job string, request driver.VolumeRequest, makeTarget func(int64) (mover.Volume, error)) error {
 	target, err := r.Targets.Usable(ctx, r.choice.Target, r.namespace)
 	if err != nil {
-		return waitingFor(r, "%v", err)
+		return heldUp(r, err)
 	}
 	volume, err := makeTarget(r.choice.Size)
 	if err != nil {
@@ -112,8 +113,10 @@ func (r restorer) start(ctx context.Context, job string, request driver.VolumeRe
 		Prepare: func(context.Context) (targets.Work, error) {
 			return targets.Work{Order: order.Order{Restore: restore}, Volumes: []mover.Volume{volume}, Mounts: r.choice.Form == v1alpha1.FormImage && !isBlock}, nil
 		},
-	}); err != nil {
+	}); errors.Is(err, targets.ErrQueued) {
 		return waitingFor(r, "%v", err)
+	} else if err != nil {
+		return heldUp(r, err)
 	}
 	return nil
 }

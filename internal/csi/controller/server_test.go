@@ -189,7 +189,11 @@ func TestAShortCopyIsAwaitedAndALongOneReported(t *testing.T) {
 				}
 				return nil
 			}
-			f.expect("a clone", f.tryCreate(request("pvc-1", "data")), want, "")
+			err := f.tryCreate(request("pvc-1", "data"))
+			f.expect("a clone", err, want, "")
+			if _, ok := plugin.ProgressIn(err); ok != (err != nil) {
+				t.Errorf("%v counts as progress: %t", err, ok)
+			}
 		})
 	}
 }

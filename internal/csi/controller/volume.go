@@ -80,7 +80,9 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 		_, err := s.usableParent(ctx, h)
 		return err
 	}, func() (driver.Volume, error) { return step(ctx, request) })
-	if err != nil {
+	if isProgress(err) {
+		return nil, plugin.Progress(err.Error())
+	} else if err != nil {
 		return nil, toStatus(err)
 	}
 	if limit := req.CapacityRange.GetLimitBytes(); volume.Size < req.CapacityRange.GetRequiredBytes() || (limit > 0 && volume.Size > limit) {

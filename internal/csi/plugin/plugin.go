@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"slices"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -73,6 +74,27 @@ func Serve(ctx context.Context, socket string, register func(*grpc.Server), opti
 		close(result)
 	}()
 	return result, nil
+}
+
+// progressDetail marks the status of a call whose work is going well.
+const progressDetail = "progress"
+
+// Progress answers a call whose work goes on without a fault. CSI has no way to say so, other than an error that the caller retries.
+func Progress(message string) error {
+	marked, err := status.New(codes.Unavailable, message).WithDetails(wrapperspb.String(progressDetail))
+	if err != nil {
+		return err
+	}
+	return marked.Err()
+}
+
+// ProgressIn returns the message of an error from Progress.
+func ProgressIn(err error) (message string, ok bool) {
+	answer := status.Convert(err)
+	return answer.Message(), slices.ContainsFunc(answer.Details(), func(detail any) bool {
+		text, _ := detail.(*wrapperspb.StringValue)
+		return text.GetValue() == progressDetail
+	})
 }
 
 // Require returns an error if a field of a request has its type's zero value.

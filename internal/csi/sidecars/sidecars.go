@@ -102,13 +102,15 @@ func (s *set) addProvisioner(ctx context.Context) error {
 	provisioner := provision.NewCSIProvisioner(s.kube, callTimeout, v1alpha1.CSIDriver, "pvc", wholeUID, s.conn, sourceSnapshots{s.snapshots}, v1alpha1.CSIDriver,
 		plugin, capabilities, "", false, false, translation.New(), classes.Lister(), nil, nil, sourceClaims{claims.Lister()},
 		s.factory.Storage().V1().VolumeAttachments().Lister(), nil, withClaimNames, "", nil, false, keepVolumeMode, nil)
-	provisioning := provisionlib.NewProvisionController(ctx, s.kube, v1alpha1.CSIDriver, fromBackups{provisioner.(csiProvisioner)},
+	queue := &claimQueue{SharedIndexInformer: claims.Informer()}
+	patient := withProgress{fromBackups{provisioner.(csiProvisioner)}, progressRecorder(ctx, s.kube), queue}
+	provisioning := provisionlib.NewProvisionController(ctx, s.kube, v1alpha1.CSIDriver, patient,
 		// The operator has its own election, and this one would exit the process.
 		provisionlib.LeaderElection(false),
 		provisionlib.FailedProvisionThreshold(0), provisionlib.FailedDeleteThreshold(0),
 		provisionlib.RateLimiter(retries()), provisionlib.CreateProvisionedPVLimiter(retries()), provisionlib.RetryIntervalMax(longestRetry),
 		provisionlib.Threadiness(workers), provisionlib.AddFinalizer(true),
-		provisionlib.ClaimsInformer(claims.Informer()), provisionlib.ClassesInformer(classes.Informer()),
+		provisionlib.ClaimsInformer(queue), provisionlib.ClassesInformer(classes.Informer()),
 		provisionlib.VolumesInformer(s.factory.Core().V1().PersistentVolumes().Informer()),
 	)
 	cloning := provision.NewCloningProtectionController(s.kube, claims.Lister(), claims.Informer(), workqueue.NewTypedRateLimitingQueue(retries()), capabilities)
