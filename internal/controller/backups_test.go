@@ -4,12 +4,14 @@ package controller_test
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
@@ -133,21 +135,42 @@ func saved(id string) order.Result {
 	return order.Result{ResticID: id, BytesRead: 10, BytesUploaded: 1}
 }
 
+// agents gives the movers their image.
+func agents() *appsv1.DaemonSet {
+	labels := map[string]string{"app": "agent"}
+	return &appsv1.DaemonSet{ObjectMeta: ours(v1alpha1.AgentName), Spec: appsv1.DaemonSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod("image")},
+	}}
+}
+
+// askPolicy makes a claim that names the policy nightly, and returns the PersistentVolume that it is to get.
+func (r *rig) askPolicy(name string, annotations map[string]string) *corev1.PersistentVolume {
+	claim := claimFor(in("shop", name))
+	claim.Annotations = annotations
+	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, "volume.kubernetes.io/storage-provisioner", v1alpha1.CSIDriver)
+	claim.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: new("keelson.dev"), Kind: "BackupPolicy", Name: "nightly"}
+	r.create(claim)
+	return &corev1.PersistentVolume{ObjectMeta: named("pvc-" + string(claim.UID))}
+}
+
+func (r *rig) deleteClaim(name string) {
+	claim := claimFor(in("shop", name))
+	r.delete(claim)
+	r.patch(claim, `{"metadata":{"finalizers":null}}`)
+}
+
 func TestBackups(t *testing.T) {
 	r, s3 := start(t), s3mem.New()
 	r.must(s3.CreateBucket("bucket"))
 	server := httptest.NewServer(gofakes3.New(s3).Server())
 	defer server.Close()
 	labels := map[string]string{"app": "agent"}
-	agents := &appsv1.DaemonSet{ObjectMeta: ours(v1alpha1.AgentName), Spec: appsv1.DaemonSetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod("image")},
-	}}
 	pool := &v1alpha1.Pool{ObjectMeta: named("fast"), Spec: v1alpha1.PoolSpec{Cluster: "main"}}
 	secret := &corev1.Secret{ObjectMeta: ours("offsite"), StringData: map[string]string{"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "PASSWORD": "\ufeffword\r\n"}}
 	target := &v1alpha1.BackupTarget{ObjectMeta: named("offsite"), Spec: v1alpha1.BackupTargetSpec{URL: server.URL + "/bucket/prefix", SecretName: "offsite"}}
 	policy := &v1alpha1.BackupPolicy{ObjectMeta: in("shop", "nightly"), Spec: v1alpha1.BackupPolicySpec{Target: "offsite", Keep: v1alpha1.Keep{Last: 1}}}
 	first, second, third := backup("first", "nightly"), backup("second", "nightly"), backup("third", "nightly")
-	r.create(agents, pool, policy)
+	r.create(agents(), pool, policy)
 	r.says(pool, ready, "True")
 	r.boundClaim("data", nodes[0])
 	r.boundClaim("log", nodes[0])
@@ -227,22 +250,12 @@ func TestBackups(t *testing.T) {
 		r.await(third, func() bool { return third.Spec.Found != nil && third.Status.CompletedAt != nil })
 	})
 	r.step("a claim is filled from the newest Backup, or starts empty if there has never been one", func() {
-		ask := func(name string, annotations map[string]string) *corev1.PersistentVolume {
-			claim := claimFor(in("shop", name))
-			claim.Annotations = annotations
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, "volume.kubernetes.io/storage-provisioner", v1alpha1.CSIDriver)
-			claim.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: new("keelson.dev"), Kind: "BackupPolicy", Name: "nightly"}
-			r.create(claim)
-			return &corev1.PersistentVolume{ObjectMeta: named("pvc-" + string(claim.UID))}
-		}
-		r.exists(ask("new", nil))
-		older := ask("older", map[string]string{v1alpha1.AnnotationRestore: "shop/second/log"})
+		r.exists(r.askPolicy("new", nil))
+		older := r.askPolicy("older", map[string]string{v1alpha1.AnnotationRestore: "shop/second/log"})
 		r.check(r.finish(older.Name, order.Result{}).Restore.ResticID == "b2", nil)
 		r.exists(older)
-		old := claimFor(in("shop", "data"))
-		r.delete(old)
-		r.patch(old, `{"metadata":{"finalizers":null}}`)
-		newest := ask("data", nil)
+		r.deleteClaim("data")
+		newest := r.askPolicy("data", nil)
 		r.check(r.finish(newest.Name, order.Result{}).Restore.ResticID == "c1", nil)
 		r.exists(newest)
 		r.check(r.everythingMade()[newest.Name].Claim.Name == "data", r.everythingMade())
@@ -283,5 +296,101 @@ func TestBackups(t *testing.T) {
 		var jobs batchv1.JobList
 		r.must(r.api.List(r.Context(), &jobs, client.HasLabels{mover.LabelJob}))
 		r.check(len(jobs.Items) == 0, jobs)
+	})
+}
+
+func TestBackupsOverTime(t *testing.T) {
+	r, s3 := start(t), s3mem.New()
+	r.must(s3.CreateBucket("bucket"))
+	server := httptest.NewTLSServer(gofakes3.New(s3).Server())
+	defer server.Close()
+	authority := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	pool := &v1alpha1.Pool{ObjectMeta: named("fast"), Spec: v1alpha1.PoolSpec{Cluster: "main"}}
+	secret := &corev1.Secret{ObjectMeta: ours("offsite"), StringData: map[string]string{"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "PASSWORD": "word"}}
+	target := &v1alpha1.BackupTarget{ObjectMeta: named("offsite"), Spec: v1alpha1.BackupTargetSpec{URL: server.URL + "/bucket", SecretName: "offsite"}}
+	policy := &v1alpha1.BackupPolicy{ObjectMeta: in("shop", "nightly"), Spec: v1alpha1.BackupPolicySpec{Target: "offsite", Keep: v1alpha1.Keep{Last: 1}}}
+	first, second := backup("first", "nightly"), backup("second", "nightly")
+	r.create(agents(), pool, secret, target, policy)
+	r.says(pool, ready, "True")
+	r.boundClaim("data", "")
+	r.boundClaim("log", "")
+	r.boundClaim("web", "")
+	web := &corev1.Pod{ObjectMeta: in("shop", "web"), Spec: pod("image")}
+	web.Spec.Volumes = []corev1.Volume{{Name: "web", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "web"}}}}
+	r.create(web)
+	backUp := func(b *v1alpha1.Backup) {
+		r.create(b)
+		for _, claim := range []string{"data", "log", "web"} {
+			r.finish("Saving the claim "+claim, saved(b.Name+"-"+claim))
+		}
+		r.says(b, ready, "True")
+	}
+
+	r.step("a target with a private authority needs its ca.crt, which the movers get too", func() {
+		r.says(target, ready, "unknown authority")
+		r.patch(secret, `{"stringData":{"ca.crt":%q}}`, authority)
+		r.annotate(target, "changed", "now")
+		r.check(r.finish("identities", order.Result{}).Repository.Target.CA == strings.TrimSpace(authority), nil)
+		backUp(first)
+	})
+	r.step("verifyEvery verifies at once, and again after its interval", func() {
+		verify := func() {
+			for _, step := range []string{"Checking", "Verifying the claim data", "Verifying the claim log", "Verifying the claim web"} {
+				r.finish(step, order.Result{})
+			}
+			r.await(policy, func() bool {
+				return policy.Status.LastVerified != nil && time.Since(policy.Status.LastVerified.Time.Time) < time.Hour
+			})
+		}
+		r.patch(policy, `{"spec":{"verifyEvery":"24h"}}`)
+		verify()
+		yesterday := metav1.NewTime(time.Now().Add(-25 * time.Hour))
+		r.setStatus(first, func() { first.Status.Verification.EndedAt = &yesterday })
+		// The operator's cache must have that first, and a request is the time of asking, to the second.
+		time.Sleep(time.Second)
+		r.setStatus(policy, func() { policy.Status.LastVerified.Time = yesterday })
+		r.patch(policy, `{"spec":{"verifyEvery":"23h"}}`)
+		verify()
+	})
+	r.step("a claim that has failed for half an hour is left out, with the others of its instant", func() {
+		partial := backup("partial", "nightly")
+		r.create(partial)
+		r.finish("Saving the claim data", order.Result{Reason: "MoverFailed", Message: "bad block"})
+		r.setStatus(partial, func() {
+			partial.Status.Mover.Failure.Count, partial.Status.Mover.Failure.Since = 3, metav1.NewTime(time.Now().Add(-31*time.Minute))
+		})
+		r.finish("Saving the claim web", saved("partial-web"))
+		r.says(partial, ready, "Left out: claim data: bad block, claim log: bad block")
+		r.says(policy, v1alpha1.ConditionDegraded, "True Incomplete")
+		r.check(r.get(first) == nil && !first.IsErasing() && len(partial.Status.Items) == 1, partial.Status)
+		r.annotate(partial, v1alpha1.AnnotationErase, string(partial.UID))
+		r.finish("Erasing", order.Result{})
+		r.gone(partial)
+	})
+	r.step("a restore shows as progress, and goes on from its Backup although a newer one finishes", func() {
+		r.create(second)
+		r.finish("Saving the claim data", saved("second-data"))
+		r.finish("Saving the claim log", saved("second-log"))
+		r.deleteClaim("data")
+		r.deleteClaim("log")
+		data := r.askPolicy("data", nil)
+		var events corev1.EventList
+		apitest.Eventually(r.T, func() error {
+			r.must(r.api.List(r.Context(), &events, client.InNamespace("shop"), client.MatchingFields{"involvedObject.name": "data"}))
+			if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.Message == "Restoring from Backup first: starting" }) {
+				return fmt.Errorf("the Events are %v", events.Items)
+			}
+			return nil
+		})
+		r.check(!slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.Type != corev1.EventTypeNormal }), events)
+
+		r.finish("Saving the claim web", saved("second-web"))
+		r.await(policy, func() bool { return policy.Status.LastGood.Name == "second" })
+		r.check(r.get(first) == nil && !first.IsErasing(), first.Annotations)
+		r.check(r.finish(data.Name, order.Result{}).Restore.ResticID == "first-data", nil)
+		r.exists(data)
+		log := r.askPolicy("log", nil)
+		r.check(r.finish(log.Name, order.Result{}).Restore.ResticID == "first-log", nil)
+		r.exists(log)
 	})
 }

@@ -72,9 +72,49 @@ func TestOnlyWorkThatKeepsFailingByItselfIsGivenUp(t *testing.T) {
 		count  int32
 		since  time.Duration
 		want   bool
-	}{{"MoverFailed", 3, time.Hour, true}, {"MoverFailed", 2, time.Hour, false}, {"MoverFailed", 9, time.Minute, false}, {"TargetFull", 9, time.Hour, false}} {
+	}{{"MoverFailed", 3, time.Hour, true}, {"MoverFailed", 2, time.Hour, false}, {"MoverFailed", 9, time.Minute, false}, {"TargetFull", 9, time.Hour, false},
+		{"MoverFailed", 3, 29 * time.Minute, false}, {"MoverFailed", 3, 31 * time.Minute, true}} {
 		if isHopeless(&v1alpha1.MoverFailure{Reason: c.reason, Count: c.count, Since: metav1.Unix(0, 0)}, time.Unix(0, 0).Add(c.since)) != c.want {
 			t.Errorf("%+v", c)
+		}
+	}
+}
+
+func TestAVerificationIsDueAgainAfterItsInterval(t *testing.T) {
+	now, policy := time.Unix(1e9, 0), &v1alpha1.BackupPolicy{}
+	h := historyOf(backupsFrom("a a"), "p", "", "here")
+	newest := h.complete[0]
+	expect := func(when string, after time.Duration, want *v1alpha1.Backup) {
+		t.Helper()
+		policy.Status.LastVerified = h.lastVerified(policy.Status.LastVerified)
+		if got := h.toVerify(policy, now.Add(after)); got != want {
+			t.Errorf("%s, after %s, a verification is due: %t", when, after, got != nil)
+		}
+	}
+	expect("without verifyEvery", 0, nil)
+	policy.Spec.VerifyEvery = &metav1.Duration{Duration: time.Hour}
+	expect("at first", 0, newest)
+
+	h.complete[1].Status.Verification = &v1alpha1.Verification{EndedAt: &metav1.Time{Time: now}, Passed: true}
+	expect("once an older Backup has passed", 59*time.Minute, nil)
+	expect("once an older Backup has passed", time.Hour, newest)
+
+	newest.Status.Target, newest.Annotations = "offsite", map[string]string{v1alpha1.AnnotationVerify: "1"}
+	expect("while one runs", 2*time.Hour, nil)
+	newest.Status.Verification = &v1alpha1.Verification{Request: "1", EndedAt: &metav1.Time{Time: now.Add(2 * time.Hour)}, Failure: "no room"}
+	expect("once one has failed", 179*time.Minute, nil)
+	expect("once one has failed", 3*time.Hour, newest)
+}
+
+func TestAnErasureThatFailsTwiceDegradesThePolicy(t *testing.T) {
+	for failures, want := range []string{": ", ": ", "EraseFailed: Backup 1: no room"} {
+		all := backupsFrom("a a")
+		old := all[1]
+		old.UID, old.Annotations = "uid", map[string]string{v1alpha1.AnnotationErase: "uid"}
+		old.Status.Mover.Failure = &v1alpha1.MoverFailure{Count: int32(failures)}
+		old.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Message: "no room"}}
+		if reason, message := historyOf(all, "p", "", "here").trouble(); reason+": "+message != want {
+			t.Errorf("after %d failures, the trouble is %q: %q", failures, reason, message)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +42,9 @@ type bench struct {
 	full atomic.Bool
 	// data and changes are what the driver says of the source.
 	data, changes []int64
+	// failing makes the source unreadable.
+	failing bool
+	ca      string
 }
 
 type listingDriver struct {
@@ -53,7 +57,11 @@ func (listingDriver) Name() string { return "test" }
 func (d listingDriver) WithSnapshot(_ context.Context, _ driver.Mount, use func(driver.OpenSnapshot) error) error {
 	file, err := os.Open(d.path("source"))
 	must(d.T, err)
-	return errors.Join(use(listed{io.NewSectionReader(file, 0, statOf(d.T, file.Name()).Size), d.data, d.changes}), file.Close())
+	var snapshot driver.OpenSnapshot = listed{io.NewSectionReader(file, 0, statOf(d.T, file.Name()).Size), d.data, d.changes}
+	if d.failing {
+		snapshot = unreadable{snapshot}
+	}
+	return errors.Join(use(snapshot), file.Close())
 }
 
 type listed struct {
@@ -101,7 +109,7 @@ func newBench(t *testing.T) *bench {
 }
 
 func (b *bench) location(path string) *remote.Location {
-	return &remote.Location{URL: b.server.URL + "/" + path, AccessKey: "key", SecretKey: "secret", Region: "us-east-1"}
+	return &remote.Location{URL: b.server.URL + "/" + path, AccessKey: "key", SecretKey: "secret", Region: "us-east-1", CA: b.ca}
 }
 
 func (b *bench) open(path string) *remote.Folder {
@@ -288,6 +296,45 @@ func TestFaultsOfTheTargetAreNamed(t *testing.T) {
 	b.server.Close()
 	if result := b.try("password", save); result.Reason != string(remote.ErrUnreachable) {
 		t.Errorf("with no target: %+v", result)
+	}
+}
+
+// unreadable is a snapshot whose storage fails beyond its first segment.
+type unreadable struct{ driver.OpenSnapshot }
+
+func (u unreadable) ReadAt(into []byte, offset int64) (int, error) {
+	if offset >= device.ChunkSize {
+		return 0, errors.New("the storage has failed")
+	}
+	return u.OpenSnapshot.ReadAt(into, offset)
+}
+
+func TestAFailedSaveLeavesNoSnapshot(t *testing.T) {
+	b := newBench(t)
+	b.scribble(2*device.ChunkSize, 0, device.ChunkSize)
+	whole := b.saveImage("", "").ResticID
+	b.failing = true
+	result := b.try("password", order.Order{Save: &order.Save{Form: v1alpha1.FormImage, Image: &order.Image{Driver: "test"}}})
+	if result.ResticID == "" || !strings.Contains(result.Message, "the storage has failed") {
+		t.Fatalf("restic should have made a snapshot of the first segment, and the save have failed: %+v", result)
+	}
+	if left := b.stored("snapshots"); len(left) != 1 || filepath.Base(left[0].Name) != whole {
+		t.Errorf("the target has the snapshots %v, and should have only %s", left, whole)
+	}
+}
+
+func TestAMoverTrustsTheTargetsAuthority(t *testing.T) {
+	b := newBench(t)
+	b.server = httptest.NewTLSServer(b.server.Config.Handler)
+	defer b.server.Close()
+	must(t, os.Mkdir(b.path("source"), 0o700), os.WriteFile(b.path("source/file"), []byte("text"), 0o600))
+	save := order.Order{Save: &order.Save{Form: v1alpha1.FormFiles}}
+	if result := b.try("password", save); !strings.Contains(result.Message, "unknown authority") {
+		t.Errorf("without ca.crt: %+v", result)
+	}
+	b.ca = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: b.server.Certificate().Raw}))
+	if b.do(save); len(b.stored("snapshots")) != 1 {
+		t.Error("the target has no snapshot")
 	}
 }
 
