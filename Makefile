@@ -77,13 +77,13 @@ demo: lab
 	$(ROOT) hack/demo.sh
 
 unit: packages
-	@hack/packages.sh rsync
+	@hack/packages.sh rsync cryptsetup-bin
 	$(GO) test -tags $(TAGS) ./...
 
 # Unit tests, tests against a real API server and a simulated and a small real Ceph, the core scenarios on the lab,
 # one on a virtual machine, and the upgrade from the latest release. Scenarios mostly wait, so two labs run at a time.
 test: build
-	@hack/packages.sh git rsync $(VM_PACKAGES)
+	@hack/packages.sh git rsync cryptsetup-bin $(VM_PACKAGES)
 	$(ROOT) bin/keelson-lab images
 	RAPID_SEED=1 $(GO) test -exec $(ROOT) -tags $(TAGS),apiserver -timeout 20m -coverprofile bin/coverage.out \
 	  -coverpkg "$$(echo $(COVERED) | tr ' ' ,)" ./...

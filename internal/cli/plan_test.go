@@ -47,6 +47,14 @@ func TestInitAndPlan(t *testing.T) {
 	if len(parsed.Clusters) != 1 || parsed.Clusters[0].MemoryBytes != 20<<30 {
 		t.Errorf("got %+v", parsed)
 	}
+	run(t, nil, "init", "--database-size", "10Gi").fails("no node has both")
+	spinning := &v1alpha1.Disk{ObjectMeta: named("ash.d"), Status: v1alpha1.DiskStatus{
+		Node: "ash", Path: "/dev/sdd", Size: resource.MustParse("1Ti"), Rotational: true, Type: v1alpha1.DiskLocal, State: v1alpha1.DiskAvailable,
+	}}
+	server.Create(t, spinning)
+	planOf(run(t, nil, "init", "--encrypt", "--database-size", "10Gi").prints("secretName: main-disk-key").out).prints("Keep a copy", "1.2 TiB raw",
+		"slices for databases: 9 of 10240 MiB", "hdd Take It is blank, and is encrypted; its database goes on /dev/sdb")
+	must(t, server.Client.Delete(t.Context(), spinning))
 	var clusters v1alpha1.StorageClusterList
 	if must(t, server.Client.List(t.Context(), &clusters)); len(clusters.Items) > 0 {
 		t.Errorf("a cluster has been made: %s", clusters.Items[0].Name)

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -46,8 +45,11 @@ func withDatabase(w *scenario.World, node, letter string) v1alpha1.Device {
 	w.Helper()
 	device := deviceOn(w, node, letter, func(d v1alpha1.Device) bool { return d.Database != nil && !d.Database.Missing })
 	w.Await(func() error {
-		metadata := scenario.CephJSON[map[string]string](w, "osd metadata "+device.Use.Daemon)
-		if size, _ := strconv.Atoi(metadata["bluefs_db_size"]); metadata["bluefs_dedicated_db"] != "1" || size > 2<<30 || size < 2<<30-8<<20 {
+		metadata := scenario.CephJSON[struct {
+			Dedicated int   `json:"bluefs_dedicated_db,string"`
+			Size      int64 `json:"bluefs_db_size,string"`
+		}](w, "osd metadata "+device.Use.Daemon)
+		if metadata.Dedicated != 1 || metadata.Size > 2<<30 || metadata.Size < 2<<30-8<<20 {
 			return fmt.Errorf("%s has no database of 2 GiB: %v", device.Use.Daemon, metadata)
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/drivers/ceph/bluestore"
 )
 
 func TestMayFormat(t *testing.T) {
@@ -25,6 +26,27 @@ func TestMayFormat(t *testing.T) {
 		settings := &Settings{FSID: "fsid", OSD: &OSD{UUID: "uuid", New: c.isNew}}
 		if format, err := settings.mayFormat(c.label); format != c.format || (err != nil) != c.refused {
 			t.Errorf("%s: got %v, %v", c.name, format, err)
+		}
+	}
+}
+
+func TestMayFormatDatabase(t *testing.T) {
+	claim, database := &blockdev.Label{}, &blockdev.Label{Formatted: true}
+	for name, c := range map[string]struct {
+		state           bluestore.DatabaseState
+		label           *blockdev.Label
+		format, refused bool
+	}{
+		"a claimed slice":                 {bluestore.NoDatabase, claim, true, false},
+		"a slice that was just encrypted": {bluestore.NoDatabase, nil, true, false},
+		"an addition that was cut short":  {bluestore.DatabaseAdding, database, true, false},
+		"one that another tool has added": {bluestore.NoDatabase, database, false, false},
+		"one that is being filled":        {bluestore.DatabaseAdded, database, false, false},
+		"a claim in place of a lost one":  {bluestore.DatabaseFilled, claim, false, true},
+		"a state from a later version":    {"other", nil, false, true},
+	} {
+		if format, err := mayFormatDatabase(c.state, c.label); format != c.format || (err != nil) != c.refused {
+			t.Errorf("%s: got %v, %v", name, format, err)
 		}
 	}
 }

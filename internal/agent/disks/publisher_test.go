@@ -246,6 +246,44 @@ func TestWipe(t *testing.T) {
 	}
 }
 
+func TestWipeAll(t *testing.T) {
+	n := newNode(t)
+	n.plug("sda", 3*gib)
+	places := []int64{0, 4 * mib, gib - 4096, gib + 4096, 2*gib + 77*mib, 3*gib - 4*mib - 4096}
+	for _, offset := range places {
+		n.write("sda", offset, []byte("old"))
+	}
+	n.start()
+	fingerprint := n.await("sda", reason(ReasonUnknownData)).Status.Fingerprint
+	n.edit("sda", func(d *v1alpha1.Disk) { d.Spec.Wipe, d.Spec.WipeAll = fingerprint, true })
+	if n.await("sda", wiped).Spec.WipeAll {
+		t.Error("the next wipe would overwrite the whole disk too")
+	}
+	for _, offset := range places {
+		if !n.blank("sda", offset) {
+			t.Errorf("data is left at %d", offset)
+		}
+	}
+}
+
+func TestADeviceGetsOneDatabase(t *testing.T) {
+	n := newNode(t)
+	n.join(mainClaim)
+	claim := mainClaim
+	claim.Role, claim.DeviceID = v1alpha1.RoleDatabase, "osd"
+	n.plug("sda", 2*gib)
+	n.plug("sdb", 2*gib)
+	n.start()
+	n.await("sda", reason(ReasonBlank))
+	n.await("sdb", reason(ReasonBlank))
+	n.edit("sda", func(d *v1alpha1.Disk) { d.Spec.Claim = &claim })
+	if owner := n.await("sda", reason(ReasonClaimed)).Status.Owner; owner.DeviceID != "osd" || owner.Role != v1alpha1.RoleDatabase {
+		t.Errorf("got %+v", owner)
+	}
+	n.edit("sdb", func(d *v1alpha1.Disk) { d.Spec.Claim = &claim })
+	n.await("sdb", condition(v1alpha1.ConditionReconciling, ReasonClaiming, "Another disk"))
+}
+
 func TestWipeLooksAgainBeforeWriting(t *testing.T) {
 	part := blockdev.Region{Offset: 100 * mib, Size: 2 * gib}
 	for text, meddle := range map[string]func(*node){

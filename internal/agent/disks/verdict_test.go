@@ -46,6 +46,8 @@ func labelled(clusterID, deviceID string) trait {
 	}
 }
 
+func inRole(role blockdev.Role) trait { return func(s *seen) { s.label.Role = role } }
+
 var (
 	ours     = labelled(mainClaim.ClusterID, "osd")
 	table    = signed(blockdev.UsePartitionTable)
@@ -71,6 +73,11 @@ func verdictsOf(all []seen, known ...v1alpha1.Device) ([]group, map[string]verdi
 
 func TestVerdicts(t *testing.T) {
 	first, second := partOf("sda", mib, 4*gib), partOf("sda", 5*gib, 4*gib)
+	slice := partOf("sda", mib, gib)
+	divided := func(s *seen) {
+		ours(s)
+		s.label.Cluster, s.label.DeviceID, s.label.Role, s.label.SliceBytes = mainClaim.Cluster, "fast", blockdev.Slices, gib
+	}
 	// A star marks a disk that may be wiped.
 	for name, test := range map[string]struct {
 		disks []seen
@@ -93,6 +100,9 @@ func TestVerdicts(t *testing.T) {
 		"multipath":                {[]seen{disk("sda", twin, held, ours), disk("sdb", twin, ours), disk("dm-0", ours)}, "Held Held Formatted"},
 		"two bare paths":           {[]seen{disk("sda", twin, ours), disk("sdb", twin, ours)}, "Formatted Duplicate"},
 		"an OSD and its log":       {[]seen{disk("sda", labelled("", "osd"), func(s *seen) { s.label.Role = blockdev.Log }), disk("sdb", ours)}, "Auxiliary Formatted"},
+		"an OSD and its database":  {[]seen{disk("sda", ours, inRole(blockdev.Database)), disk("sdb", ours), disk("sdc", ours, inRole(blockdev.Database))}, "Formatted Formatted Duplicate"},
+		"free slices":              {[]seen{disk("sda", divided), disk("sda1", slice), disk("sda2", second)}, "Divided* Blank Overlap"},
+		"a slice in use":           {[]seen{disk("sda", divided), disk("sda1", slice, ours, inRole(blockdev.Database))}, "Divided Formatted"},
 		"other path mounted":       {[]seen{disk("sda", twin, ext4, mounted), disk("sdb", twin, ext4)}, "Mounted Mounted"},
 		"cloned WWID":              {[]seen{disk("sda", twin, ext4, mounted), disk("sdb", twin, ours)}, "Mounted Formatted"},
 		"copy of a disk in use":    {[]seen{disk("sda", ours), disk("sdz", ours)}, "Duplicate Formatted"},

@@ -67,11 +67,14 @@ type reservation struct {
 	at   time.Time
 }
 
+// reservationLasts is far longer than the operator takes to see a claim.
+const reservationLasts = 30 * time.Second
+
 // reserveDatabase keeps a device from getting two databases when the operator asks again before it has seen the first.
 func (p *Publisher) reserveDatabase(deviceID, disk string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.databases, func(_ string, r reservation) bool { return time.Since(r.at) > p.pace.hung })
+	maps.DeleteFunc(p.databases, func(_ string, r reservation) bool { return time.Since(r.at) > reservationLasts })
 	if earlier, ok := p.databases[deviceID]; ok && earlier.disk != disk {
 		return false
 	}

@@ -298,7 +298,7 @@ func (w *world) editSpec(change func(*v1alpha1.StorageClusterSpec)) {
 }
 
 func (w *world) retire(r v1alpha1.Retirement) {
-	if r.Action == v1alpha1.RetireWipe {
+	if r.Action.Erases() {
 		w.mayWipe = append(w.mayWipe, r.Device)
 	}
 	w.editSpec(func(spec *v1alpha1.StorageClusterSpec) { spec.Retire = append(spec.Retire, r) })
@@ -313,7 +313,7 @@ func (w *world) retireDisk() string {
 	if d == nil {
 		return ""
 	}
-	action := oneOf(w, v1alpha1.RetireRemove, v1alpha1.RetireReplace, v1alpha1.RetireWipe)
+	action := oneOf(w, v1alpha1.RetireRemove, v1alpha1.RetireReplace, v1alpha1.RetireWipe, v1alpha1.RetireRebuild)
 	w.retire(v1alpha1.Retirement{Device: d.label.DeviceID, Action: action})
 	return fmt.Sprintf("%s (%s) is retired with the action %s", d.name, w.osdOf(d), action)
 }

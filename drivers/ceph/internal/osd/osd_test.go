@@ -85,6 +85,28 @@ func TestOnlyANewOSDGetsTheClassForNVMe(t *testing.T) {
 	}
 }
 
+func TestAGroupsClassIsItsOwn(t *testing.T) {
+	for name, c := range map[string]struct {
+		spec              driver.DeviceSpec
+		given, nodesClass string
+		want              []string
+	}{
+		"at rest":                  {spec: driver.DeviceSpec{Grouped: true, Class: "nvme"}, given: "nvme"},
+		"the group's class is new": {spec: driver.DeviceSpec{Grouped: true, Class: "nvme"}, want: []string{"rm-device-class", "class=nvme", "groupClass:nvme"}},
+		"the node's class is new":  {spec: driver.DeviceSpec{Grouped: true}, nodesClass: "bulk", want: []string{"key=host/n0"}},
+		"it has left its group":    {given: "ssd", nodesClass: "bulk", want: []string{"rm-device-class", "class=bulk", "rm key=osd/u0", "key=host/n0"}},
+	} {
+		osdmap, crush := osdtest.Maps("u")
+		ceph := scripted(t, Maps{osdmap, crush, osdtest.Records("host/n0", `{"bucket":"n0","parent":"default"}`, "osd/u0", `{"groupClass":"`+c.given+`"}`)})
+		node := driver.Node{
+			Name: "n0", DeviceClass: v1alpha1.DeviceClass(c.nodesClass), Devices: []v1alpha1.Device{{ID: "u0", Formatted: true}},
+			Specs: map[string]driver.DeviceSpec{"u0": c.spec},
+		}
+		osdtest.WantError(t, name, new(OSDs).Place(t.Context(), ceph.Ceph, node, v1alpha1.CephOptions{}), "")
+		osdtest.WantWrites(t, name, ceph.Writes(), c.want...)
+	}
+}
+
 func TestOnlyAClaimIsRegistered(t *testing.T) {
 	for name, c := range map[string]struct {
 		device  v1alpha1.Device

@@ -44,8 +44,8 @@ type leaver struct {
 	missing bool
 	// moving is true once its data has begun to move off.
 	moving bool
-	// downFor is zero while it is up.
-	downFor time.Duration
+	// downFor is zero while it is up, and nodeUpFor while its node is down or cordoned.
+	downFor, nodeUpFor time.Duration
 }
 
 func (l leaver) String() string { return l.Name() + " on " + l.node }
@@ -56,10 +56,10 @@ const deadAfter = 10 * time.Minute
 // dead tells a lost OSD from one that restarts, or whose node does. A device that vanishes while its data
 // moves gets the whole time too, since it worked when it was listed.
 //
-// An OSD that is waiting to be rebuilt is never dead for being down: its node may only be off, while another is being rebuilt.
+// An OSD that is waiting to be rebuilt is not dead for as long as its node is away: it still has its data.
 func (l leaver) dead() bool {
 	if l.rebuild && !l.moving {
-		return l.Up == 0 && (l.missing || l.dismissing)
+		return l.Up == 0 && (l.missing || l.dismissing || (min(l.downFor, l.nodeUpFor) >= deadAfter && l.whyNotRetaken == ""))
 	}
 	return l.Up == 0 && (l.downFor >= deadAfter || (l.missing && !l.moving))
 }
@@ -76,6 +76,9 @@ func sortDevices(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node, m osd.M
 				removed = append(removed, device.ID)
 			} else if o != nil && action != "" {
 				l := leaver{OSD: o, node: node.Name, missing: device.Incomplete(), whyNotRetaken: node.Specs[device.ID].WhyNotRetaken}
+				if node.Ready {
+					l.nodeUpFor = time.Since(node.Since)
+				}
 				l.rebuild = action == v1alpha1.RetireRebuild
 				l.replace = l.rebuild || action == v1alpha1.RetireReplace
 				dismissal, dismissalErr := model.RecordOf[dismissalRecord](m.Records, dismissalRecords+strconv.Itoa(o.ID))
