@@ -175,6 +175,23 @@ func (n Node) databasesOf(clusterID string) map[string]*v1alpha1.DeviceDatabase 
 	return found
 }
 
+// mergeDatabase remembers where a database was. A fast disk, its slices and their links do not vanish in the same instant.
+func mergeDatabase(known, present *v1alpha1.DeviceDatabase) *v1alpha1.DeviceDatabase {
+	if known == nil {
+		return present
+	}
+	merged := *known
+	if merged.Missing = present == nil || present.Missing; merged.Missing {
+		return &merged
+	}
+	merged = *present
+	wasSlice, isSlice := known.FastDisk != known.Disk, present.FastDisk != present.Disk
+	if !known.Missing && (wasSlice && !isSlice || present.Link == "") {
+		merged.Link, merged.FastDisk, merged.FastDiskPath = known.Link, known.FastDisk, known.FastDiskPath
+	}
+	return &merged
+}
+
 // Orphans stands in for each device of which the node has only the database, so that its slice can be freed.
 func (n Node) Orphans(clusterID string, devices []v1alpha1.Device) (orphans []v1alpha1.Device) {
 	for id, database := range n.databasesOf(clusterID) {

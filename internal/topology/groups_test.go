@@ -177,4 +177,12 @@ func TestAVanishedDatabaseIsRememberedAndALeftOneIsFound(t *testing.T) {
 	if got := MergeDevices(known, n.Devices("id", nil))[0]; !got.Incomplete() || got.Database.FastDiskPath != "/dev/nvme0" || known[0].Incomplete() {
 		t.Errorf("got %+v", got.Database)
 	}
+	halfGone := newShelf().divide("nvme0").osds("sda").holds("nvme0p1", "sda")
+	halfGone.Disks = halfGone.Disks[1:]
+	for _, s := range []*shelf{halfGone, newShelf().osds("sda")} {
+		known = MergeDevices(known, s.under(t, withDatabases).Nodes[0].Devices("id", nil))
+	}
+	if got := known[0].Database; !got.Missing || got.FastDisk != "nvme0" {
+		t.Errorf("after vanishing in steps, and before the data disk was read again: got %+v", got)
+	}
 }

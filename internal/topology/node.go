@@ -198,10 +198,7 @@ func MergeDevices(known, present []v1alpha1.Device) []v1alpha1.Device {
 	for _, device := range known {
 		if i := slices.IndexFunc(present, func(d v1alpha1.Device) bool { return d.ID == device.ID }); i >= 0 {
 			merged[i].Link = cmp.Or(merged[i].Link, device.Link)
-			if now := merged[i].Database; now != nil && now.Missing && device.Database != nil {
-				merged[i].Database = new(*device.Database)
-				merged[i].Database.Missing = true
-			}
+			merged[i].Database = mergeDatabase(device.Database, merged[i].Database)
 		} else {
 			device.Missing = true
 			merged = append(merged, device)
