@@ -125,13 +125,13 @@ func (c *converter) rookCluster(s source, image string, chart bool) *cluster {
 			s.at.Reject("Keelson runs Ceph 18 and later, and the image is of Ceph %s; give another with --image", m[1])
 		}
 	}
-	in.Get("security", "kms").Forbid("Keelson does not encrypt OSDs, so the encryption would be lost")
+	in.Get("security", "kms").Forbid("Keelson cannot keep keys in a key management service; remove this to accept that the key of encrypted disks is in a Secret")
 	in.Get("cephConfigFromSecret").Lose("left out: Keelson reads no settings from Secrets")
 	daemons.RefuseEncryptionIn(in.Get("cephConfigFromSecret"))
 	in.Get("mgr", "count").AcceptIf("2")
 	in.Get("disruptionManagement", "managePodBudgets").AcceptIf("true")
 
-	out.Storage = devices.Storage(in.Get("storage"), devices.Dialect{Chart: chart, DirectorySize: c.DirectorySize})
+	devices.Storage(made.StorageCluster, in.Get("storage"), devices.Dialect{Chart: chart, DirectorySize: c.DirectorySize})
 	out.Ceph.Monitors = monitors(in)
 	out.Ceph.MutedWarnings = mutedWarnings(in)
 	out.Network = network(in.Get("network"))
@@ -213,7 +213,7 @@ func networks(list input.Value) (all []v1alpha1.CIDR) {
 
 func (c *converter) earlyCluster(s source) {
 	made := c.newHome(s, "")
-	made.Spec.Storage = devices.Storage(s.spec.Get("storage"), c.withDirectories(made))
+	devices.Storage(made.StorageCluster, s.spec.Get("storage"), c.withDirectories(made))
 	made.Spec.Network = network(s.spec.Get("network"))
 	if s.spec.Get("hostNetwork").Flag() {
 		made.Spec.Network.Mode = v1alpha1.HostNetwork

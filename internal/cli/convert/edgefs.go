@@ -20,7 +20,7 @@ func (c *converter) edgeCluster(s source) {
 	storage := in.Get("storage")
 	dialect := c.withDirectories(made)
 	dialect.OneMedium = true
-	made.Spec.Storage = devices.Storage(storage, dialect)
+	devices.Storage(made.StorageCluster, storage, dialect)
 	made.Spec.Network.Mode = v1alpha1.PodNetwork
 	if in.Get("network", "serverIfName").Given() || in.Get("network", "brokerIfName").Given() || in.Get("network", "provider").Text() == "host" {
 		made.Spec.Network.Mode = v1alpha1.HostNetwork

@@ -86,7 +86,6 @@ var fields = map[string]entry{
 
 	"mon.volumeClaimTemplate": decide("a monitor keeps its store on its node, under dataDir"),
 	"network.dualStack":       decide("daemons use one IP version, which network.family gives"),
-	"config.osdsPerDevice":    detail("each disk is one OSD"),
 	"podAntiAffinity":         detail("Keelson keeps daemons of one type apart by itself"),
 
 	"topologySpreadConstraints": detail("Keelson keeps daemons of one type apart by itself"),

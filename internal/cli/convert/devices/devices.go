@@ -2,11 +2,8 @@
 package devices
 
 import (
-	"cmp"
 	"net/netip"
 	"path"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,7 +13,6 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/convert/devicefilter"
-	"keelson.dev/keelson/internal/cli/convert/fit"
 	"keelson.dev/keelson/internal/cli/convert/input"
 )
 
@@ -47,29 +43,42 @@ func (s scope) Get(keys ...string) input.Value {
 	return own
 }
 
-// Storage converts the storage section of a cluster.
-func Storage(in input.Value, d Dialect) []v1alpha1.Storage {
+// Storage converts the storage section of a cluster, and fills in the cluster's storage and encryption.
+func Storage(cluster *v1alpha1.StorageCluster, in input.Value, d Dialect) {
 	in.Get("storageClassDeviceSets").Forbid("Keelson does not put OSDs on claims; select the nodes' own disks instead")
 	everyNode, nodes := in.Get("useAllNodes"), in.Get("nodes")
 	implied := d.Chart && everyNode.Node() == nil
+	r, spec := &reader{Dialect: d, firstEncrypted: in.Absent()}, &cluster.Spec
 	switch {
 	case implied && nodes.Given():
 		nodes.Refuse("the chart sets useAllNodes, so Rook ignores this list and uses every node; set useAllNodes to false, or remove the list")
-		return nil
 	case everyNode.Flag() || implied:
 		nodes.Drop("left out: with useAllNodes, Rook ignores this list and uses every node")
-		return []v1alpha1.Storage{entryOf(scope{in, in}, d)}
-	case !nodes.Given():
-		refuseEncryptedDevice(in.Get("config", "encryptedDevice"))
+		spec.Storage = []v1alpha1.Storage{r.entryOf(scope{in, in})}
+		if !spec.Storage[0].Encrypted {
+			noteIgnoredEncryption(nodes)
+		}
+	default:
+		spec.Storage = r.entriesOf(nodes, in)
 	}
-	var entries []v1alpha1.Storage
-	listed := map[string]bool{}
+	spec.Encryption = encryption(r.firstEncrypted, cluster.Name)
+}
+
+// reader reads the nodes of one cluster.
+type reader struct {
+	Dialect
+	// firstEncrypted is the first field that has had a disk encrypted.
+	firstEncrypted input.Value
+}
+
+func (r *reader) entriesOf(nodes, cluster input.Value) (entries []v1alpha1.Storage) {
+	seen := map[string]bool{}
 	for _, node := range nodes.Items() {
-		if name := node.Get("name").Text(); name != "" && listed[name] {
+		if name := node.Get("name").Text(); name != "" && seen[name] {
 			node.Lose("left out: the node is listed before, and uses its first entry")
 		} else {
-			listed[name] = true
-			entries = AppendNode(entries, entryOf(scope{node, in}, d), node.Get("name"))
+			seen[name] = true
+			entries = AppendNode(entries, r.entryOf(scope{node, cluster}), node.Get("name"))
 		}
 	}
 	return entries
@@ -96,28 +105,40 @@ func AppendNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, at input.Val
 	return append(entries, entry)
 }
 
-func entryOf(s scope, d Dialect) v1alpha1.Storage {
+func (r *reader) entryOf(s scope) (entry v1alpha1.Storage) {
 	s.Get("volumeClaimTemplates").Forbid("Keelson does not put OSDs on claims; select the nodes' own disks instead")
-	refuseEncryptedDevice(s.Get("config", "encryptedDevice"))
-	entry := v1alpha1.Storage{Disks: disks(s, d), DeviceClass: deviceClass(s)}
-	if faster := s.Get("config", "metadataDevice").Or(s.Get("metadataDevice")); entry.Disks != nil && len(entry.Disks.Paths) == 0 {
-		faster.Forbid("an OSD is one device in Keelson, which could take this one for data; list the data disks under devices")
-	} else {
-		faster.Lose("left out: an OSD keeps its metadata on its own disk")
-	}
-	if d.OneMedium && entry.Disks != nil {
-		ssd := s.Get("config", "useAllSSD")
-		if entry.Disks.Rotational = new(!ssd.Flag()); *entry.Disks.Rotational {
-			ssd.Decide("without it EdgeFS keeps data on spinning disks only, so the selector has rotational: true")
+	node := nodeConfig(s)
+	disks := dataDisks(s, node, r.Dialect)
+	for i, d := range disks {
+		if d.encrypted {
+			r.firstEncrypted = r.firstEncrypted.Or(d.encryptedAt)
+		}
+		if r.OneMedium {
+			disks[i].selector.Rotational = new(isRotational(s.Get("config", "useAllSSD")))
 		}
 	}
+	if len(disks) == 0 {
+		node.fastAt.Drop("left out where a node has no data disks")
+	}
 	for _, directory := range s.Get("directories").Items() {
-		entry.Directories = input.AppendOnce(entry.Directories, Directory(directory.Get("path"), directory.Get("path").Text(), d.DirectorySize))
+		entry.Directories = input.AppendOnce(entry.Directories, Directory(directory.Get("path"), directory.Get("path").Text(), r.DirectorySize))
 	}
-	if entry.Disks == nil && len(entry.Directories) == 0 && d.FallbackDirectory != "" {
-		entry.Directories = append(entry.Directories, Directory(s.node, d.FallbackDirectory, d.DirectorySize))
+	if len(disks) == 0 && len(entry.Directories) == 0 && r.FallbackDirectory != "" {
+		entry.Directories = append(entry.Directories, Directory(s.node, r.FallbackDirectory, r.DirectorySize))
 	}
+	if node.encrypted && len(entry.Directories) > 0 {
+		node.encryptedAt.Refuse("Keelson encrypts disks and not directories, so some data would not be encrypted; use only disks, or set this on each device instead")
+	}
+	arrange(&entry, node.settings, disks, s.Get("devices"))
 	return entry
+}
+
+func isRotational(useAllSSD input.Value) bool {
+	if useAllSSD.Flag() {
+		return false
+	}
+	useAllSSD.Decide("without it EdgeFS keeps data on spinning disks only, so the selector has rotational: true")
+	return true
 }
 
 // Directory gives a directory the size that the old systems did not need.
@@ -127,14 +148,9 @@ func Directory(at input.Value, name string, size resource.Quantity) v1alpha1.Dir
 	return directory
 }
 
-func refuseEncryptedDevice(encrypted input.Value) {
-	if encrypted.Flag() {
-		encrypted.Refuse("Keelson does not encrypt OSDs, so the encryption would be lost")
-	}
-}
-
-// disks follows Rook, which uses only the first of these four that a node has or inherits.
-func disks(s scope, d Dialect) *v1alpha1.DiskSelector {
+// dataDisks follows Rook, which uses only the first of these four that a node has or inherits. A filter may match the
+// metadata device, which Keelson still keeps for databases because their selector lists it by path.
+func dataDisks(s scope, node config, d Dialect) []disk {
 	devices, byName, byPath, all := s.Get("devices"), s.Get("deviceFilter"), s.Get("devicePathFilter"), s.Get("useAllDevices")
 	everything := all.Flag() || (d.Chart && all.Node() == nil)
 	overruled := func(by input.Value, others ...input.Value) {
@@ -147,61 +163,17 @@ func disks(s scope, d Dialect) *v1alpha1.DiskSelector {
 	switch {
 	case devices.Given():
 		overruled(devices, byName, byPath, all)
-		selector := &v1alpha1.DiskSelector{}
-		for _, device := range devices.Items() {
-			refuseEncryptedDevice(device.Get("config", "encryptedDevice"))
-			selector.Paths = input.AppendOnce(selector.Paths, Path(device.Get("fullpath").Or(device.Get("name"))))
-		}
-		return selector
+		return listed(devices, node)
 	case byName.Text() == "all":
 	case byName.Given():
 		overruled(byName, byPath, all)
-		return &v1alpha1.DiskSelector{PathRegex: devicefilter.FromNames(byName)}
+		return []disk{{node, v1alpha1.DiskSelector{PathRegex: devicefilter.FromNames(byName)}}}
 	case byPath.Given():
 		overruled(byPath, all)
-		return &v1alpha1.DiskSelector{PathRegex: devicefilter.FromPaths(byPath)}
+		return []disk{{node, v1alpha1.DiskSelector{PathRegex: devicefilter.FromPaths(byPath)}}}
 	case !everything:
 		return nil
 	}
 	all.Or(byName).Decide("this takes every blank, whole, local disk of the nodes; partitions and cloud or network volumes need paths or pathRegex")
-	return &v1alpha1.DiskSelector{All: true}
-}
-
-// Path reads the name of a device, or its path.
-func Path(v input.Value) v1alpha1.DevicePath {
-	name := v.Text()
-	if name == "" {
-		v.Refuse("the device has no name")
-	}
-	if !strings.HasPrefix(name, "/") {
-		name = "/dev/" + name
-	}
-	return v1alpha1.DevicePath(name)
-}
-
-// deviceClass returns the one class of a node's disks. Rook lets each have its own.
-func deviceClass(s scope) v1alpha1.DeviceClass {
-	inherited := s.Get("config", "deviceClass").Text()
-	var classes []string
-	// byHardware holds while the class nvme is given to NVMe disks only, and to all that are given any.
-	byHardware := true
-	for _, device := range s.Get("devices").Items() {
-		class, isNVMe := cmp.Or(device.Get("config", "deviceClass").Text(), inherited), fit.IsNVMe(Path(device.Get("fullpath").Or(device.Get("name"))))
-		classes = append(classes, class)
-		byHardware = byHardware && (class == "" || isNVMe == (class == string(fit.NVMe)))
-	}
-	slices.Sort(classes)
-	switch classes = slices.Compact(classes); {
-	case len(classes) == 0:
-		return v1alpha1.DeviceClass(inherited)
-	case len(classes) == 1:
-		return v1alpha1.DeviceClass(classes[0])
-	case slices.ContainsFunc(classes, func(class string) bool {
-		return class != "" && class != "hdd" && class != "ssd" && (class != string(fit.NVMe) || !byHardware)
-	}):
-		s.Get("devices").Refuse("Keelson gives one deviceClass to all of a node's disks, or else hdd and ssd by their hardware, so pools would reach other disks than now")
-	default:
-		s.Get("devices").Decide("each config.deviceClass is left out: the disks get their classes by their hardware")
-	}
-	return ""
+	return []disk{{node, v1alpha1.DiskSelector{All: true}}}
 }

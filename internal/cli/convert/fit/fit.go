@@ -28,29 +28,43 @@ var (
 	otherPath = regexp.MustCompile(`^\^?/dev/(sd|vd|xvd|disk/by-id/(ata|scsi|usb|virtio)-)[^|]*$`)
 )
 
-// IsNVMe reports whether a path can only be that of an NVMe disk.
-func IsNVMe(path v1alpha1.DevicePath) bool { return nvmePath.MatchString(string(path)) }
-
-// group is some of the devices that an entry gives each of its nodes.
-type group struct {
+// batch is some of the devices that an entry gives each of its nodes.
+type batch struct {
 	count       int
 	nvme, other bool // what they may be
 }
 
-func groups(entry v1alpha1.Storage) (all []group) {
-	add := func(path string, count int) {
-		all = append(all, group{count, !otherPath.MatchString(path), !nvmePath.MatchString(path)})
-	}
+// selection is the data devices that share a deviceClass field: a group's, or the entry's own.
+type selection struct {
+	class   *v1alpha1.DeviceClass
+	batches []batch
+}
+
+// selectionsOf leaves out the disks for databases, which hold no data.
+func selectionsOf(entry *v1alpha1.Storage) []selection {
+	own := selection{&entry.DeviceClass, batchesOf(entry.Disks)}
 	if len(entry.Directories) > 0 {
-		all = append(all, group{count: len(entry.Directories), other: true})
+		own.batches = append(own.batches, batch{count: len(entry.Directories), other: true})
 	}
-	if disks := entry.Disks; disks != nil {
-		for _, path := range disks.Paths {
-			add(string(path), 1)
-		}
-		if disks.All || disks.PathRegex != "" {
-			add(disks.PathRegex, many)
-		}
+	all := []selection{own}
+	for i := range entry.Groups {
+		all = append(all, selection{&entry.Groups[i].DeviceClass, batchesOf(&entry.Groups[i].Disks)})
+	}
+	return all
+}
+
+func batchesOf(disks *v1alpha1.DiskSelector) (all []batch) {
+	if disks == nil {
+		return nil
+	}
+	add := func(path string, count int) {
+		all = append(all, batch{count, !otherPath.MatchString(path), !nvmePath.MatchString(path)})
+	}
+	for _, path := range disks.Paths {
+		add(string(path), 1)
+	}
+	if disks.All || disks.PathRegex != "" {
+		add(disks.PathRegex, many)
 	}
 	return all
 }
@@ -67,9 +81,10 @@ func nodesOf(entry v1alpha1.Storage) int {
 
 // Cluster is a spec that is being checked.
 type Cluster struct {
-	spec   *v1alpha1.StorageClusterSpec
-	groups [][]group
-	rooms  map[v1alpha1.DeviceClass]room
+	spec *v1alpha1.StorageClusterSpec
+	// selections are those of each entry.
+	selections [][]selection
+	rooms      map[v1alpha1.DeviceClass]room
 }
 
 // room is the most that can have a class.
@@ -79,15 +94,16 @@ type room struct{ nodes, devices int }
 // have no other, as Rook does.
 func New(spec *v1alpha1.StorageClusterSpec, wantsNVMe bool) *Cluster {
 	c := &Cluster{spec: spec, rooms: map[v1alpha1.DeviceClass]room{}}
-	for i, entry := range spec.Storage {
-		devices := groups(entry)
-		c.groups = append(c.groups, devices)
-		switch {
-		case !wantsNVMe || entry.DeviceClass != "" || !slices.ContainsFunc(devices, func(g group) bool { return g.nvme }):
-		case slices.ContainsFunc(devices, func(g group) bool { return g.other }):
-			spec.Ceph.NVMeDeviceClass = NVMe
-		default:
-			spec.Storage[i].DeviceClass = NVMe
+	for i := range spec.Storage {
+		c.selections = append(c.selections, selectionsOf(&spec.Storage[i]))
+		for _, s := range c.selections[i] {
+			switch {
+			case !wantsNVMe || *s.class != "" || !slices.ContainsFunc(s.batches, func(b batch) bool { return b.nvme }):
+			case slices.ContainsFunc(s.batches, func(b batch) bool { return b.other }):
+				spec.Ceph.NVMeDeviceClass = NVMe
+			default:
+				*s.class = NVMe
+			}
 		}
 	}
 	return c
@@ -100,10 +116,12 @@ func (c *Cluster) roomFor(class v1alpha1.DeviceClass) room {
 	}
 	for i, entry := range c.spec.Storage {
 		each := 0
-		for _, g := range c.groups[i] {
-			byHardware := (g.nvme && class == cmp.Or(c.spec.Ceph.NVMeDeviceClass, "ssd")) || (g.other && (class == "hdd" || class == "ssd"))
-			if class == "" || class == entry.DeviceClass || (entry.DeviceClass == "" && byHardware) {
-				each += g.count
+		for _, s := range c.selections[i] {
+			for _, b := range s.batches {
+				byHardware := (b.nvme && class == cmp.Or(c.spec.Ceph.NVMeDeviceClass, "ssd")) || (b.other && (class == "hdd" || class == "ssd"))
+				if class == "" || class == *s.class || (*s.class == "" && byHardware) {
+					each += b.count
+				}
 			}
 		}
 		r.nodes += nodesOf(entry) * min(each, 1)
