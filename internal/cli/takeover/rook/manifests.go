@@ -67,7 +67,9 @@ func (p *Proposal) convert(ctx context.Context, s *survey) {
 		case input.Refusal:
 			p.obstacle("%s", text)
 		case input.Decision:
-			p.loss("%s", text)
+			if !isAboutLayout(note) {
+				p.loss("%s", text)
+			}
 		}
 	}
 	filesystems, stores := s.ofKind("CephFilesystem"), s.ofKind("CephObjectStore")
@@ -75,6 +77,7 @@ func (p *Proposal) convert(ctx context.Context, s *survey) {
 		switch o := object.(type) {
 		case *v1alpha1.StorageCluster:
 			o.Spec.ID, p.Cluster = s.ceph.monmap.FSID, o
+			p.checkLayout()
 		case *v1alpha1.Filesystem:
 			o.Spec.Layout = v1alpha1.Layout{Existing: v1alpha1.ForeignName(filesystems[len(p.Filesystems)].GetName())}
 			p.Filesystems = append(p.Filesystems, o)
@@ -82,6 +85,11 @@ func (p *Proposal) convert(ctx context.Context, s *survey) {
 			p.addStore(s, o, stores[len(p.Stores)].GetName())
 		}
 	}
+}
+
+// isAboutLayout is true of advice on setting up encryption or databases, which checkLayout refuses.
+func isAboutLayout(note input.Note) bool {
+	return (strings.HasSuffix(note.Field, ".encryptedDevice") || strings.HasSuffix(note.Field, ".metadataDevice")) && !strings.HasPrefix(note.Text, "left out")
 }
 
 // addStore relies on Rook naming a store's zone after it.

@@ -223,6 +223,8 @@ func (p *Proposal) planOSDs(s *survey) {
 			p.obstacle("%s %s, and Keelson takes over only raw OSDs on a node's own disks", daemon, why)
 		} else if daemon.Node != "" && !slices.ContainsFunc(s.disks, isIts) {
 			p.obstacle("Keelson's agent on %s does not see the disk of %s; see `keelson disks`", daemon.Node, daemon)
+		} else if i := slices.IndexFunc(s.disks, isIts); i >= 0 {
+			p.checkClass(s, daemon, &s.disks[i].Status)
 		}
 	}
 	if have := len(p.Daemons) - first; have != len(s.ceph.osdmap.OSDs) {

@@ -130,3 +130,51 @@ func TestAnOwnerThatHasGoneIsNotRestored(t *testing.T) {
 		t.Errorf("the Secret would be collected: %v", secret.OwnerReferences)
 	}
 }
+
+// decideOn checks a cluster with one OSD, which has these labels and variables.
+func decideOn(t *testing.T, storage, labels, env string) *Proposal {
+	s := &survey{namespace: "rook-ceph", resources: []unstructured.Unstructured{
+		resource(t, "CephCluster", "namespace: rook-ceph, name: x", "cephVersion: {image: ceph}, storage: {useAllNodes: true, "+storage+"}"),
+	}}
+	s.ceph.osdmap = &model.OSDMap{}
+	s.deployments = []appsv1.Deployment{parse[appsv1.Deployment](t, "{metadata: {labels: {app: rook-ceph-osd, ceph-osd-id: '0', "+labels+"}}, "+
+		"spec: {selector: {}, template: {spec: {containers: [{image: ceph, env: ["+env+"]}]}}}}")}
+	return decide(t.Context(), s, true)
+}
+
+func TestOtherLayoutsAreObstacles(t *testing.T) {
+	const raw, lvm = "{name: ROOK_CV_MODE, value: raw}", "{name: ROOK_CV_MODE, value: lvm}"
+	const encrypted, fast = "useAllDevices: true, config: {encryptedDevice: 'true'}", "useAllDevices: true, config: {metadataDevice: sdc}"
+	for name, c := range map[string]struct{ storage, labels, env, ofOSD, ofSpec string }{
+		"classes":               {"devices: [{name: sdb, config: {deviceClass: cold}}, {name: sdc}]", "", raw, "", ""},
+		"a logical volume":      {"devices: [{name: /dev/mapper/vg-a}]", "", lvm, "is on a logical volume", ""},
+		"encrypted":             {encrypted, "encrypted: 'true'", lvm, "is encrypted", "encryptedDevice"},
+		"a metadata device":     {fast, "", lvm + ", {name: ROOK_METADATA_DEVICE, value: /dev/sdc}", "has a metadata device", "metadataDevice"},
+		"encryption came later": {encrypted, "", raw, "", "encryptedDevice"},
+		"a database came later": {fast, "", raw, "", "metadataDevice"},
+		"encryption in a group": {"devices: [{name: sdb, config: {encryptedDevice: 'true'}}, {name: sdc}]", "", raw, "", "encryptedDevice"},
+		"a database in a group": {"devices: [{name: sdb, config: {metadataDevice: sdd}}, {name: sdc}]", "", raw, "", "metadataDevice"},
+	} {
+		p := decideOn(t, c.storage, c.labels, c.env)
+		if p.Cluster == nil {
+			t.Fatalf("%s is not converted: %q", name, p.Obstacles)
+		}
+		with := func(texts []string, part string) []string {
+			return slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return !strings.Contains(text, part) })
+		}
+		wantOne(t, name, with(p.Obstacles, "only raw OSDs"), c.ofOSD)
+		wantOne(t, name, with(p.Obstacles, "The CephCluster sets"), c.ofSpec)
+		wantOne(t, name, slices.Concat(with(p.Losses, "Secret"), with(p.Losses, "database")), "")
+	}
+}
+
+func TestAGroupMustNotChangeAnOSDsClass(t *testing.T) {
+	for path, want := range map[string]string{"/dev/sdb": "osd.0 has the class hdd", "/dev/sdc": "", "/dev/sdd": "", "/dev/sde": ""} {
+		s := &survey{nodes: parse[[]corev1.Node](t, "[{metadata: {name: a}}]")}
+		s.ceph.crush = parse[*model.CrushMap](t, "devices: [{id: 0, name: osd.0, class: hdd}]")
+		p := &Proposal{Cluster: parse[*v1alpha1.StorageCluster](t, `spec: {storage: [{disks: {paths: [/dev/sde]}, deviceClass: warm, groups: [
+			{disks: {paths: [/dev/sdb]}, deviceClass: cold}, {disks: {paths: [/dev/sdc]}, deviceClass: hdd}, {disks: {paths: [/dev/sdd]}}]}]}`)}
+		p.checkClass(s, &Daemon{Type: model.TypeOSD, ID: "0", Node: "a"}, &v1alpha1.DiskStatus{Path: path})
+		wantOne(t, path, p.Obstacles, want)
+	}
+}
