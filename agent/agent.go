@@ -32,6 +32,7 @@ import (
 	"keelson.dev/keelson/driver/openfiles"
 	"keelson.dev/keelson/internal/agent/disks"
 	"keelson.dev/keelson/internal/agent/holdings"
+	"keelson.dev/keelson/internal/agent/podvolumes"
 	"keelson.dev/keelson/internal/agent/shutdown"
 	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/csi/blocked"
@@ -84,7 +85,13 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 		return fmt.Errorf("reading node %q: %w", config.Node, err)
 	}
 	events := mgr.GetEventRecorder(v1alpha1.AgentName)
+	podVolumes := podvolumes.Finder{Root: nodeRoot, KubeletDir: kubeletDir}
 	publisher := &disks.Publisher{
+		Volumes: func() (map[uint64]v1alpha1.DiskVolume, error) {
+			self := &v1alpha1.NodeAgent{}
+			err := mgr.GetClient().Get(ctx, client.ObjectKey{Name: node.Name}, self)
+			return podVolumes.Devices(self.Spec.ClaimSets), client.IgnoreNotFound(err)
+		},
 		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Events: events, Node: node, DevDir: "/dev", SysDir: "/sys", MountInfo: "/proc/1/mountinfo",
 	}
 	volumes := &csinode.Server{
@@ -101,7 +108,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 	}
 	reporter := &holdings.Reporter{
 		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Events: events, Watchdog: &kit.Watchdog{}, Node: node, Root: nodeRoot,
-		Drivers: volumes.Drivers, Clients: volumes.Clients, Labels: publisher.Labels, Release: volumes.Release, Logins: volumes.Logins,
+		Drivers: volumes.Drivers, Clients: volumes.Clients, Labels: publisher.Labels, Release: volumes.Release, Logins: volumes.Logins, Volumes: podVolumes,
 	}
 	if err := errors.Join(
 		publisher.Setup(ctx, mgr),

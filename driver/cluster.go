@@ -49,6 +49,9 @@ type Node struct {
 	Devices []v1alpha1.Device
 	// DeviceClass is the class that the spec gives to those devices, if any.
 	DeviceClass v1alpha1.DeviceClass
+	// ClaimSet names the volumes that stand in for the node's disks and its StateDir, if it has such. They may move to another
+	// node, all together.
+	ClaimSet string
 	// Specs are keyed by the IDs of those devices whose disks the spec selects, or that are to be rebuilt.
 	Specs map[string]DeviceSpec
 

@@ -30,6 +30,8 @@ type Daemon struct {
 	Files map[string][]byte
 	// State asks the core to mount StateDir.
 	State bool
+	// ClaimSet, if set, has the core take StateDir from that claim set instead of from the node.
+	ClaimSet string
 	// Revision is any string. The core restarts the daemon when it changes.
 	Revision string
 	// Replicas, if not zero, runs that many identical pods. They are updated in a rollout, in which each pod stops only
@@ -81,8 +83,22 @@ func MountFolder(pod *corev1.PodSpec, name, hostPath, path string, readOnly bool
 // MountDisks mounts the node's /dev at blockdev.NodeDev, and makes the pod privileged. Only a privileged pod can open a
 // block device whose name is not known in advance.
 func MountDisks(pod *corev1.PodSpec) {
-	pod.Containers[0].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0)), Privileged: new(true)}
+	MakePrivileged(pod)
 	MountFolder(pod, "dev", "/dev", blockdev.NodeDev, true)
+}
+
+// MakePrivileged lifts the limits on a pod's first container.
+func MakePrivileged(pod *corev1.PodSpec) {
+	pod.Containers[0].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0)), Privileged: new(true)}
+}
+
+// MountClaim gives a pod's first container the block device of a PersistentVolumeClaim, at a path.
+func MountClaim(pod *corev1.PodSpec, claim, path string) {
+	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: claim, VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
+	}})
+	main := &pod.Containers[0]
+	main.VolumeDevices = append(main.VolumeDevices, corev1.VolumeDevice{Name: claim, DevicePath: path})
 }
 
 // ProbePort adds probes that make a pod ready while a port is open, and restart it once the port has been closed for

@@ -18,6 +18,9 @@ type DiskAbilities struct {
 	Databases bool
 	// Rebuild is true if its Retirer knows the action Rebuild.
 	Rebuild bool
+	// Claims is true if it mounts each device's Claim with MountClaim, sets Daemon.ClaimSet, and lets its daemons follow a
+	// Node.ClaimSet to another node. Its helper needs the command "hold", which only waits.
+	Claims bool
 }
 
 // DiskUser is implemented by a Driver that has any of the DiskAbilities. The core refuses a spec that needs another.

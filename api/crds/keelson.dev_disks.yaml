@@ -321,6 +321,27 @@ spec:
                 description: DiskType says what sort of device a disk is. Only DiskLocal
                   is selected by "all".
                 type: string
+              volumeOf:
+                description: VolumeOf is set if the device is the volume of a claim
+                  that Keelson has made for a cluster.
+                properties:
+                  claim:
+                    description: Claim is the name of the PersistentVolumeClaim, in
+                      keelson-system.
+                    type: string
+                  cluster:
+                    description: Cluster is the name of the StorageCluster.
+                    type: string
+                  index:
+                    description: Index is the claim's number within its claim set,
+                      from 0.
+                    format: int32
+                    type: integer
+                required:
+                - claim
+                - cluster
+                - index
+                type: object
             type: object
         type: object
     served: true

@@ -53,6 +53,57 @@ spec:
           spec:
             description: NodeAgentSpec holds the operator's requests to the agent.
             properties:
+              claimSets:
+                description: ClaimSets are those that the operator has put on this
+                  node, at most one for each cluster.
+                items:
+                  description: ClaimSet tells an agent which of the volumes on its
+                    node stand in for a cluster's dataDir and for its disks.
+                  properties:
+                    cluster:
+                      description: Cluster is the name of the StorageCluster.
+                      maxLength: 40
+                      type: string
+                    data:
+                      description: Data lists the claims for data.
+                      items:
+                        description: DataClaim is one of a claim set's PersistentVolumeClaims
+                          for data.
+                        properties:
+                          index:
+                            description: Index is its number within the set, from
+                              0.
+                            format: int32
+                            type: integer
+                          volume:
+                            description: Volume names its PersistentVolume. It is
+                              empty until the claim is bound.
+                            maxLength: 253
+                            type: string
+                        required:
+                        - index
+                        type: object
+                      maxItems: 100
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: Name starts the names of the set's PersistentVolumeClaims.
+                      maxLength: 63
+                      type: string
+                    stateVolume:
+                      description: StateVolume names the PersistentVolume with the
+                        cluster's state. It is empty until its claim is bound.
+                      maxLength: 253
+                      type: string
+                  required:
+                  - cluster
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - cluster
+                x-kubernetes-list-type: map
               fences:
                 description: Fences are the attachments that were ended while this
                   node still had the volume open.
@@ -230,6 +281,10 @@ spec:
                       description: Address is the node's address within the cluster's
                         publicCIDRs.
                       type: string
+                    claimSet:
+                      description: ClaimSet names the claim set whose state volume
+                        the agent has read, in place of the node's dataDir.
+                      type: string
                     deviceOwners:
                       description: |-
                         DeviceOwners are the cluster IDs in the labels of the node's disks and directories that carry this cluster's
@@ -245,6 +300,10 @@ spec:
                         description: Device is a disk or a directory that carries
                           a cluster's label.
                         properties:
+                          claim:
+                            description: Claim names the PersistentVolumeClaim whose
+                              volume the device is, if any.
+                            type: string
                           database:
                             description: Database is set if the device's metadata
                               is on another disk.

@@ -747,6 +747,58 @@ spec:
                   description: Storage selects nodes, and the disks and directories
                     to use on them.
                   properties:
+                    claims:
+                      description: Claims puts the nodes' data and their monitors
+                        on another driver's volumes, instead of on their own disks.
+                      properties:
+                        count:
+                          default: 1
+                          description: Count is the number of volumes for data on
+                            each node. Lowering it retires none.
+                          format: int32
+                          maximum: 24
+                          minimum: 1
+                          type: integer
+                        maxNodes:
+                          description: MaxNodes limits how many of the entry's nodes
+                            get volumes. The others stand by, to take over those of
+                            a node that goes.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        size:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: Size is that of each volume for data, at least
+                            2Gi. Raising it enlarges the existing volumes too.
+                          allOf:
+                          - anyOf:
+                            - pattern: a size such as 500Mi or 2Ti
+                            - pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[numkMGTPE])?$
+                            not: {pattern: a size such as 500Mi or 2Ti, not: {maxLength: 0}}
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be 0 or a size of at least 1Ki, such as
+                              500Mi or 2Ti (units have no B, and 500m is half a byte)
+                            rule: 'type(self) in [int] ? self == 0 || self >= 1024
+                              : self.endsWith(''m'') || self.endsWith(''u'') || self.endsWith(''n'')
+                              ? size(self) > 7 : self.endsWith(''B'') || self.endsWith(''b'')
+                              || self.endsWith(''K'') || self.endsWith(''g'') || self.endsWith(''t'')
+                              ? false : size(self) > 3 || self == ''0'' || self.endsWith(''i'')
+                              || self.endsWith(''k'') || self.endsWith(''M'') || self.endsWith(''G'')
+                              || self.endsWith(''T'') || self.endsWith(''P'') || self.endsWith(''E'')'
+                        storageClass:
+                          description: StorageClass provides the volumes. It must
+                            offer both volume modes, and must not be one of this cluster's
+                            own.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - size
+                      - storageClass
+                      type: object
                     database:
                       description: Database keeps the metadata of these disks on faster
                         ones.
@@ -1353,6 +1405,10 @@ spec:
                   - message: database needs disks, whose databases it holds; a group
                       has a database field of its own
                     rule: has(self.disks) || !has(self.database)
+                  - message: claims move between nodes, so their entry can have no
+                      disks, directories or groups
+                    rule: '!has(self.claims) || !(has(self.disks) || has(self.directories)
+                      || has(self.groups))'
                 maxItems: 128
                 type: array
               upgrade:

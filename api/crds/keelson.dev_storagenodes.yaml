@@ -268,6 +268,10 @@ spec:
                   description: Device is a disk or a directory that carries a cluster's
                     label.
                   properties:
+                    claim:
+                      description: Claim names the PersistentVolumeClaim whose volume
+                        the device is, if any.
+                      type: string
                     database:
                       description: Database is set if the device's metadata is on
                         another disk.

@@ -147,8 +147,20 @@ type DiskStatus struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Owner is the cluster that is named in the label on the disk.
 	Owner *DiskOwner `json:"owner,omitempty"`
+	// VolumeOf is set if the device is the volume of a claim that Keelson has made for a cluster.
+	VolumeOf *DiskVolume `json:"volumeOf,omitempty"`
 	// SliceOf, for a slice, names the Disk that it is a part of.
 	SliceOf string `json:"sliceOf,omitempty"`
+}
+
+// DiskVolume names the PersistentVolumeClaim whose volume a disk is.
+type DiskVolume struct {
+	// Cluster is the name of the StorageCluster.
+	Cluster string `json:"cluster"`
+	// Claim is the name of the PersistentVolumeClaim, in keelson-system.
+	Claim string `json:"claim"`
+	// Index is the claim's number within its claim set, from 0.
+	Index int32 `json:"index"`
 }
 
 // DiskOwner is the cluster that a disk's label names.

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"strconv"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -57,7 +59,55 @@ type NodeAgentSpec struct {
 	// +listMapKey=id
 	// +kubebuilder:validation:MaxItems=256
 	Freezes []Freeze `json:"freezes,omitempty"`
+
+	// ClaimSets are those that the operator has put on this node, at most one for each cluster.
+	// +listType=map
+	// +listMapKey=cluster
+	// +kubebuilder:validation:MaxItems=64
+	ClaimSets []ClaimSet `json:"claimSets,omitempty"`
 }
+
+// ClaimSetOf returns a cluster's entry in ClaimSets, or nil.
+func (s *NodeAgentSpec) ClaimSetOf(cluster string) *ClaimSet {
+	for i := range s.ClaimSets {
+		if s.ClaimSets[i].Cluster == cluster {
+			return &s.ClaimSets[i]
+		}
+	}
+	return nil
+}
+
+// ClaimSet tells an agent which of the volumes on its node stand in for a cluster's dataDir and for its disks.
+type ClaimSet struct {
+	// Cluster is the name of the StorageCluster.
+	// +kubebuilder:validation:MaxLength=40
+	Cluster string `json:"cluster"`
+	// Name starts the names of the set's PersistentVolumeClaims.
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	// StateVolume names the PersistentVolume with the cluster's state. It is empty until its claim is bound.
+	// +kubebuilder:validation:MaxLength=253
+	StateVolume string `json:"stateVolume,omitempty"`
+	// Data lists the claims for data.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	Data []DataClaim `json:"data,omitempty"`
+}
+
+// DataClaim is one of a claim set's PersistentVolumeClaims for data.
+type DataClaim struct {
+	// Index is its number within the set, from 0.
+	Index int32 `json:"index"`
+	// Volume names its PersistentVolume. It is empty until the claim is bound.
+	// +kubebuilder:validation:MaxLength=253
+	Volume string `json:"volume,omitempty"`
+}
+
+// StateClaimName is the name of a claim set's PersistentVolumeClaim for the cluster's state.
+func StateClaimName(set string) string { return set + "-state" }
+
+// DataClaimName is the name of one of a claim set's PersistentVolumeClaims for data.
+func DataClaimName(set string, index int32) string { return set + "-data-" + strconv.Itoa(int(index)) }
 
 // Freeze asks the agent to flush volumes and hold their writes.
 type Freeze struct {
@@ -207,6 +257,8 @@ type ClusterReport struct {
 	// UID is the UID of the StorageCluster. It keeps a report about an earlier object of the same name from being
 	// mistaken for an answer.
 	UID types.UID `json:"uid"`
+	// ClaimSet names the claim set whose state volume the agent has read, in place of the node's dataDir.
+	ClaimSet string `json:"claimSet,omitempty"`
 	// Identity is the ID of the cluster whose identity, including its keys, is stored on the node.
 	Identity string `json:"identity,omitempty"`
 	// DeviceOwners are the cluster IDs in the labels of the node's disks and directories that carry this cluster's

@@ -93,7 +93,7 @@ func (a RetireAction) Erases() bool { return a == RetireWipe || a == RetireRebui
 
 // RetiresNode reports whether spec.retire lists a node.
 func (s *StorageClusterSpec) RetiresNode(node string) bool {
-	return slices.ContainsFunc(s.Retire, func(r Retirement) bool { return string(r.Node) == node })
+	return node != "" && slices.ContainsFunc(s.Retire, func(r Retirement) bool { return string(r.Node) == node })
 }
 
 // RetireActionFor returns the action that spec.retire asks for on a device, or an empty action if the device is to

@@ -9,6 +9,7 @@ import (
 // +kubebuilder:validation:XValidation:rule="!(has(self.nodes) && has(self.nodeSelector))",message="give nodes or nodeSelector, not both"
 // +kubebuilder:validation:XValidation:rule="!has(self.directories) || !has(self.encrypted) || !self.encrypted",message="directories cannot be encrypted: use disks, or take out encrypted"
 // +kubebuilder:validation:XValidation:rule="has(self.disks) || !has(self.database)",message="database needs disks, whose databases it holds; a group has a database field of its own"
+// +kubebuilder:validation:XValidation:rule="!has(self.claims) || !(has(self.disks) || has(self.directories) || has(self.groups))",message="claims move between nodes, so their entry can have no disks, directories or groups"
 type Storage struct {
 	// Nodes selects nodes by name. An entry with neither nodes nor nodeSelector matches every node.
 	// +listType=set
@@ -27,6 +28,9 @@ type Storage struct {
 	// +kubebuilder:validation:MaxItems=16
 	Directories []Directory `json:"directories,omitempty"`
 
+	// Claims puts the nodes' data and their monitors on another driver's volumes, instead of on their own disks.
+	Claims *Claims `json:"claims,omitempty"`
+
 	// DeviceClass sets the class of these devices. The default is hdd or ssd, according to the hardware.
 	DeviceClass DeviceClass `json:"deviceClass,omitempty"`
 
@@ -40,6 +44,26 @@ type Storage struct {
 	// that lists it in paths. Otherwise it belongs to the first that matches it, and groups come before the entry's own.
 	// +kubebuilder:validation:MaxItems=8
 	Groups []DiskGroup `json:"groups,omitempty"`
+}
+
+// Claims asks another CSI driver for the volumes of each node's daemons. The PersistentVolumeClaims of one node form a claim
+// set, which moves as a whole to another node when its own has gone.
+type Claims struct {
+	// StorageClass provides the volumes. It must offer both volume modes, and must not be one of this cluster's own.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	StorageClass string `json:"storageClass"`
+	// Size is that of each volume for data, at least 2Gi. Raising it enlarges the existing volumes too.
+	// +kubebuilder:validation:XValidation:rule="type(self) in [int] ? self == 0 || self >= 1024 : self.endsWith('m') || self.endsWith('u') || self.endsWith('n') ? size(self) > 7 : self.endsWith('B') || self.endsWith('b') || self.endsWith('K') || self.endsWith('g') || self.endsWith('t') ? false : size(self) > 3 || self == '0' || self.endsWith('i') || self.endsWith('k') || self.endsWith('M') || self.endsWith('G') || self.endsWith('T') || self.endsWith('P') || self.endsWith('E')",message="must be 0 or a size of at least 1Ki, such as 500Mi or 2Ti (units have no B, and 500m is half a byte)"
+	Size resource.Quantity `json:"size"`
+	// Count is the number of volumes for data on each node. Lowering it retires none.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=24
+	Count int32 `json:"count,omitempty"`
+	// MaxNodes limits how many of the entry's nodes get volumes. The others stand by, to take over those of a node that goes.
+	// +kubebuilder:validation:Minimum=1
+	MaxNodes int32 `json:"maxNodes,omitempty"`
 }
 
 // DiskGroup is a set of disks that have the same settings.

@@ -117,6 +117,8 @@ type Device struct {
 	Path string `json:"path"`
 	// Link is a stable name of the disk, such as one under /dev/disk/by-id. It is kept while the disk is missing.
 	Link string `json:"link,omitempty"`
+	// Claim names the PersistentVolumeClaim whose volume the device is, if any.
+	Claim string `json:"claim,omitempty"`
 	// Size is the device's capacity.
 	Size resource.Quantity `json:"size"`
 	// Rotational is true for a spinning disk.
@@ -141,7 +143,7 @@ type Device struct {
 
 // Name returns the name by which a person knows the device. It prefers the link, because the kernel's name may belong
 // to another disk once this one has gone.
-func (d *Device) Name() string { return cmp.Or(d.Link, d.Path) }
+func (d *Device) Name() string { return cmp.Or(d.Claim, d.Link, d.Path) }
 
 // Incomplete reports whether the node lacks the device or its database. Without either, it cannot serve.
 func (d *Device) Incomplete() bool { return d.Missing || (d.Database != nil && d.Database.Missing) }

@@ -18,6 +18,7 @@ func main() {
 		"ceph examine":    launch.ExamineGroups,
 		"ceph version":    launch.Version,
 		"ceph zone":       launch.PrintZoneArgs,
+		"hold":            steward.Idle,
 		"glusterfs start": glusterd.Start,
 		"nfs start":       server.Start,
 		"nfs tunnel":      tunnel.Run,

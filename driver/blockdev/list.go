@@ -64,11 +64,12 @@ type Partition struct {
 
 // List returns the node's disks sorted by name, each followed by its partitions. It opens no device. It leaves out the
 // volumes that are mapped for pods, any device that is built on them, and the mappings of unlocked disks.
-func List(devDir, sysDir string) ([]Device, error) {
-	return list(devDir, sysfs(sysDir), deviceNumber)
+// trusted are the numbers of the volumes to list all the same, because only Keelson's daemons use them.
+func List(devDir, sysDir string, trusted ...uint64) ([]Device, error) {
+	return list(devDir, sysfs(sysDir), deviceNumber, trusted...)
 }
 
-func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool)) ([]Device, error) {
+func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool), trusted ...uint64) ([]Device, error) {
 	// Without this check, a missing directory would look like a node whose disks have all gone.
 	if _, err := os.Stat(devDir); err != nil {
 		return nil, fmt.Errorf("listing block devices: %w", err)
@@ -93,7 +94,7 @@ func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool)) (
 		partitions := dir.partitions(name)
 		wanted := slices.DeleteFunc(slices.Clone(partitions), func(p Partition) bool { return !present(p.Name, dir.at(p.Name)) })
 		whole := present(name, dir)
-		if !whole && len(wanted) == 0 || isVolume(sys, name) || sys.isUnlocked(name) {
+		if !whole && len(wanted) == 0 || (isVolume(sys, name) && !slices.Contains(trusted, dir.deviceNumber())) || sys.isUnlocked(name) {
 			continue
 		}
 		hardware := sys.hardware(name)

@@ -34,6 +34,7 @@ func (s *system) Plan(ctx context.Context, c *driver.Cluster, survey driver.Surv
 	vacated := c.Spec
 	vacated.Retire = nil
 	st.TakeAddresses(survey.Addresses)
+	st.FollowClaimSets(survey.Nodes)
 	switch monmap, noQuorum := st.Quorum(ctx, v.Ceph); {
 	case st.Recovery != nil:
 		plan.Tasks, err = st.PlanRecovery(ctx, v, survey)

@@ -224,8 +224,8 @@ func choose(cluster *v1alpha1.StorageCluster, nodes []topology.Node) (id string,
 // Bootstrap has the driver make a new identity.
 func (k *Keeper) Bootstrap(ctx context.Context, cluster *v1alpha1.StorageCluster, d driver.Driver,
 	t *topology.Topology) (driver.Identity, error) {
-	if t.Invalid != nil {
-		return driver.Identity{}, t.Invalid
+	if err := cmp.Or(t.Invalid, t.ClaimsPending); err != nil {
+		return driver.Identity{}, err
 	}
 	var secrets corev1.SecretList
 	if err := k.Reader.List(ctx, &secrets, client.InNamespace(v1alpha1.Namespace), client.HasLabels{v1alpha1.LabelCluster}); err != nil {

@@ -35,7 +35,7 @@ func (t *Topology) isFree(disk *v1alpha1.Disk) bool {
 func (t *Topology) freeSlots(n Node) (slots []slot) {
 	for i := range n.Disks {
 		fast := &n.Disks[i]
-		u, planned := n.Entry.useOf(&fast.Status), int64(0)
+		u, planned := n.useOf(&fast.Status), int64(0)
 		switch {
 		case !u.forDatabases:
 		case t.isFree(fast) && !isDivisible(&fast.Status):
@@ -87,7 +87,7 @@ func (t *Topology) needs(n Node, devices []v1alpha1.Device) (needs []need) {
 	}
 	inUse := len(needs)
 	for i := range n.Disks {
-		if u := n.Entry.useOf(&n.Disks[i].Status); u.forData() && u.database != nil && t.isFree(&n.Disks[i]) {
+		if u := n.useOf(&n.Disks[i].Status); u.forData() && u.database != nil && t.isFree(&n.Disks[i]) {
 			needs = append(needs, need{disk: n.Disks[i].Name, group: u.group})
 		}
 	}

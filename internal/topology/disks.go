@@ -34,7 +34,7 @@ func (t *Topology) NextClaim(n Node, disk *v1alpha1.Disk, clusterID string) *v1a
 		return WithoutClaim(disk, t.cluster.Name)
 	}
 	claim := &v1alpha1.DiskClaim{Cluster: t.cluster.Name, ClusterID: clusterID}
-	switch u := n.Entry.useOf(&disk.Status); {
+	switch u := n.useOf(&disk.Status); {
 	case u.forData():
 		claim.Encrypted = u.encrypted
 	case u.forDatabases && isDivisible(&disk.Status):
@@ -99,7 +99,7 @@ func (t *Topology) isOurs(owner *v1alpha1.DiskOwner) bool {
 
 // judgeBlank is for a disk that is selected, and that nothing else keeps from the cluster.
 func (t *Topology) judgeBlank(n Node, disk *v1alpha1.Disk) (Action, string) {
-	u := n.Entry.useOf(&disk.Status)
+	u := n.useOf(&disk.Status)
 	if u.forDatabases && isDivisible(&disk.Status) {
 		if count := len(blockdev.SlicesOf(disk.Status.Size.Value(), u.sliceBytes)); count > 0 {
 			return Take, fmt.Sprintf("It is blank, and is divided into slices for databases: %d of %d MiB", count, u.sliceBytes>>20)
@@ -198,6 +198,10 @@ func (n Node) whyNotSelected(disk *v1alpha1.DiskStatus) string {
 		return "spec.storage does not select the node"
 	case !n.Entry.selectsDisks():
 		return "The node's entry selects no disks"
+	case disk.VolumeOf != nil:
+		return "It is the volume of a claim that the node's entry does not ask for"
+	case n.Entry.Claims != nil:
+		return "The node's entry has claims, and so takes none of the node's own disks"
 	case disk.SliceOf != "":
 		return "It is a slice of a disk that is not selected for databases"
 	case slices.ContainsFunc(n.Entry.uses(), func(u use) bool { return u.selector().includes(disk) }):

@@ -19,13 +19,15 @@ type Entry struct {
 	nodes labels.Selector
 	// groups end with the entry's own disks. There are none while the spec is invalid.
 	groups []group
+	// onClaims stays true while the spec is invalid.
+	onClaims bool
 }
 
 // compileEntries returns entries also with an error. They then give no disk or directory, and only say which nodes are
 // selected. They end before a nodeSelector that is invalid, since its nodes would fall through to the next entry.
 func compileEntries(spec *v1alpha1.StorageClusterSpec) (entries []Entry, invalid error) {
 	for i := range spec.Storage {
-		entry := Entry{Storage: &spec.Storage[i], nodes: labels.Everything()}
+		entry := Entry{Storage: &spec.Storage[i], nodes: labels.Everything(), onClaims: spec.Storage[i].Claims != nil}
 		var nodesErr, disksErr error
 		if entry.NodeSelector != nil {
 			entry.nodes, nodesErr = metav1.LabelSelectorAsSelector(entry.NodeSelector)
@@ -34,6 +36,9 @@ func compileEntries(spec *v1alpha1.StorageClusterSpec) (entries []Entry, invalid
 		for j := range entry.Directories {
 			field := fmt.Sprintf("directories[%d].size", j)
 			disksErr = cmp.Or(disksErr, v1alpha1.CheckSize(field, &entry.Directories[j].Size))
+		}
+		if entry.onClaims {
+			disksErr = cmp.Or(disksErr, checkClaims(entry.Claims))
 		}
 		if err := cmp.Or(nodesErr, disksErr); err != nil && invalid == nil {
 			invalid = kit.Stalled(reasonInvalidSpec, "spec.storage[%d]: %v. No disk is taken until this is corrected", i, err)
@@ -45,14 +50,14 @@ func compileEntries(spec *v1alpha1.StorageClusterSpec) (entries []Entry, invalid
 	}
 	if invalid != nil {
 		for i, entry := range entries {
-			entries[i] = Entry{Storage: &v1alpha1.Storage{Nodes: entry.Nodes, DeviceClass: entry.DeviceClass}, nodes: entry.nodes}
+			entries[i] = Entry{Storage: &v1alpha1.Storage{Nodes: entry.Nodes, DeviceClass: entry.DeviceClass}, nodes: entry.nodes, onClaims: entry.onClaims}
 		}
 	}
 	return entries, invalid
 }
 
 // selectsDisks is false for an entry that has only directories, or nothing.
-func (e Entry) selectsDisks() bool { return e.Disks != nil || len(e.Groups) > 0 }
+func (e Entry) selectsDisks() bool { return e.Disks != nil || len(e.Groups) > 0 || e.Claims != nil }
 
 func (e Entry) matches(node *corev1.Node) bool {
 	named := len(e.Nodes) == 0 || slices.Contains(e.Nodes, v1alpha1.NodeName(node.Name))

@@ -98,7 +98,7 @@ func (e *Entry) uses() (all []use) {
 // useOf gives a disk to the first selector that lists it by path, or else to the first that matches it. It does so
 // whatever the disk's state. No selector gets a slice, which follows the disk that it is a part of.
 func (e *Entry) useOf(disk *v1alpha1.DiskStatus) use {
-	matching := slices.DeleteFunc(e.uses(), func(u use) bool { return disk.SliceOf != "" || !u.selector().matches(disk) })
+	matching := slices.DeleteFunc(e.uses(), func(u use) bool { return disk.SliceOf != "" || disk.VolumeOf != nil || !u.selector().matches(disk) })
 	if len(matching) == 0 {
 		return use{}
 	}
@@ -117,6 +117,9 @@ func Abilities(d Driver) driver.DiskAbilities {
 func checkAbilities(spec *v1alpha1.StorageClusterSpec, d Driver) error {
 	can, lacking := Abilities(d), ""
 	for _, entry := range spec.Storage {
+		if entry.Claims != nil && !can.Claims {
+			lacking = "claims"
+		}
 		if len(entry.Groups) > 0 && !can.Groups {
 			lacking = "groups"
 		}
@@ -146,7 +149,7 @@ func (n Node) specsOf(devices []v1alpha1.Device) map[string]driver.DeviceSpec {
 
 func (n Node) useOfNamed(disk string) use {
 	if found := n.diskNamed(disk); found != nil {
-		return n.Entry.useOf(&found.Status)
+		return n.useOf(&found.Status)
 	}
 	return use{}
 }
@@ -162,7 +165,7 @@ type Settings struct {
 
 // SettingsOf returns what the spec says about one of the node's disks.
 func (n Node) SettingsOf(disk *v1alpha1.DiskStatus) Settings {
-	u := n.Entry.useOf(disk)
+	u := n.useOf(disk)
 	switch {
 	case disk.SliceOf != "", disk.State == v1alpha1.DiskInUse && roleOf(disk) != "":
 		return Settings{ForDatabases: true}

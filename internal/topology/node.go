@@ -19,6 +19,8 @@ type Node struct {
 	Entry *Entry
 	// Report is what the node holds of this cluster. It is nil until the agent has answered.
 	Report *v1alpha1.ClusterReport
+	// ClaimSet is nil unless the operator has put one of the cluster's on the node.
+	ClaimSet *v1alpha1.ClaimSet
 	// Barred says why the node may not be given a storage daemon, and is nil if it may.
 	Barred error
 
@@ -50,6 +52,11 @@ func newNode(cluster *v1alpha1.StorageCluster, d Driver, entries []Entry, node I
 				n.Report = &node.Agent.Status.Clusters[i]
 			}
 		}
+		n.ClaimSet = node.Agent.Spec.ClaimSetOf(cluster.Name)
+	}
+	if n.Report != nil && n.Report.ClaimSet != n.claimSetName() {
+		// It describes the node as it was before a claim set came or went.
+		n.Report = &v1alpha1.ClusterReport{Address: n.Report.Address, Logins: n.Report.Logins, Error: "its agent has yet to notice that a claim set has moved"}
 	}
 	return n
 }
@@ -69,7 +76,7 @@ func (n Node) wants(disk *v1alpha1.DiskStatus) bool {
 	if disk.SliceOf != "" {
 		return n.useOfNamed(disk.SliceOf).forDatabases
 	}
-	return n.Entry.useOf(disk).group != nil
+	return n.useOf(disk).group != nil
 }
 
 func (n Node) diskNamed(name string) *v1alpha1.Disk {
@@ -111,7 +118,8 @@ func (n Node) Devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 	for i := range n.Disks {
 		disk := &n.Disks[i]
 		label := disk.Status.Owner
-		if !isSound(&disk.Status) || label.Role != "" {
+		// A cloud's volume shows as a plain disk for a moment, before a pod has it and afterwards.
+		if !isSound(&disk.Status) || label.Role != "" || (n.ClaimSet != nil) != n.isOwnVolume(&disk.Status) {
 			continue
 		}
 		database := databases[label.DeviceID]
@@ -124,6 +132,7 @@ func (n Node) Devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 				ID: label.DeviceID, Disk: disk.Name, Path: disk.Status.Path, Size: disk.Status.Size,
 				Rotational: disk.Status.Rotational, Formatted: label.Formatted, Growth: label.Growth,
 				Encrypted: label.Encrypted, KeyID: label.KeyID, Database: database,
+				Claim: cmp.Or(disk.Status.VolumeOf, &v1alpha1.DiskVolume{}).Claim,
 			})
 		}
 	}
@@ -140,7 +149,7 @@ func (n Node) ForDriver(devices []v1alpha1.Device) driver.Node {
 	node := driver.Node{
 		Name: n.Name, Address: n.address(), Zone: n.Labels[corev1.LabelTopologyZone], Rack: Rack(n.Labels),
 		Ready: IsUp(n.Node) && !n.Spec.Unschedulable, Up: IsUp(n.Node), Cordoned: n.Spec.Unschedulable,
-		Fit: map[string]int64{}, Devices: devices, DeviceClass: n.DeviceClass(), Specs: n.specsOf(devices),
+		Fit: map[string]int64{}, Devices: devices, DeviceClass: n.DeviceClass(), Specs: n.specsOf(devices), ClaimSet: n.claimSetName(),
 	}
 	if n.Agent != nil {
 		node.Kernel, node.Clients = n.Agent.Status.Kernel, n.Agent.Status.Clients
@@ -151,7 +160,7 @@ func (n Node) ForDriver(devices []v1alpha1.Device) driver.Node {
 	}
 	for _, daemonType := range n.driver.DaemonTypes() {
 		p := PlacementOf(n.spec, daemonType)
-		if (n.Entry == nil && !p.OwnNodes) || n.spec.RetiresNode(n.Name) {
+		if (n.Entry == nil && !p.OwnNodes) || n.spec.RetiresNode(n.Name) || n.standsBy() {
 			continue
 		}
 		if score, err := p.Fit(n.Node); err == nil {

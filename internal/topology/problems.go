@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -168,6 +169,11 @@ func (t *Topology) unusableDisks(disksKnown func(Node) bool) []string {
 		if !n.selected() || !disksKnown(n) {
 			continue
 		}
+		for _, disk := range n.Disks {
+			if s := &disk.Status; n.isOwnVolume(s) && n.wants(s) && s.State == v1alpha1.DiskUnavailable && s.Owner == nil {
+				unusable = append(unusable, fmt.Sprintf("the volume of %s is unavailable (%s): %s", s.VolumeOf.Claim, s.Reason, s.Message))
+			}
+		}
 		for _, u := range n.Entry.uses() {
 			for _, path := range u.selector().spec.Paths {
 				if why := t.whyUnusable(n, string(path)); why != "" {
@@ -207,8 +213,8 @@ func (t *Topology) whyUnusable(n Node, path string) string {
 
 // WhyNoStorage explains a cluster that has no device and is not about to get one.
 func (t *Topology) WhyNoStorage() error {
-	if t.NoKey != nil {
-		return t.NoKey
+	if err := cmp.Or(t.NoKey, t.ClaimsPending); err != nil {
+		return err
 	}
 	var refused []string
 	selectsNodes, selectsDisks := false, false
@@ -222,7 +228,7 @@ func (t *Topology) WhyNoStorage() error {
 			if slices.ContainsFunc(n.allocation.lacking, func(to need) bool { return to.disk == disk.Name }) {
 				reason = "no slice for its database"
 			}
-			if n.Entry.useOf(&disk.Status).forData() {
+			if n.useOf(&disk.Status).forData() {
 				refused = append(refused, fmt.Sprintf("%s on %s (%s)", disk.Status.Path, n.Name, reason))
 			}
 		}
@@ -248,11 +254,11 @@ func (t *Topology) Notices() []string {
 	for _, n := range t.Nodes {
 		for _, device := range n.Devices(t.cluster.Status.ID, nil) {
 			selected := n.wantsDirectory(device.Path)
-			if disk := n.diskAt(device.Path); device.Disk != "" && disk != nil {
-				selected = disk.Status.State != v1alpha1.DiskInUse || n.Entry.useOf(&disk.Status).forData()
+			if disk := n.diskNamed(device.Disk); disk != nil {
+				selected = disk.Status.State != v1alpha1.DiskInUse || n.useOf(&disk.Status).forData()
 			}
 			if !selected && t.cluster.Spec.RetireActionFor(n.Name, device.ID) == "" {
-				outside = append(outside, n.Name+":"+device.Path)
+				outside = append(outside, n.Name+":"+cmp.Or(device.Claim, device.Path))
 			}
 		}
 	}
@@ -286,7 +292,7 @@ func (t *Topology) checkSize() error {
 	for _, n := range t.Nodes {
 		here := len(n.Devices(t.cluster.Status.ID, nil))
 		for i := range n.Disks {
-			if disk := &n.Disks[i].Status; n.selected() && disk.State == v1alpha1.DiskAvailable && n.Entry.useOf(disk).forData() {
+			if disk := &n.Disks[i].Status; n.selected() && disk.State == v1alpha1.DiskAvailable && n.useOf(disk).forData() {
 				here++
 			}
 		}

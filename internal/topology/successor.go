@@ -18,6 +18,9 @@ func JudgeSuccessor(spec *v1alpha1.StorageClusterSpec, node *corev1.Node, old v1
 	if i < 0 || !entries[i].selectsDisks() {
 		return false, fmt.Sprintf("No entry of spec.storage selects disks on %s, so the new disk will not be used until one does.", node.Name)
 	}
+	if entries[i].Claims != nil {
+		return true, "Afterwards, delete its PersistentVolumeClaim, and a new one takes its place."
+	}
 	u := entries[i].useOf(&old)
 	if u.group == nil {
 		u.group = &entries[i].groups[len(entries[i].groups)-1]

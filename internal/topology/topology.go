@@ -49,6 +49,8 @@ type Topology struct {
 	TooLarge error
 	// NoKey is for the caller to set. It says why no disk can be encrypted now.
 	NoKey error
+	// ClaimsPending is too. It says why not all of the cluster's claim sets can be read yet.
+	ClaimsPending error
 
 	cluster *v1alpha1.StorageCluster
 	driver  Driver

@@ -90,6 +90,9 @@ func (r *Runner) deployment(d Daemon, spec *v1alpha1.StorageClusterSpec) *appsv1
 	}
 	// A restored one would start its daemon with an image that may be too old for the data.
 	deployment.Labels[v1alpha1.LabelNoBackup] = "true"
+	if i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil }); i >= 0 {
+		deployment.Labels[LabelClaim] = pod.Volumes[i].PersistentVolumeClaim.ClaimName
+	}
 	if d.Replicas > 0 {
 		deployment.Spec.Replicas, deployment.Spec.MinReadySeconds = &d.Replicas, 0
 		deployment.Spec.Strategy = appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0))}}
@@ -164,7 +167,10 @@ func (d Daemon) mount(pod *corev1.PodSpec, spec *v1alpha1.StorageClusterSpec, he
 		add("keelson-files", driver.FilesDir, true,
 			corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: d.Name(), DefaultMode: new(int32(0o400))}})
 	}
-	if d.State {
+	if d.State && d.ClaimSet != "" {
+		add("keelson-state", driver.StateDir, false,
+			corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: v1alpha1.StateClaimName(d.ClaimSet)}})
+	} else if d.State {
 		add("keelson-state", driver.StateDir, false, hostPath(spec.DataDir+"/"+d.Owner.Cluster, corev1.HostPathDirectoryOrCreate))
 	}
 }

@@ -37,6 +37,8 @@ const (
 	// LabelDraining is on the budget of a node that has its turn to be drained. The node's daemons then count as
 	// stopping, whether the budget is open or not.
 	LabelDraining = "keelson.dev/draining"
+	// LabelClaim is on a Deployment whose pod uses a claim set, and names one of those claims.
+	LabelClaim = "keelson.dev/claim"
 	// indexDaemon holds the name of a pod's Deployment.
 	indexDaemon = "daemon"
 )

@@ -28,9 +28,7 @@ const onMachine = "driver: ceph, image: keelson.local/ceph:20, profile: Small, "
 	"placement: {osd: {tolerations: [{key: " + scenario.MachineTaint + ", operator: Exists}]}}, storage: [%s]"
 
 func putDiskKey(w *scenario.World, key string) {
-	system := *w
-	system.Namespace = v1alpha1.Namespace
-	system.Apply("{apiVersion: v1, kind: Secret, metadata: {name: disk-key}, stringData: {key: %q}}", key)
+	inSystem(w).Apply("{apiVersion: v1, kind: Secret, metadata: {name: disk-key}, stringData: {key: %q}}", key)
 }
 
 func isEncrypted(d v1alpha1.Device) bool { return d.Encrypted && d.KeyID != "" }

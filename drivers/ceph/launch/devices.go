@@ -68,9 +68,10 @@ func awaitDisk(member blockdev.Member, link string) (*device, error) {
 }
 
 // fileIn is the device of an OSD on a directory.
-func fileIn(folder, uuid string) *device {
-	file := filepath.Join(folder, BlockFile)
-	return &device{Member: blockdev.Member{DeviceID: uuid}, raw: file, path: file}
+func fileIn(folder, uuid string) *device { return dataAt(filepath.Join(folder, BlockFile), uuid) }
+
+func dataAt(path, uuid string) *device {
+	return &device{Member: blockdev.Member{DeviceID: uuid}, raw: path, path: path}
 }
 
 // label is that of the contents, once an encrypted device has been unlocked.

@@ -57,9 +57,12 @@ func (l *launcher) prepareOSD() error {
 
 // attachData finds the OSD's data device and unlocks it, and reports whether it has to be formatted.
 func (l *launcher) attachData() (data *device, format bool, err error) {
-	if l.OSD.Directory {
+	switch {
+	case l.OSD.Directory:
 		data, err = fileIn(DirectoryDir, l.OSD.UUID), os.Chown(DirectoryDir, l.uid, l.gid)
-	} else {
+	case l.OSD.Volume != "":
+		data = dataAt(l.OSD.Volume, l.OSD.UUID)
+	default:
 		data, err = awaitDisk(blockdev.Member{DeviceID: l.OSD.UUID}, l.OSD.Link)
 	}
 	if err != nil {

@@ -128,11 +128,18 @@ func (s Source) attach(role blockdev.Role) (*device, error) {
 
 // prime fills a folder from which Ceph's tools can open the OSD.
 func (s Source) prime(dir string) (err error) {
-	data := fileIn(s.Folder, s.UUID)
-	if s.Folder == "" {
-		if data, err = s.attach(blockdev.Data); err != nil {
-			return err
-		}
+	var data *device
+	switch {
+	case s.Folder != "":
+		data = fileIn(s.Folder, s.UUID)
+	case s.Volume != "":
+		data = dataAt(s.Volume, s.UUID)
+		err = data.unlockIfEncrypted()
+	default:
+		data, err = s.attach(blockdev.Data)
+	}
+	if err != nil {
+		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

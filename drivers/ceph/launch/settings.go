@@ -37,7 +37,7 @@ const (
 // The versions of Settings. A helper must read every earlier one: it is replaced before the files are.
 const (
 	Format = 1
-	// FormatOfUnits is for an OSD that is encrypted or has a database. A helper that knows neither must not start it.
+	// FormatOfUnits is for an OSD that is encrypted, has a database or is on a claim. An earlier helper must not start it.
 	FormatOfUnits = 2
 )
 
@@ -109,10 +109,11 @@ type Collect struct {
 	Sources []Source `json:"sources"`
 }
 
-// Source is an OSD to read maps from. Folder is empty for one on a disk.
+// Source is an OSD to read maps from. Folder and Volume are empty for one on a disk.
 type Source struct {
 	UUID   string `json:"uuid"`
 	Folder string `json:"folder,omitempty"`
+	Volume string `json:"volume,omitempty"`
 }
 
 // Founder is one monitor of the first map.
@@ -127,6 +128,8 @@ type OSD struct {
 	// The data device is a file in a directory, or else a disk, whose lasting name on the node is Link if it has one.
 	Directory bool   `json:"directory,omitempty"`
 	Link      string `json:"link,omitempty"`
+	// Volume is the path of the data device, if it is a claim's volume.
+	Volume string `json:"volume,omitempty"`
 	// Database gives the OSD a database, unless it has one. An OSD that has one always waits for it.
 	Database *Database `json:"database,omitempty"`
 	// New is true until the OSD has been up once. Only then may its device be formatted.
@@ -142,6 +145,9 @@ func readSettings() (*Settings, error) { return steward.ReadPlan[*Settings](Form
 
 // givenFile is the path of one of the files that the operator has given the daemon.
 func givenFile(name string) string { return filepath.Join(steward.FilesDir, name) }
+
+// VolumePath is where a container has the device of a claim.
+func VolumePath(claim string) string { return "/dev/keelson-claim-" + claim }
 
 // FolderIn is the folder that a cluster's OSD has in one of a node's directories.
 func FolderIn(directory, cluster string) string { return filepath.Join(directory, "keelson-"+cluster) }

@@ -30,7 +30,7 @@ func (Driver) StorageDaemon() string { return TypeOSD }
 
 // DiskAbilities implements driver.DiskUser.
 func (Driver) DiskAbilities() driver.DiskAbilities {
-	return driver.DiskAbilities{Groups: true, Encryption: true, Databases: true, Rebuild: true}
+	return driver.DiskAbilities{Groups: true, Encryption: true, Databases: true, Rebuild: true, Claims: true}
 }
 
 // Requests implements estimate.Model.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,8 @@ type device struct {
 	loop string
 	// medium is the same for all paths to one disk, and is empty if the hardware gives no such name.
 	medium string
+	// volumeOf is set for the volume of one of Keelson's claims.
+	volumeOf *v1alpha1.DiskVolume
 }
 
 // disk is the kernel's name for the whole disk.
@@ -68,7 +71,14 @@ func (g group) find(name string) (device, bool) {
 }
 
 func (p *Publisher) inventory() ([]group, error) {
-	listed, err := p.list(p.DevDir, p.SysDir)
+	var volumes map[uint64]v1alpha1.DiskVolume
+	if p.Volumes != nil {
+		var err error
+		if volumes, err = p.Volumes(); err != nil {
+			return nil, err
+		}
+	}
+	listed, err := p.list(p.DevDir, p.SysDir, slices.Collect(maps.Keys(volumes))...)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +86,17 @@ func (p *Publisher) inventory() ([]group, error) {
 	if err != nil {
 		return nil, err
 	}
-	return arrange(p.Node.Name, p.DevDir, listed, mounts, onCloud(p.SysDir)), nil
+	groups := arrange(p.Node.Name, p.DevDir, listed, mounts, onCloud(p.SysDir))
+	for _, g := range groups {
+		for i, d := range g.devices {
+			// A volume is known by its claim, and is no Local disk whatever it looks like.
+			if volume, ok := volumes[d.Number]; ok {
+				d := &g.devices[i]
+				d.volumeOf, d.object, d.kind = &volume, v1alpha1.NodeLabel(p.Node.Name)+"."+volume.Claim, v1alpha1.DiskCloud
+			}
+		}
+	}
+	return groups, nil
 }
 
 func arrange(node, devDir string, listed []blockdev.Device, mounts mounts, cloud bool) []group {

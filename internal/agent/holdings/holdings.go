@@ -24,6 +24,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/internal/agent/podvolumes"
 	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/kit"
 )
@@ -39,7 +40,9 @@ type Reporter struct {
 
 	Node *corev1.Node
 	// Root is where the node's files are seen.
-	Root    string
+	Root string
+	// Volumes finds the volumes of the node's claim sets.
+	Volumes podvolumes.Finder
 	Drivers map[string]driver.NodeDriver
 	Clients []v1alpha1.VolumeClient
 	// Labels returns the labels on the node's disks, and false until all have been read.

@@ -58,6 +58,9 @@ func (p *reconciliation) report(ctx context.Context) error {
 
 func (p *reconciliation) reportOn(cluster *v1alpha1.StorageCluster, storageNode *v1alpha1.StorageNode, labels []blockdev.Label) v1alpha1.ClusterReport {
 	report := v1alpha1.ClusterReport{Name: cluster.Name, UID: cluster.UID}
+	if set := p.agent.Spec.ClaimSetOf(cluster.Name); set != nil {
+		report.ClaimSet = set.Name
+	}
 	data, err := p.readIdentity(cluster)
 	if data != nil {
 		var held driver.Identity
@@ -75,6 +78,12 @@ func (p *reconciliation) reportOn(cluster *v1alpha1.StorageCluster, storageNode 
 	}
 	if report.State, err = p.stateFolders(cluster); err != nil {
 		report.Error = p.unrooted(err)
+	}
+	if set := p.agent.Spec.ClaimSetOf(cluster.Name); set != nil && report.Error == "" {
+		// A volume that was unmounted meanwhile has looked like an empty one.
+		if _, err := p.stateDir(cluster); err != nil {
+			report.Error = err.Error()
+		}
 	}
 	var unauthenticated []string
 	if report.Logins, unauthenticated, err = p.Logins(cluster.Name); err != nil {
@@ -100,8 +109,8 @@ func (p *reconciliation) reportOn(cluster *v1alpha1.StorageCluster, storageNode 
 }
 
 // eraseState removes the identity last, so that the work is asked for again if it is cut short.
-func (r *Reporter) eraseState(d driver.NodeDriver, cluster *v1alpha1.StorageCluster) error {
-	dir, err := r.resolve(filepath.Dir(identityPath(cluster)))
+func (p *reconciliation) eraseState(d driver.NodeDriver, cluster *v1alpha1.StorageCluster) error {
+	dir, err := p.stateDir(cluster)
 	if err != nil {
 		return err
 	}
@@ -110,6 +119,9 @@ func (r *Reporter) eraseState(d driver.NodeDriver, cluster *v1alpha1.StorageClus
 	}
 	if err := os.Remove(filepath.Join(dir, driver.IdentityFile)); err != nil {
 		return err
+	}
+	if p.agent.Spec.ClaimSetOf(cluster.Name) != nil {
+		return nil
 	}
 	if err := os.Remove(dir); !errors.Is(err, unix.ENOTEMPTY) {
 		return err
@@ -152,11 +164,26 @@ func identityPath(cluster *v1alpha1.StorageCluster) string {
 	return filepath.Join(cluster.Spec.DataDir, cluster.Name, driver.IdentityFile)
 }
 
+// stateDir is where the agent sees what the node keeps of a cluster.
+func (p *reconciliation) stateDir(cluster *v1alpha1.StorageCluster) (string, error) {
+	if set := p.agent.Spec.ClaimSetOf(cluster.Name); set != nil {
+		return p.Volumes.StateDir(set)
+	}
+	return p.resolve(filepath.Dir(identityPath(cluster)))
+}
+
 // readIdentity returns nil if the node keeps none.
-func (r *Reporter) readIdentity(cluster *v1alpha1.StorageCluster) ([]byte, error) {
-	path, err := r.resolve(identityPath(cluster))
+func (p *reconciliation) readIdentity(cluster *v1alpha1.StorageCluster) ([]byte, error) {
+	dir, err := p.stateDir(cluster)
 	if err != nil {
 		return nil, err
+	}
+	path := filepath.Join(dir, driver.IdentityFile)
+	if p.agent.Spec.ClaimSetOf(cluster.Name) == nil {
+		// The file itself may be a link.
+		if path, err = p.resolve(identityPath(cluster)); err != nil {
+			return nil, err
+		}
 	}
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -195,7 +222,7 @@ const mostFolders = 64
 
 // stateFolders sets aside what the operator has asked for, and lists what is left.
 func (p *reconciliation) stateFolders(cluster *v1alpha1.StorageCluster) ([]string, error) {
-	dir, err := p.resolve(filepath.Dir(identityPath(cluster)))
+	dir, err := p.stateDir(cluster)
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,11 @@ func findUnencrypted(ctx context.Context, api client.Reader, name string) (all [
 			continue
 		}
 		// Only Ceph encrypts disks.
-		node := topology.NewNode(cluster, model.Driver{}, topology.Inventory{Node: &nodes.Items[i], Disks: disks.Items})
+		agent := &v1alpha1.NodeAgent{}
+		if err := api.Get(ctx, client.ObjectKey{Name: s.Spec.Node}, agent); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		node := topology.NewNode(cluster, model.Driver{}, topology.Inventory{Node: &nodes.Items[i], Agent: agent, Disks: disks.Items})
 		for _, device := range node.Unencrypted(s.Status.Devices) {
 			if action := cluster.Spec.RetireActionFor(s.Spec.Node, device.ID); cmp.Or(action, v1alpha1.RetireRebuild) == v1alpha1.RetireRebuild {
 				r := retirementOf(&s, device)

@@ -125,7 +125,7 @@ func findDevice(storageNodes []v1alpha1.StorageNode, disks []report.Disk, name s
 			node := storageNode.Spec.Node
 			isItsDisk := err == nil && disk.Owner != nil && disk.Owner.DeviceID == d.ID
 			// These names count only if no Disk answers to them.
-			rememberedAs := err != nil && name != "" && slices.Contains([]string{d.Disk, d.Link, node + ":" + d.Path, node + ":" + d.Name()}, name)
+			rememberedAs := err != nil && name != "" && slices.Contains([]string{d.Disk, d.Claim, d.Link, node + ":" + d.Path, node + ":" + d.Name()}, name)
 			if isItsDisk || name == d.ID || rememberedAs {
 				found = append(found, retirementOf(&storageNode, d))
 			}

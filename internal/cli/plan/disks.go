@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -49,6 +50,39 @@ func planDisks(t *topology.Topology, n topology.Node, cluster *v1alpha1.StorageC
 			disk.Spec.Claim = &v1alpha1.DiskClaim{Cluster: cluster.Name}
 		}
 		rows = append(rows, row)
+	}
+	return rows
+}
+
+// claimSetsOf counts the claim sets that the nodes of each entry have.
+func claimSetsOf(nodes []topology.Node) map[*topology.Entry]int32 {
+	sets := map[*topology.Entry]int32{}
+	for _, n := range nodes {
+		if n.ClaimSet != nil {
+			sets[n.Entry]++
+		}
+	}
+	return sets
+}
+
+// planClaims lists the claims that a node would get. It gives the node a claim set, if that needs one and may have it.
+func planClaims(t *topology.Topology, n *topology.Node, sets map[*topology.Entry]int32) (rows []Disk) {
+	if !t.OffersStorage(*n) || n.Entry.Claims == nil {
+		return nil
+	}
+	claims := n.Entry.Claims
+	if n.ClaimSet == nil {
+		if claims.MaxNodes > 0 && sets[n.Entry] >= claims.MaxNodes {
+			return nil
+		}
+		n.ClaimSet = &v1alpha1.ClaimSet{Name: "new"}
+		sets[n.Entry]++
+	}
+	for i := int32(len(n.ClaimSet.Data)); i < cmp.Or(claims.Count, 1); i++ {
+		rows = append(rows, Disk{
+			Node: n.Name, Path: fmt.Sprint("claim ", i), Bytes: claims.Size.Value(), Class: n.DeviceClass(), Encrypted: n.Entry.Encrypted,
+			Action: topology.Take, Reason: "A new volume of the class " + claims.StorageClass + "; whether that can provide it is not checked",
+		})
 	}
 	return rows
 }

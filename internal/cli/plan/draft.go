@@ -25,8 +25,8 @@ type Draft struct {
 	Notes []string
 }
 
-// NewDraft uses every blank, local disk.
-func NewDraft(ctx context.Context, state *State, name, image string) (Draft, error) {
+// NewDraft uses every blank, local disk, or else gives every node the claims.
+func NewDraft(ctx context.Context, state *State, name, image string, claims *v1alpha1.Claims) (Draft, error) {
 	var draft Draft
 	note := func(format string, args ...any) { draft.Notes = append(draft.Notes, fmt.Sprintf(format, args...)) }
 	poolName := name + "-block"
@@ -39,14 +39,14 @@ func NewDraft(ctx context.Context, state *State, name, image string) (Draft, err
 		requests := model.Requests(v1alpha1.ProfileStandard, daemonType)
 		return requests.Memory().Value()
 	}
-	disks := 0
+	nodes, disks := 0, 0
 	for i := range state.Nodes {
 		node := &state.Nodes[i]
 		_, barred := topology.PlacementOf(&spec, model.TypeOSD).Fit(node)
 		var paths []v1alpha1.DevicePath
 		for _, disk := range state.Disks {
 			switch status := disk.Status; {
-			case status.Node != node.Name || status.State != v1alpha1.DiskAvailable || disk.Spec.Claim != nil || status.SliceOf != "":
+			case claims != nil || status.Node != node.Name || status.State != v1alpha1.DiskAvailable || disk.Spec.Claim != nil || status.SliceOf != "":
 			case barred != nil:
 				note("%s on %s is left out, because its node cannot be used: %s.", status.Path, node.Name, barred)
 			case status.Type != v1alpha1.DiskLocal:
@@ -58,24 +58,33 @@ func NewDraft(ctx context.Context, state *State, name, image string) (Draft, err
 				paths = append(paths, v1alpha1.DevicePath(status.BestLink()))
 			}
 		}
-		if len(paths) == 0 {
+		here := len(paths)
+		if claims != nil && barred == nil {
+			here = int(claims.Count)
+		} else if here > 0 {
+			slices.Sort(paths)
+			spec.Storage = append(spec.Storage, v1alpha1.Storage{Nodes: []v1alpha1.NodeName{v1alpha1.NodeName(node.Name)}, Disks: &v1alpha1.DiskSelector{Paths: paths}})
+		} else {
 			continue
 		}
-		slices.Sort(paths)
-		disks += len(paths)
-		spec.Storage = append(spec.Storage, v1alpha1.Storage{Nodes: []v1alpha1.NodeName{v1alpha1.NodeName(node.Name)}, Disks: &v1alpha1.DiskSelector{Paths: paths}})
-		need := int64(len(paths))*standard(model.TypeOSD) + standard(model.TypeMon) + standard(model.TypeMgr)
+		nodes, disks = nodes+1, disks+here
+		need := int64(here)*standard(model.TypeOSD) + standard(model.TypeMon) + standard(model.TypeMgr)
 		if has := node.Status.Allocatable.Memory().Value(); has > 0 && need > has/2 && spec.Profile != v1alpha1.ProfileSmall {
 			spec.Profile = v1alpha1.ProfileSmall
 			note("The profile is Small, because Standard could request more than half of the memory of %s.", node.Name)
 		}
 	}
+	if claims != nil {
+		// On the pod network, a monitor keeps its address when it moves.
+		claims.MaxNodes, spec.Network.Mode = int32(nodes), v1alpha1.PodNetwork
+		spec.Storage = []v1alpha1.Storage{{Claims: claims}}
+	}
 	if disks == 0 {
 		return draft, errors.New("no node has a blank, local disk that can be used; `keelson disks` says why, and spec.storage[].directories needs none")
 	}
-	layout := safestLayout(len(spec.Storage), disks)
+	layout := safestLayout(nodes, disks)
 	if layout.Replicas < v1alpha1.DefaultReplicas || layout.FailureDomain != v1alpha1.DomainHost {
-		note("With %s on %s, the pool has %s. Three nodes would be safer.", screen.Count(disks, "disk"), screen.Count(len(spec.Storage), "node"), screen.Count(int(layout.Replicas), "replica"))
+		note("With %s on %s, the pool has %s. Three nodes would be safer.", screen.Count(disks, "disk"), screen.Count(nodes, "node"), screen.Count(int(layout.Replicas), "replica"))
 	}
 	typed := func(kind string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind}
@@ -129,7 +138,7 @@ func (d *Draft) AddDatabases(state *State, size resource.Quantity) error {
 	for i := range d.spec().Storage {
 		entry := &d.spec().Storage[i]
 		var spinning, fast []v1alpha1.DevicePath
-		for _, path := range entry.Disks.Paths {
+		for _, path := range cmp.Or(entry.Disks, &v1alpha1.DiskSelector{}).Paths {
 			if slices.ContainsFunc(state.Disks, func(disk v1alpha1.Disk) bool {
 				s := &disk.Status
 				return s.Rotational && s.Node == string(entry.Nodes[0]) && cmp.Or(s.BestLink(), s.Path) == string(path)

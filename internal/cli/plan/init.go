@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/convert"
 	"keelson.dev/keelson/internal/cli/kube"
 	"keelson.dev/keelson/internal/cli/manifests"
@@ -14,9 +15,9 @@ import (
 // InitCommand returns `keelson init`.
 func InitCommand(conn *kube.Connection) *cobra.Command {
 	var output screen.Format
-	var name, image string
+	var name, image, class string
 	var withStore, encrypt bool
-	var databaseSize resource.QuantityValue
+	var databaseSize, claimSize resource.QuantityValue
 	cmd := &cobra.Command{
 		Use:     "init",
 		Short:   "Print a starting manifest for a Ceph cluster on the nodes' free disks",
@@ -27,7 +28,11 @@ func InitCommand(conn *kube.Connection) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			draft, err := NewDraft(cmd.Context(), state, name, image)
+			var claims *v1alpha1.Claims
+			if class != "" {
+				claims = &v1alpha1.Claims{StorageClass: class, Size: claimSize.Quantity, Count: 1}
+			}
+			draft, err := NewDraft(cmd.Context(), state, name, image, claims)
 			if err == nil && !databaseSize.IsZero() {
 				err = draft.AddDatabases(state, databaseSize.Quantity)
 			}
@@ -58,6 +63,9 @@ func InitCommand(conn *kube.Connection) *cobra.Command {
 	cmd.Flags().BoolVar(&withStore, "s3", false, "add an ObjectStore that serves HTTPS")
 	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "encrypt the disks")
 	cmd.Flags().Var(&databaseSize, "database-size", "on nodes with both sorts of disk, give each spinning disk a slice of this size on the SSDs, for its metadata")
+	cmd.Flags().StringVar(&class, "claims", "", "instead of disks, give each node a volume of this StorageClass")
+	cmd.Flags().Var(&claimSize, "claim-size", "size of those volumes")
+	cmd.MarkFlagsRequiredTogether("claims", "claim-size")
 	output.AddTo(cmd)
 	return cmd
 }

@@ -88,8 +88,9 @@ func planCluster(state *State, cluster *v1alpha1.StorageCluster, model estimate.
 	}
 	would := estimate.Cluster{Spec: &cluster.Spec}
 	var devices []estimate.Device
+	sets := claimSetsOf(t.Nodes)
 	for _, n := range t.Nodes {
-		rows := slices.Concat(planDisks(t, n, cluster, state.classes(c.Name, n.Name)), planDirectories(t, n, model, state.directories(c.Name, n.Name)))
+		rows := slices.Concat(planDisks(t, n, cluster, state.classes(c.Name, n.Name)), planClaims(t, &n, sets), planDirectories(t, n, model, state.directories(c.Name, n.Name)))
 		c.Disks = append(c.Disks, rows...)
 		node := n.ForDriver(nil)
 		for _, row := range rows {
@@ -133,7 +134,7 @@ func (d unknownDriver) DaemonTypes() []string { return topology.DaemonKeys(d.spe
 func (unknownDriver) StorageDaemon() string   { return "" }
 
 func (unknownDriver) DiskAbilities() driver.DiskAbilities {
-	return driver.DiskAbilities{Groups: true, Encryption: true, Databases: true}
+	return driver.DiskAbilities{Groups: true, Encryption: true, Databases: true, Claims: true}
 }
 
 func (unknownDriver) CheckParameters(map[string]v1alpha1.MetadataValue) error { return nil }

@@ -205,7 +205,7 @@ func TestARefusalNamesTheFileTheObjectAndTheField(t *testing.T) {
 func TestADraftTakesEveryFreeDiskAndFits(t *testing.T) {
 	for _, c := range []struct{ nodes, disks, survives int }{{1, 1, 0}, {1, 2, 1}, {2, 2, 1}, {3, 1, 2}, {3, 20, 2}, {200, 2, 2}} {
 		s := alike(c.nodes, slices.Repeat([]int64{10}, c.disks)...)
-		draft, err := NewDraft(t.Context(), s, "main", "i")
+		draft, err := NewDraft(t.Context(), s, "main", "i", nil)
 		if err != nil {
 			t.Fatal(err)
 		}

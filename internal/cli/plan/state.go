@@ -23,6 +23,7 @@ import (
 // State is what Kubernetes holds, with a manifest laid over it.
 type State struct {
 	Nodes        []corev1.Node
+	NodeAgents   []v1alpha1.NodeAgent
 	Disks        []v1alpha1.Disk
 	StorageNodes []v1alpha1.StorageNode
 	Clusters     []v1alpha1.StorageCluster
@@ -39,6 +40,7 @@ type State struct {
 func Observe(ctx context.Context, api client.Reader) (*State, error) {
 	var (
 		nodes        corev1.NodeList
+		nodeAgents   v1alpha1.NodeAgentList
 		disks        v1alpha1.DiskList
 		storageNodes v1alpha1.StorageNodeList
 		clusters     v1alpha1.StorageClusterList
@@ -47,7 +49,7 @@ func Observe(ctx context.Context, api client.Reader) (*State, error) {
 		stores       v1alpha1.ObjectStoreList
 		reads        errgroup.Group
 	)
-	for _, list := range []client.ObjectList{&nodes, &disks, &storageNodes, &clusters, &pools, &filesystems, &stores} {
+	for _, list := range []client.ObjectList{&nodes, &nodeAgents, &disks, &storageNodes, &clusters, &pools, &filesystems, &stores} {
 		reads.Go(func() error { return api.List(ctx, list) })
 	}
 	// Whoever may not read it gets a plan in which every node has an agent.
@@ -60,7 +62,7 @@ func Observe(ctx context.Context, api client.Reader) (*State, error) {
 		return cmp.Or(cmp.Compare(a.Status.Node, b.Status.Node), cmp.Compare(a.Status.Path, b.Status.Path))
 	})
 	return &State{
-		Nodes: nodes.Items, Disks: disks.Items, StorageNodes: storageNodes.Items, Clusters: clusters.Items,
+		Nodes: nodes.Items, NodeAgents: nodeAgents.Items, Disks: disks.Items, StorageNodes: storageNodes.Items, Clusters: clusters.Items,
 		Pools: pools.Items, Filesystems: filesystems.Items, Stores: stores.Items, agents: agents,
 	}, nil
 }
@@ -74,6 +76,10 @@ func (s *State) inventories() []topology.Inventory {
 	nodes := make([]topology.Inventory, len(s.Nodes))
 	for i := range s.Nodes {
 		nodes[i] = topology.Inventory{Node: &s.Nodes[i], Disks: disks[s.Nodes[i].Name], AgentSelector: s.agents.Spec.Template.Spec.NodeSelector}
+		if j := slices.IndexFunc(s.NodeAgents, func(a v1alpha1.NodeAgent) bool { return a.Name == s.Nodes[i].Name }); j >= 0 {
+			// Only its claim sets count. Its reports are about the spec as it is, not as it would be.
+			nodes[i].Agent = &v1alpha1.NodeAgent{Spec: s.NodeAgents[j].Spec}
+		}
 	}
 	return nodes
 }

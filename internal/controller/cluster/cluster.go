@@ -20,6 +20,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/claimsets"
 	"keelson.dev/keelson/internal/diskkeys"
 	"keelson.dev/keelson/internal/identity"
 	"keelson.dev/keelson/internal/index"
@@ -62,10 +63,11 @@ func Setup(mgr manager.Manager, env *program.Env) error {
 		Finalizer: v1alpha1.Finalizer,
 		InUse:     func(r reconciler, ctx context.Context) error { return inuse.CheckDeletion(ctx, r.Client, r.cluster) },
 		Cleanup: []kit.Step[reconciler]{
-			{Name: "stop the daemons", Run: reconciler.stopDaemons},
+			{Name: "stop the daemons", Run: func(r reconciler, ctx context.Context) error { return r.stopDaemons(ctx, isHolder) }},
 			{Name: "erase", Run: reconciler.erase},
+			{Name: "let go of the claim sets", Run: reconciler.releaseClaimSets},
 			{Name: "remove the StorageNodes", Run: reconciler.removeStorageNodes},
-			{Name: "stop late daemons", Run: reconciler.stopDaemons},
+			{Name: "stop late daemons", Run: func(r reconciler, ctx context.Context) error { return r.stopDaemons(ctx, nil) }},
 			{Name: "release", Run: reconciler.release},
 		},
 	}
@@ -91,6 +93,7 @@ func (r reconciler) reconcile(ctx context.Context, report *kit.Report) *driver.H
 		return nil
 	}
 	report.Advise("check the spec", seen.topology.Check())
+	report.Advise("place the claim sets", r.placeClaimSets(ctx, seen))
 	h, err := r.open(ctx, seen)
 	if !report.Require("settle the identity", err) {
 		return nil
@@ -153,6 +156,7 @@ type survey struct {
 	topology     *topology.Topology
 	storageNodes []v1alpha1.StorageNode
 	deployments  []appsv1.Deployment
+	claimSets    []claimsets.Set
 }
 
 func (r reconciler) survey(ctx context.Context) (seen survey, err error) {
@@ -171,10 +175,13 @@ func (r reconciler) survey(ctx context.Context) (seen survey, err error) {
 		inventories[i].AgentSelector = r.Workloads.AgentSelector
 	}
 	seen.topology = topology.New(r.cluster, seen.driver, inventories)
-	if seen.storageNodes, err = r.listStorageNodes(ctx); err != nil {
+	if seen.deployments, err = r.Workloads.Deployments(ctx, r.labelled()); err != nil {
 		return seen, err
 	}
-	seen.deployments, err = r.Workloads.Deployments(ctx, r.labelled())
+	if seen.claimSets, err = r.listClaimSets(ctx, seen); err != nil {
+		return seen, err
+	}
+	seen.storageNodes, err = r.listStorageNodes(ctx, seen.claimSets)
 	return seen, err
 }
 

@@ -22,11 +22,11 @@ import (
 )
 
 // stopDaemons leaves disks and each node's state as they are. The cluster's health is not measured from here on.
-func (r reconciler) stopDaemons(ctx context.Context) error {
+func (r reconciler) stopDaemons(ctx context.Context, except func(client.Object) bool) error {
 	recordMeasured(r.cluster, nil)
 	var pods corev1.PodList
 	if err := errors.Join(
-		r.DeleteListed(ctx, &appsv1.DeploymentList{}, nil, r.labelled()),
+		r.DeleteListed(ctx, &appsv1.DeploymentList{}, except, r.labelled()),
 		r.DeleteListed(ctx, &policyv1.PodDisruptionBudgetList{}, nil, r.labelled()),
 		r.DeleteListed(ctx, &corev1.ServiceList{}, nil, r.labelled()),
 		r.Workloads.RunTasks(ctx, r.cluster, driver.Plan{}),
@@ -38,7 +38,7 @@ func (r reconciler) stopDaemons(ctx context.Context) error {
 	for _, pod := range pods.Items {
 		// A pod on a node that is down would never be seen to stop.
 		node := &corev1.Node{}
-		if r.Client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, node) == nil && topology.IsUp(node) {
+		if (except == nil || !except(&pod)) && r.Client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, node) == nil && topology.IsUp(node) {
 			stopping = append(stopping, pod.Name)
 		}
 	}

@@ -59,7 +59,9 @@ func (r reconciler) surveyForDriver(ctx context.Context, seen survey) (s driver.
 	s.Nodes = seen.topology.NodesToPlanWith(r.cluster.Status.ID, seen.storageNodes)
 	s.Approved = r.cluster.Annotations[v1alpha1.AnnotationRecoverQuorum]
 	for i := range seen.deployments {
-		s.Workloads = append(s.Workloads, workload.Describe(&seen.deployments[i]))
+		if daemon := workload.Describe(&seen.deployments[i]); daemon.Type != workload.HolderType {
+			s.Workloads = append(s.Workloads, daemon)
+		}
 	}
 	if s.Addresses, err = r.Workloads.Addresses(ctx, r.cluster.Name); err == nil {
 		s.Inspection, s.Results, err = r.Workloads.TaskResults(ctx, r.cluster)
@@ -98,7 +100,7 @@ func (r reconciler) removeGone(ctx context.Context, h *systems.Handle, deploymen
 	var errs []error
 	for i := range deployments {
 		d := &deployments[i]
-		if d.Labels[v1alpha1.LabelOwner] != owned.ByCluster(r.cluster.Name).String() {
+		if d.Labels[v1alpha1.LabelOwner] != owned.ByCluster(r.cluster.Name).String() || isHolder(d) {
 			continue
 		}
 		gone, err := h.Managed.Gone(ctx, h.Cluster, workload.Describe(d))

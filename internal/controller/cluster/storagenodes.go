@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/claimsets"
 	"keelson.dev/keelson/internal/index"
 	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/internal/topology"
@@ -19,9 +20,15 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-func (r reconciler) listStorageNodes(ctx context.Context) ([]v1alpha1.StorageNode, error) {
+// listStorageNodes leaves out the devices whose claim sets have moved on. The StorageNode of a node that has left Kubernetes
+// cannot notice that by itself.
+func (r reconciler) listStorageNodes(ctx context.Context, sets []claimsets.Set) ([]v1alpha1.StorageNode, error) {
 	var list v1alpha1.StorageNodeList
 	err := r.Client.List(ctx, &list, index.OfCluster(r.cluster.Name))
+	for i := range list.Items {
+		s := &list.Items[i]
+		s.Status.Devices = slices.DeleteFunc(s.Status.Devices, func(d v1alpha1.Device) bool { return claimsets.IsElsewhere(sets, d.Claim, s.Spec.Node) })
+	}
 	slices.SortFunc(list.Items, func(a, b v1alpha1.StorageNode) int { return cmp.Compare(a.Name, b.Name) })
 	return list.Items, err
 }
@@ -63,7 +70,7 @@ func (r reconciler) applyStorageNodes(ctx context.Context, seen survey, wanted [
 		unseen[spec.Node] = true
 		errs = append(errs, r.ensureStorageNode(ctx, spec))
 	}
-	live, err := r.listStorageNodes(ctx)
+	live, err := r.listStorageNodes(ctx, seen.claimSets)
 	for i := range live {
 		s, node := &live[i], live[i].Spec.Node
 		needed := unseen[node] || seen.topology.Invalid != nil || hasWork(s, removed, seen.deployments)

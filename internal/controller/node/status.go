@@ -17,8 +17,8 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// recordDevices brings the list of devices up to date. It forgets those that have been removed, and disks that are now
-// on another node. A new device is used only once the list is stored, so that it is remembered if it vanishes.
+// recordDevices brings the list of devices up to date. It forgets those that have been removed, and disks and claims
+// that are now on another node. A new device is used only once the list is stored, so that it is remembered if it vanishes.
 func (r reconciler) recordDevices(ctx context.Context, seen topology.Node, use map[string]v1alpha1.DeviceUse) (err error) {
 	spec, known := &r.storageNode.Spec, r.storageNode.Status.Devices
 	devices := topology.MergeDevices(known, withLinks(seen.Devices(spec.ClusterID, known), seen.Disks))
@@ -27,7 +27,7 @@ func (r reconciler) recordDevices(ctx context.Context, seen topology.Node, use m
 		if d.Missing {
 			err = errors.Join(err, r.Client.List(ctx, &bearers, client.MatchingFields{indexDevice: d.ID}, client.UnsafeDisableDeepCopy))
 		}
-		return spec.FindRemoved(d.ID) != nil || slices.ContainsFunc(bearers.Items, func(disk v1alpha1.Disk) bool {
+		return spec.FindRemoved(d.ID) != nil || (d.Claim != "" && !seen.HasClaimSetOf(d.Claim)) || slices.ContainsFunc(bearers.Items, func(disk v1alpha1.Disk) bool {
 			return disk.Status.State == v1alpha1.DiskInUse && disk.Status.Owner.Role == "" && disk.Status.Node != spec.Node
 		})
 	})
@@ -81,7 +81,9 @@ func checkDirectories(s *v1alpha1.StorageNode, report *v1alpha1.ClusterReport) e
 func missingDevices(devices []v1alpha1.Device) error {
 	var errs []error
 	for _, device := range devices {
-		if device.Missing {
+		if device.Missing && device.Claim != "" {
+			errs = append(errs, kit.Waiting("ClaimDetached", "The volume of %s is not attached. If it is lost, run `keelson disk replace %s`", device.Claim, device.ID))
+		} else if device.Missing {
 			errs = append(errs, kit.Stalled("DeviceMissing",
 				"%s is missing or has lost its label. Attach it again and it rejoins, or run `keelson disk replace %s`",
 				cmp.Or(device.Link, device.Disk, device.Path), device.ID))
@@ -117,6 +119,9 @@ func missingDatabases(devices []v1alpha1.Device) (errs []error) {
 func daemonStatuses(deployments []appsv1.Deployment, nodeIsUp bool, down []string) (statuses []v1alpha1.DaemonStatus) {
 	for i := range deployments {
 		daemon := workload.Describe(&deployments[i])
+		if daemon.Type == workload.HolderType {
+			continue
+		}
 		running := deployments[i].Status.ReadyReplicas > 0 && nodeIsUp && !slices.Contains(down, daemon.String())
 		statuses = append(statuses, v1alpha1.DaemonStatus{Type: daemon.Type, ID: daemon.ID, Running: running})
 	}

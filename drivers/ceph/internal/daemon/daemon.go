@@ -77,6 +77,13 @@ func GiveCrashKey(ctx context.Context, c cluster.View, daemons ...driver.Daemon)
 	return nil
 }
 
+// MountVolume gives a pod the volume of a device on a claim. Only unlocking it needs privileges.
+func MountVolume(pod *corev1.PodSpec, device v1alpha1.Device) {
+	if driver.MountClaim(pod, device.Claim, launch.VolumePath(device.Claim)); device.Encrypted {
+		driver.MakePrivileged(pod)
+	}
+}
+
 // GiveDiskKeys gives a pod the passphrases of those devices that are encrypted.
 func GiveDiskKeys(c cluster.View, files map[string][]byte, devices ...v1alpha1.Device) error {
 	keys := launch.DiskKeys{}

@@ -86,7 +86,7 @@ func (st *State) describe(v cluster.View, m Monitor, overrides []client.Option) 
 		// The pod must start again after that folder has been cleared away.
 		d.Pod.Volumes[len(d.Pod.Volumes)-1].HostPath.Type = new(corev1.HostPathDirectoryOrCreate)
 	}
-	d.State = true
+	d.State, d.ClaimSet = true, m.ClaimSet
 	var err error
 	d.Files[driver.IdentityFile], err = v.Identity.Encode()
 	return d, err

@@ -50,7 +50,7 @@ func (st *State) learn(monmap *model.MonMap, nodes []driver.Node) {
 	for _, m := range monmap.Mons {
 		node := model.Find(nodes, func(n *driver.Node) bool { return n.Address == hostOf(m.Address()) })
 		if node != nil && st.monitor(m.Name) == nil && !slices.Contains(st.Superseded, m.Name) {
-			st.Monitors = append(st.Monitors, Monitor{Name: m.Name, Node: node.Name, Address: m.Address()})
+			st.Monitors = append(st.Monitors, Monitor{Name: m.Name, Node: node.Name, ClaimSet: node.ClaimSet, Address: m.Address()})
 		}
 	}
 }

@@ -230,16 +230,19 @@ func (r *Recovery) collector(v cluster.View, node driver.Node, id string) driver
 			continue
 		}
 		source := launch.Source{UUID: device.ID}
-		if device.Disk == "" {
+		if device.Claim != "" {
+			source.Volume = launch.VolumePath(device.Claim)
+			daemon.MountVolume(&pod, device)
+		} else if device.Disk == "" {
 			source.Folder = fmt.Sprint(launch.DirectoryDir, i)
 			driver.MountFolder(&pod, fmt.Sprint("directory", i), launch.FolderIn(device.Path, v.Name), source.Folder, false)
 		}
 		settings.Collect.Sources = append(settings.Collect.Sources, source)
 	}
-	if slices.ContainsFunc(settings.Collect.Sources, func(s launch.Source) bool { return s.Folder == "" }) {
+	if slices.ContainsFunc(settings.Collect.Sources, func(s launch.Source) bool { return s.Folder == "" && s.Volume == "" }) {
 		driver.MountDisks(&pod)
 	}
 	encoded, _ := json.Marshal(settings) // It is plain data, which always encodes.
 	files := map[string][]byte{launch.PlanFile: encoded}
-	return driver.Task{Node: node.Name, Daemon: driver.Daemon{ID: id, Pod: pod, State: true, Files: files}}
+	return driver.Task{Node: node.Name, Daemon: driver.Daemon{ID: id, Pod: pod, State: true, ClaimSet: node.ClaimSet, Files: files}}
 }

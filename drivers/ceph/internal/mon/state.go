@@ -49,6 +49,8 @@ type State struct {
 type Monitor struct {
 	Name string `json:"name"`
 	Node string `json:"node"`
+	// ClaimSet holds its store, if that is not on the node's own disk. The monitor goes where the set goes.
+	ClaimSet string `json:"claimSet,omitempty"`
 	// Address is host:port. On the pod network it is empty until the monitor has its Service.
 	Address string `json:"address"`
 	// Stored is true once the node has been seen to hold its store, and Behind while it is out of the quorum.
@@ -88,7 +90,7 @@ func (st *State) monitor(name string) *Monitor {
 }
 
 func (st *State) add(spec *v1alpha1.StorageClusterSpec, node driver.Node) {
-	m := Monitor{Node: node.Name, New: true}
+	m := Monitor{Node: node.Name, ClaimSet: node.ClaimSet, New: true}
 	// A state that was adopted may not know of every name that has been used.
 	used := func(name string) bool { return st.monitor(name) != nil || hasStore(node, name) }
 	for ; m.Name == "" || used(m.Name); st.Named++ {
@@ -125,6 +127,16 @@ func (st *State) Addresses() []string {
 		}
 	}
 	return addresses
+}
+
+// FollowClaimSets moves each monitor whose store has moved. On the pod network it keeps its address, and simply starts there.
+// On the nodes' network its address is then wrong, and it is replaced as on a node whose address has changed.
+func (st *State) FollowClaimSets(nodes []driver.Node) {
+	for i, m := range st.Monitors {
+		if node := model.Find(nodes, func(n *driver.Node) bool { return m.ClaimSet != "" && n.ClaimSet == m.ClaimSet }); node != nil {
+			st.Monitors[i].Node = node.Name
+		}
+	}
 }
 
 // TakeAddresses gives monitors on the pod network the addresses of their Services.

@@ -201,6 +201,9 @@ func (u unit) describe(c cluster.View, osd *model.OSD, key cephx.Entry, isNew bo
 	if restartBytes > 0 {
 		restartFor = append(restartFor, strconv.FormatInt(restartBytes, 10))
 	}
+	if data.Claim != "" {
+		settings.Format, settings.OSD.Volume = launch.FormatOfUnits, launch.VolumePath(data.Claim)
+	}
 	if data.Database != nil {
 		settings.Format, settings.OSD.Database = launch.FormatOfUnits, &launch.Database{Link: data.Database.Link}
 		restartFor = append(restartFor, "database")
@@ -212,9 +215,12 @@ func (u unit) describe(c cluster.View, osd *model.OSD, key cephx.Entry, isNew bo
 	described := daemon.Describe(c, settings, cephx.Keyring(key), restartFor...)
 	described.Files[launch.KeyFile] = []byte(key.Key)
 	described.Standing = daemon.Standing(osd.Up != 0)
-	if settings.OSD.Directory {
+	switch {
+	case settings.OSD.Directory:
 		driver.MountFolder(&described.Pod, "directory", launch.FolderIn(data.Path, c.Name), launch.DirectoryDir, false)
-	} else {
+	case data.Claim != "":
+		daemon.MountVolume(&described.Pod, data)
+	default:
 		driver.MountDisks(&described.Pod)
 	}
 	return described

@@ -62,7 +62,7 @@ func (o *OSDs) Place(ctx context.Context, ceph *client.Client, node driver.Node,
 // place decides where a node's host and OSDs go. An OSD is placed only before it has had weight, so that one which an
 // administrator has taken out of the map stays out.
 func (m Maps) place(node driver.Node, options v1alpha1.CephOptions) (p placement, err error) {
-	last, err := HostOf(m.Records, node.Name)
+	last, from, err := hostFor(m.Records, node)
 	if err != nil {
 		return p, err
 	}
@@ -73,7 +73,10 @@ func (m Maps) place(node driver.Node, options v1alpha1.CephOptions) (p placement
 	if moves {
 		p.edits = append(p.edits, client.NewWrite("osd crush move", client.Arg("name", host.Bucket), client.Arg("args", above)))
 	}
-	if last == nil || *last != host {
+	if from != node.Name {
+		p.record = handOver(m.Records, from, node.Name)
+	}
+	if last == nil || *last != host || from != node.Name {
 		p.record = append(p.record, client.SetRecord(HostRecords+node.Name, host))
 	}
 	location := []string{"host=" + host.Bucket}
@@ -167,9 +170,9 @@ func placeHost(node driver.Node, crush *model.CrushMap, last *Host) (host Host, 
 		node.Zone, node.Rack = cmp.Or(node.Zone, last.Zone), cmp.Or(node.Rack, last.Rack)
 	}
 	above, parent := locate(node, crush)
-	host = Host{Parent: parent, Zone: node.Zone, Rack: node.Rack, Class: string(node.DeviceClass)}
+	host = Host{Parent: parent, Zone: node.Zone, Rack: node.Rack, ClaimSet: node.ClaimSet, Class: string(node.DeviceClass)}
 	if last == nil {
-		host.Bucket = freeName(crush, above, "host", node.Name, "")
+		host.Bucket = freeName(crush, above, "host", cmp.Or(node.ClaimSet, node.Name), "")
 		return host, above, false
 	}
 	host.Bucket = last.Bucket

@@ -3,6 +3,7 @@ package osd
 import (
 	"fmt"
 
+	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/model"
 )
@@ -20,6 +21,8 @@ type Host struct {
 	Parent string `json:"parent"`
 	Zone   string `json:"zone,omitempty"`
 	Rack   string `json:"rack,omitempty"`
+	// ClaimSet is set if the bucket stands for a claim set. It then goes with that to another node, so that no data moves.
+	ClaimSet string `json:"claimSet,omitempty"`
 	// Class is the device class that the spec last gave the node.
 	Class string `json:"class,omitempty"`
 }
@@ -27,6 +30,35 @@ type Host struct {
 // HostOf returns nil for a node that has no host bucket from the driver.
 func HostOf(all model.Records, node string) (*Host, error) {
 	return model.RecordOf[Host](all, HostRecords+node)
+}
+
+// hostFor is HostOf, but goes by the node's claim set if it has one. from names the node that has the record so far.
+func hostFor(all model.Records, node driver.Node) (_ *Host, from string, _ error) {
+	own, err := HostOf(all, node.Name)
+	if err != nil || (own != nil && own.ClaimSet == node.ClaimSet) {
+		return own, node.Name, err
+	}
+	for _, other := range all.Under(HostRecords) {
+		if host, _ := HostOf(all, other); node.ClaimSet != "" && host != nil && host.ClaimSet == node.ClaimSet {
+			return host, other, nil
+		}
+	}
+	return nil, node.Name, nil
+}
+
+// handOver gives what is recorded about a claim set's last node to its new one, and ends that node's drain.
+func handOver(all model.Records, from, to string) (writes []client.Write) {
+	for _, id := range all.Under(VacancyRecords) {
+		if vacancy, _ := model.RecordOf[Vacancy](all, VacancyRecords+id); vacancy != nil && vacancy.Node == from {
+			vacancy.Node = to
+			writes = append(writes, client.SetRecord(VacancyRecords+id, vacancy))
+		}
+	}
+	if drain, _ := model.RecordOf[model.DrainRecord](all, model.DrainKey(from)); drain != nil {
+		writes = append(writes, UnsetFlag("noout", drain.Bucket), client.RemoveRecord(model.DrainKey(from)))
+	}
+	// After a crash here, the bucket is found by the OSDs in it.
+	return append(writes, client.RemoveRecord(HostRecords+from))
 }
 
 // NodeOf names the node for which the driver has made a bucket, if any.

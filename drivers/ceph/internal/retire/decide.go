@@ -40,7 +40,7 @@ type leaver struct {
 	whyNotRetaken string
 	// dismissing is true once it has been told to stay down.
 	dismissing bool
-	// missing is true if its node no longer has the device, or its database.
+	// missing is true if its node no longer has the device, or its database. A claim's volume is also detached by a drain.
 	missing bool
 	// moving is true once its data has begun to move off.
 	moving bool
@@ -75,7 +75,7 @@ func sortDevices(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node, m osd.M
 			if o == nil && (device.Formatted || action != "") {
 				removed = append(removed, device.ID)
 			} else if o != nil && action != "" {
-				l := leaver{OSD: o, node: node.Name, missing: device.Incomplete(), whyNotRetaken: node.Specs[device.ID].WhyNotRetaken}
+				l := leaver{OSD: o, node: node.Name, missing: device.Incomplete() && device.Claim == "", whyNotRetaken: node.Specs[device.ID].WhyNotRetaken}
 				if node.Ready {
 					l.nodeUpFor = time.Since(node.Since)
 				}

@@ -1,0 +1,166 @@
+package claimsets
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/topology"
+)
+
+const (
+	// standbyTime is how long a node that has just joined stands by before it gets a set of its own. A cloud's upgrade adds each
+	// node just before it drains the one that it replaces.
+	standbyTime = 15 * time.Minute
+	// fewSets get no such wait, since a cluster needs that many to be of use.
+	fewSets = 3
+)
+
+// Survey is what the decisions are made from.
+type Survey struct {
+	Cluster  *v1alpha1.StorageCluster
+	Topology *topology.Topology
+	Sets     []Set
+	// Running has the nodes on which a pod that uses a claim set is ready. Busy has those with a daemon or a device of the cluster.
+	Running, Busy map[string]bool
+	Now           time.Time
+}
+
+// decision has every set as it should be placed, including new ones.
+type decision struct {
+	sets []Set
+	// stranded explains the sets that have no node, and occupied the nodes that cannot have a set.
+	stranded, occupied []string
+}
+
+func (s Survey) node(name string) *topology.Node {
+	if i := slices.IndexFunc(s.Topology.Nodes, func(n topology.Node) bool { return n.Name == name }); i >= 0 {
+		return &s.Topology.Nodes[i]
+	}
+	return nil
+}
+
+// whyLeaves is empty if a set is to stay. A node that merely does not answer keeps its set, because its daemons may still be
+// writing to the volumes.
+func (s Survey) whyLeaves(set *Set) string {
+	n := s.node(set.Node)
+	switch {
+	case set.Node == "":
+		return "it has no node"
+	case n == nil:
+		return set.Node + " has left Kubernetes"
+	case slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }):
+		return set.Node + " is out of service"
+	case n.Spec.Unschedulable && topology.IsUp(n.Node) && !s.Running[n.Name]:
+		return set.Node + " has been drained"
+	}
+	return ""
+}
+
+// isFor keeps the sets of different entries apart by their classes. One whose class has left the spec may go to any.
+func (s Survey) isFor(set *Set, n *topology.Node) bool {
+	class := ptr.Deref(set.claims()[0].Spec.StorageClassName, "")
+	return class == n.Entry.Claims.StorageClass ||
+		!slices.ContainsFunc(s.Cluster.Spec.Storage, func(e v1alpha1.Storage) bool { return e.Claims != nil && e.Claims.StorageClass == class })
+}
+
+// reaches reports whether a node can attach all of a set's volumes.
+func (s *Set) reaches(n *topology.Node) bool {
+	if s.Zone != "" && s.Zone != n.Labels[corev1.LabelTopologyZone] {
+		return false
+	}
+	return !slices.ContainsFunc(s.reach, func(terms *corev1.NodeSelector) bool {
+		matches, err := corehelpers.MatchNodeSelectorTerms(n.Node, terms)
+		return !matches || err != nil
+	})
+}
+
+// freeNodes could take a set now.
+func (s Survey) freeNodes(taken map[string]bool) (free []*topology.Node, occupied []string) {
+	for i := range s.Topology.Nodes {
+		n := &s.Topology.Nodes[i]
+		ready := topology.IsUp(n.Node) && !n.Spec.Unschedulable && n.DeletionTimestamp == nil && n.Report != nil && n.Report.Error == ""
+		switch {
+		case taken[n.Name] || n.ClaimSet != nil || !ready || !s.Topology.OffersStorage(*n) || n.Entry.Claims == nil:
+		case s.Busy[n.Name] || len(n.Report.State) > 0:
+			occupied = append(occupied, fmt.Sprintf("%s gets no claims while it has devices or a monitor of the cluster on its own disks", n.Name))
+		default:
+			free = append(free, n)
+		}
+	}
+	return free, occupied
+}
+
+// decide gives free nodes to the sets that need one before it makes any new set.
+func (s Survey) decide() (d decision) {
+	d.sets = slices.Clone(s.Sets)
+	taken, isRetired := map[string]bool{}, s.Cluster.Spec.RetiresNode
+	for i := range d.sets {
+		switch set := &d.sets[i]; {
+		case set.Retired:
+		case isRetired(set.Node) && !s.Busy[set.Node]:
+			set.place = place{Retired: true}
+		case taken[set.Node]:
+			set.Node = ""
+		default:
+			taken[set.Node] = set.Node != ""
+		}
+	}
+	var free []*topology.Node
+	free, d.occupied = s.freeNodes(taken)
+	for i := range d.sets {
+		set := &d.sets[i]
+		why := s.whyLeaves(set)
+		if set.Retired || why == "" || isRetired(set.Node) {
+			continue
+		}
+		if j := slices.IndexFunc(free, func(n *topology.Node) bool { return s.isFor(set, n) && set.reaches(n) }); j >= 0 {
+			set.place, free = placeOn(free[j]), slices.Delete(free, j, j+1)
+		} else if n := s.node(set.Node); n == nil || !topology.IsUp(n.Node) {
+			d.stranded = append(d.stranded, fmt.Sprintf("%s waits for a free node%s, because %s", set.Name, inZone(set.Zone), why))
+		}
+	}
+	for _, n := range free {
+		if s.getsNewSet(n, d.sets) {
+			number := 0
+			if len(d.sets) > 0 {
+				number = d.sets[len(d.sets)-1].number + 1
+			}
+			d.sets = append(d.sets, Set{Name: setName(s.Cluster.Name, number), number: number, place: placeOn(n)})
+		}
+	}
+	return d
+}
+
+func placeOn(n *topology.Node) place {
+	return place{Node: n.Name, Zone: n.Labels[corev1.LabelTopologyZone]}
+}
+
+func inZone(zone string) string {
+	if zone == "" {
+		return ""
+	}
+	return " in " + zone
+}
+
+// getsNewSet counts a set that has lost its node against every entry of its class.
+func (s Survey) getsNewSet(n *topology.Node, sets []Set) bool {
+	count, joinedLate := 0, false
+	for i := range sets {
+		set, home := &sets[i], s.node(sets[i].Node)
+		if set.Retired || (home != nil && home.Entry != n.Entry) || (home == nil && !s.isFor(set, n)) {
+			continue
+		}
+		count++
+		joinedLate = joinedLate || (set.state != nil && set.state.CreationTimestamp.Before(&n.CreationTimestamp))
+	}
+	if most := int(n.Entry.Claims.MaxNodes); most > 0 {
+		return count < most
+	}
+	return count < fewSets || !joinedLate || s.Now.Sub(n.CreationTimestamp.Time) > standbyTime
+}
