@@ -134,6 +134,8 @@ func TestNewObjects(t *testing.T) {
 		{cluster, ceph + "encryption: {secretName: k}, storage: [{directories: [{path: /srv, size: 2Gi}], encrypted: true}]", "directories cannot be encrypted"},
 		{cluster, ceph + "storage: [{database: {disks: {all: true}, size: 2Gi}}]", "database needs disks"},
 		{cluster, ceph + "storage: [{disks: {all: true}, database: {disks: {all: true}, size: 60m}}]", "units have no B"},
+		{cluster, ceph + "storage: [{nodeSelector: {matchLabels: {pool: cloud}}, claims: {storageClass: gp3, size: 500Gi, count: 2}}]", ""},
+		{cluster, ceph + "storage: [{disks: {all: true}, claims: {storageClass: gp3, size: 500Gi}}]", "claims move between nodes"},
 		{cluster, ceph + "storage: [{nodes: []}]", "at least 1"},
 		{cluster, ceph + "storage: [{nodes: [a, a]}]", "Duplicate"},
 		{cluster, ceph + "storage: [{disks: {paths: [sdb]}}]", "must be a path under /dev"},

@@ -45,8 +45,8 @@ func nodesWith(w *scenario.World, daemonType string, count int, avoid ...string)
 	return nodes
 }
 
-// placementOf describes where Ceph wants each placement group, and which OSDs it has.
-func placementOf(w *scenario.World) string {
+// layoutIn describes where Ceph wants each placement group, and which OSDs it has.
+func layoutIn(w *scenario.World) string {
 	return fmt.Sprint(scenario.CephJSON[struct {
 		Groups []struct {
 			ID string `json:"pgid"`
@@ -85,7 +85,7 @@ func TestClaims(t *testing.T) {
 		serves(w, 2)
 		scenario.Equal(w, "the nodes of the OSDs", fmt.Sprint(nodesWith(w, "osd", 2)), "[node2 node3]")
 		scenario.Equal(w, "what the nodes keep", w.On("node2", "ls -A /var/lib/keelson/main 2>/dev/null || :"), "")
-		id, placement = w.Field(cluster, ".status.id"), placementOf(w)
+		id, placement = w.Field(cluster, ".status.id"), layoutIn(w)
 	})
 	w.Step("a drained node's daemons follow their volumes", func(w *scenario.World) {
 		monitor := w.Daemons("mon")[0]
@@ -95,7 +95,7 @@ func TestClaims(t *testing.T) {
 		w.Kubectl("label", "node", drained, "pool-")
 		w.Kubectl("uncordon", drained)
 		serves(w, 2)
-		scenario.Equal(w, "the placement", placementOf(w), placement)
+		scenario.Equal(w, "the placement", layoutIn(w), placement)
 	})
 	w.Step("the monitor's node is lost", func(w *scenario.World) {
 		monitor := w.Daemons("mon")[0]
@@ -107,7 +107,7 @@ func TestClaims(t *testing.T) {
 		scenario.Equal(w, "the nodes of the OSDs", fmt.Sprint(nodesWith(w, "osd", 2, lost)), "[node4 node5]")
 		serves(w, 2)
 		scenario.Equal(w, "the monitor", w.Daemons("mon")[0].Labels[v1alpha1.LabelDaemonID], monitor.Labels[v1alpha1.LabelDaemonID])
-		scenario.Equal(w, "the placement", placementOf(w), placement)
+		scenario.Equal(w, "the placement", layoutIn(w), placement)
 		w.Refused(scenario.Failure(w.TryKubectl("get", "storagenode", "main."+lost)), "not found")
 		w.Must(w.Lab.NodeOn(w.Ctx(), lost))
 	})
@@ -125,7 +125,7 @@ func TestClaims(t *testing.T) {
 		w.Ready(cluster)
 		scenario.Equal(w, "the fsid", w.Field(cluster, ".status.id"), id)
 		serves(w, 2)
-		scenario.Equal(w, "the placement", placementOf(w), placement)
+		scenario.Equal(w, "the placement", layoutIn(w), placement)
 	})
 	w.Step("larger claims are used, and a lower count retires nothing", func(w *scenario.World) {
 		apply(w, "3Gi", 2)
