@@ -67,7 +67,8 @@ type Node struct {
 	Logins []string
 	// Mounts is nil until the agent has reported on the node's mounts, which it does only for a LoginRequirer.
 	Mounts *v1alpha1.MountReport
-	// Restarting names the daemons, such as osd.3, that the core is restarting on this node. It is set for Observe.
+	// Restarting names the daemons, such as osd.3, that the core is restarting on this node. It is set for Observe,
+	// and for Retire while a device is to be rebuilt. No other restart then begins until Retire has returned.
 	Restarting []string
 }
 

@@ -335,6 +335,10 @@ spec:
                                 description: Missing is true if the node no longer
                                   has it.
                                 type: boolean
+                              unneeded:
+                                description: Unneeded is true if it went missing before
+                                  the device had come to depend on it.
+                                type: boolean
                             type: object
                           disk:
                             description: Disk is the name of the device's Disk object.

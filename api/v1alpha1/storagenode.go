@@ -146,7 +146,13 @@ type Device struct {
 func (d *Device) Name() string { return cmp.Or(d.Claim, d.Link, d.Path) }
 
 // Incomplete reports whether the node lacks the device or its database. Without either, it cannot serve.
-func (d *Device) Incomplete() bool { return d.Missing || (d.Database != nil && d.Database.Missing) }
+func (d *Device) Incomplete() bool { return d.Missing || d.LacksDatabase() }
+
+// HasDatabase reports whether the device depends on a database, or is about to.
+func (d *Device) HasDatabase() bool { return d.Database != nil && !d.Database.Unneeded }
+
+// LacksDatabase reports whether the device depends on a database that is missing.
+func (d *Device) LacksDatabase() bool { return d.HasDatabase() && d.Database.Missing }
 
 // DeviceDatabase is the slice or the disk that holds a device's metadata. If it was missing before Kubernetes learnt of
 // it, only missing is set.
@@ -165,6 +171,8 @@ type DeviceDatabase struct {
 	KeyID string `json:"keyID,omitempty"`
 	// Missing is true if the node no longer has it.
 	Missing bool `json:"missing,omitempty"`
+	// Unneeded is true if it went missing before the device had come to depend on it.
+	Unneeded bool `json:"unneeded,omitempty"`
 }
 
 // DeviceUse is what a storage system reports about one device.

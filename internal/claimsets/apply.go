@@ -40,10 +40,12 @@ func (k Keeper) Place(ctx context.Context, s Survey, deployments []appsv1.Deploy
 	var waits []error
 	for i := range d.sets {
 		// The claims record each move before anything acts on it, and a failure here must not let another set have the node.
-		if err := k.store(ctx, &d.sets[i], s.node(d.sets[i].Node)); err != nil {
+		if err := k.record(ctx, &d.sets[i]); err != nil {
 			return err, err
 		}
+		waits = append(waits, k.complete(ctx, &d.sets[i], s.node(d.sets[i].Node)))
 	}
+	d.sets = slices.DeleteFunc(d.sets, func(set Set) bool { return len(set.claims()) == 0 })
 	errs := []error{k.tellAgents(ctx, s.Topology.Nodes, d.sets), k.removeStrays(ctx, d.sets, deployments)}
 	for i := range d.sets {
 		if set, n := &d.sets[i], s.node(d.sets[i].Node); n != nil {
@@ -61,22 +63,28 @@ func (k Keeper) Place(ctx context.Context, s Survey, deployments []appsv1.Deploy
 	return pending, errors.Join(append(errs, pending)...)
 }
 
-// store makes a set's missing claims, and records its place. n is nil if it has no node.
-func (k Keeper) store(ctx context.Context, set *Set, n *topology.Node) error {
+func (p place) annotate(state *corev1.PersistentVolumeClaim) {
 	// A place is plain data, which always encodes.
-	text, _ := json.Marshal(set.place)
-	if set.state != nil {
-		if err := k.Workloads.Update(ctx, set.state, func() { metav1.SetMetaDataAnnotation(&set.state.ObjectMeta, annotationPlace, string(text)) }); err != nil {
-			return err
-		}
+	text, _ := json.Marshal(p)
+	metav1.SetMetaDataAnnotation(&state.ObjectMeta, annotationPlace, string(text))
+}
+
+func (k Keeper) record(ctx context.Context, set *Set) error {
+	if set.state == nil {
+		return nil
 	}
+	return k.Workloads.Update(ctx, set.state, func() { set.annotate(set.state) })
+}
+
+// complete makes a set's missing claims. n is nil if it has no node.
+func (k Keeper) complete(ctx context.Context, set *Set, n *topology.Node) error {
 	if n == nil || n.Entry == nil || n.Entry.Claims == nil || n.Barred != nil {
 		return nil
 	}
 	claims := n.Entry.Claims
 	if set.state == nil {
 		state := k.newClaim(v1alpha1.StateClaimName(set.Name), claims.StorageClass, corev1.PersistentVolumeFilesystem, stateSize)
-		state.Annotations = map[string]string{annotationPlace: string(text)}
+		set.annotate(state)
 		if err := k.create(ctx, state); err != nil {
 			return err
 		}
@@ -142,9 +150,11 @@ func (k Keeper) resize(ctx context.Context, set *Set, n *topology.Node) error {
 	return errors.Join(errs...)
 }
 
+func (s *Set) isHeld() bool { return !s.Retired && s.state != nil && s.state.DeletionTimestamp == nil }
+
 // hold lets go of a claim that is being deleted, which then goes once no daemon has it.
 func (k Keeper) hold(ctx context.Context, set *Set) error {
-	if set.state == nil {
+	if !set.isHeld() {
 		return nil
 	}
 	holder := workload.Holder{Set: set.Name, Node: set.Node, Like: k.StorageDaemon}
@@ -158,8 +168,7 @@ func (k Keeper) hold(ctx context.Context, set *Set) error {
 
 func (k Keeper) awaitAttached(ctx context.Context, set *Set, n *topology.Node) error {
 	for _, claim := range set.claims() {
-		hasDisk := slices.ContainsFunc(n.Disks, func(d v1alpha1.Disk) bool { return d.Status.VolumeOf != nil && d.Status.VolumeOf.Claim == claim.Name })
-		isRead := n.Report != nil && n.Report.ClaimSet == set.Name && n.Report.Error == "" && (claim == set.state || hasDisk)
+		isRead := n.Report != nil && n.Report.ClaimSet == set.Name && n.Report.Error == "" && (claim == set.state || hasDisk(n, claim))
 		switch {
 		case claim.DeletionTimestamp != nil:
 			return kit.Waiting("ClaimDeleted", "%s is being deleted. It goes, and is made again, once no daemon uses it", claim.Name)
@@ -201,7 +210,7 @@ func (k Keeper) removeStrays(ctx context.Context, sets []Set, deployments []apps
 	for i := range deployments {
 		d := &deployments[i]
 		claim, daemon := d.Labels[workload.LabelClaim], workload.Describe(d)
-		isLive := slices.ContainsFunc(sets, func(set Set) bool { return set.has(claim) && !set.Retired })
+		isLive := slices.ContainsFunc(sets, func(set Set) bool { return set.has(claim) && set.isHeld() })
 		if IsElsewhere(sets, claim, daemon.Node) || (daemon.Type == workload.HolderType && !isLive) {
 			errs = append(errs, k.Workloads.Delete(ctx, d.DeepCopy()))
 		}

@@ -1,13 +1,17 @@
 package claimsets
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/utils/ptr"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/topology"
@@ -27,8 +31,9 @@ type Survey struct {
 	Topology *topology.Topology
 	Sets     []Set
 	// Running has the nodes on which a pod that uses a claim set is ready. Busy has those with a daemon or a device of the cluster.
-	Running, Busy map[string]bool
-	Now           time.Time
+	// Removed has those from which a device has been removed.
+	Running, Busy, Removed map[string]bool
+	Now                    time.Time
 }
 
 // decision has every set as it should be placed, including new ones.
@@ -56,17 +61,46 @@ func (s Survey) whyLeaves(set *Set) string {
 		return set.Node + " has left Kubernetes"
 	case slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }):
 		return set.Node + " is out of service"
-	case n.Spec.Unschedulable && topology.IsUp(n.Node) && !s.Running[n.Name]:
+	case n.Spec.Unschedulable && topology.IsUp(n.Node) && !s.Running[n.Name] && !s.showsDevice(n):
 		return set.Node + " has been drained"
 	}
 	return ""
 }
 
-// isFor keeps the sets of different entries apart by their classes. One whose class has left the spec may go to any.
+// showsDevice is true until the cloud has detached the volumes. A node without its set would take them for its own disks.
+func (s Survey) showsDevice(n *topology.Node) bool {
+	return slices.ContainsFunc(n.Disks, func(d v1alpha1.Disk) bool { return d.Status.Owner != nil && d.Status.Owner.Cluster == s.Cluster.Name })
+}
+
+// isEmptied is false for a set that has not been read, since that too has no known device.
+func (s Survey) isEmptied(set *Set) bool {
+	n := s.node(set.Node)
+	unread := slices.ContainsFunc(slices.Collect(maps.Values(set.data)), func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.Spec.VolumeName != "" && (n == nil || !hasDisk(n, claim))
+	})
+	return !s.Busy[set.Node] && (s.Removed[set.Node] || !unread)
+}
+
+// recall brings a set's place up to date. If its state claim has been lost, the agents still know where it is.
+func (s Survey) recall(set *Set) {
+	for i := range s.Topology.Nodes {
+		n := &s.Topology.Nodes[i]
+		isThere := n.Name == set.Node || (set.place == place{} && n.ClaimSet != nil && n.ClaimSet.Name == set.Name)
+		if isThere && n.Entry != nil && n.Entry.Claims != nil {
+			set.Node, set.Zone, set.Entry = n.Name, cmp.Or(set.Zone, n.Labels[corev1.LabelTopologyZone]), entryID(n.Entry.Storage)
+		}
+	}
+}
+
+func entryID(entry *v1alpha1.Storage) string {
+	sum := sha256.Sum256(fmt.Append(nil, entry.Nodes, metav1.FormatLabelSelector(entry.NodeSelector)))
+	return hex.EncodeToString(sum[:4])
+}
+
+// isFor keeps the sets of different entries apart. One whose entry has left the spec may go to any.
 func (s Survey) isFor(set *Set, n *topology.Node) bool {
-	class := ptr.Deref(set.claims()[0].Spec.StorageClassName, "")
-	return class == n.Entry.Claims.StorageClass ||
-		!slices.ContainsFunc(s.Cluster.Spec.Storage, func(e v1alpha1.Storage) bool { return e.Claims != nil && e.Claims.StorageClass == class })
+	return set.Entry == entryID(n.Entry.Storage) ||
+		!slices.ContainsFunc(s.Cluster.Spec.Storage, func(e v1alpha1.Storage) bool { return e.Claims != nil && entryID(&e) == set.Entry })
 }
 
 // reaches reports whether a node can attach all of a set's volumes.
@@ -101,9 +135,10 @@ func (s Survey) decide() (d decision) {
 	d.sets = slices.Clone(s.Sets)
 	taken, isRetired := map[string]bool{}, s.Cluster.Spec.RetiresNode
 	for i := range d.sets {
-		switch set := &d.sets[i]; {
+		set := &d.sets[i]
+		switch s.recall(set); {
 		case set.Retired:
-		case isRetired(set.Node) && !s.Busy[set.Node]:
+		case isRetired(set.Node) && s.isEmptied(set):
 			set.place = place{Retired: true}
 		case taken[set.Node]:
 			set.Node = ""
@@ -138,7 +173,7 @@ func (s Survey) decide() (d decision) {
 }
 
 func placeOn(n *topology.Node) place {
-	return place{Node: n.Name, Zone: n.Labels[corev1.LabelTopologyZone]}
+	return place{Node: n.Name, Zone: n.Labels[corev1.LabelTopologyZone], Entry: entryID(n.Entry.Storage)}
 }
 
 func inZone(zone string) string {
@@ -148,12 +183,12 @@ func inZone(zone string) string {
 	return " in " + zone
 }
 
-// getsNewSet counts a set that has lost its node against every entry of its class.
+// getsNewSet counts the sets that have lost their nodes too.
 func (s Survey) getsNewSet(n *topology.Node, sets []Set) bool {
 	count, joinedLate := 0, false
 	for i := range sets {
-		set, home := &sets[i], s.node(sets[i].Node)
-		if set.Retired || (home != nil && home.Entry != n.Entry) || (home == nil && !s.isFor(set, n)) {
+		set := &sets[i]
+		if set.Retired || !s.isFor(set, n) {
 			continue
 		}
 		count++

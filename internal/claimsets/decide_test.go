@@ -40,6 +40,8 @@ func nodeOf(word string) topology.Inventory {
 		n.Status.Conditions = nil
 	case "cordoned", "drained":
 		n.Spec.Unschedulable = true
+	case "detaching":
+		n.Spec.Unschedulable, n.Disks = true, []v1alpha1.Disk{{Status: v1alpha1.DiskStatus{Owner: &v1alpha1.DiskOwner{Cluster: "main"}}}}
 	case "new":
 		n.CreationTimestamp = metav1.NewTime(now.Add(-time.Minute))
 	case "monitor":
@@ -63,6 +65,8 @@ func TestWhereSetsGo(t *testing.T) {
 		"a silent node keeps its set":    {nodes: "a1:down a2", sets: "a1", claims: "maxNodes: 1", want: "a1"},
 		"one that is out of service":     {nodes: "a1:fenced a2", sets: "a1", want: "a2"},
 		"a drain that has not begun":     {nodes: "a1:cordoned a2", sets: "a1", claims: "maxNodes: 1", want: "a1"},
+		"volumes that are still there":   {nodes: "a1:detaching a2", sets: "a1", claims: "maxNodes: 1", want: "a1"},
+		"a set that has not been read":   {nodes: "a1 a2", sets: "unread a1", claims: "maxNodes: 1", retire: "{node: a1}", want: "a1"},
 		"a drain with a free node":       {nodes: "a1:drained a2", sets: "a1", want: "a2"},
 		"a drain for a reboot":           {nodes: "a1:drained", sets: "a1", want: "a1"},
 		"a node for an upgrade":          {nodes: "a1 a2 a3 a4:new", sets: "a1 a2 a3", want: "a1 a2 a3"},
@@ -85,10 +89,14 @@ func TestWhereSetsGo(t *testing.T) {
 		}
 		s.Topology, s.Busy = topology.New(s.Cluster, cloudDriver{}, nodes), s.Running
 		homes, local := strings.CutPrefix(c.sets, "local")
+		homes, unread := strings.CutPrefix(homes, "unread")
 		for i, node := range strings.Fields(homes) {
-			state := &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{StorageClassName: new("gp3")}}
+			state := &corev1.PersistentVolumeClaim{}
 			state.CreationTimestamp = metav1.NewTime(now.Add(-time.Hour))
 			set := Set{Name: setName("main", i), number: i, place: place{Node: node, Zone: node[:1]}, state: state}
+			if unread {
+				set.data = map[int32]*corev1.PersistentVolumeClaim{0: {Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "bound"}}}
+			}
 			if local {
 				set.reach = []*corev1.NodeSelector{{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 					MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},

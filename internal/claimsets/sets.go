@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/topology"
 )
 
 // annotationPlace holds a place, as JSON.
@@ -31,6 +32,8 @@ const annotationPlace = "keelson.dev/claim-set-v1"
 type place struct {
 	Node string `json:"node,omitempty"`
 	Zone string `json:"zone,omitempty"`
+	// Entry identifies the entry of spec.storage that the set was last under, by the nodes that this selects.
+	Entry string `json:"entry,omitempty"`
 	// Retired is true once the set's node has been removed from the cluster. The set is then never attached again.
 	Retired bool `json:"retired,omitempty"`
 }
@@ -109,6 +112,11 @@ func (s *Set) has(claim string) bool { return strings.HasPrefix(claim, s.Name+"-
 // IsElsewhere reports whether a claim belongs to a set that has been given to another node than this.
 func IsElsewhere(sets []Set, claim, node string) bool {
 	return slices.ContainsFunc(sets, func(s Set) bool { return s.has(claim) && s.Node != node && s.Node != "" })
+}
+
+// hasDisk reports whether a node's agent has published a claim's volume.
+func hasDisk(n *topology.Node, claim *corev1.PersistentVolumeClaim) bool {
+	return slices.ContainsFunc(n.Disks, func(d v1alpha1.Disk) bool { return d.Status.VolumeOf != nil && d.Status.VolumeOf.Claim == claim.Name })
 }
 
 // forAgent describes the set to its node's agent.

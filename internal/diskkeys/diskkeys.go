@@ -55,22 +55,35 @@ type stored struct {
 	Format    int              `json:"format"`
 	ClusterID string           `json:"clusterID"`
 	Keys      []driver.DiskKey `json:"keys"`
+	// Rotating is true while a device is known to have an earlier key.
+	Rotating bool `json:"rotating,omitempty"`
 }
 
 // Read returns the keys that a Keeper has stored for a cluster, if any.
 func Read(ctx context.Context, from client.Reader, c *driver.Cluster) ([]driver.DiskKey, error) {
-	secret := &corev1.Secret{}
-	if err := from.Get(ctx, Secret(c.Name), secret); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	var file stored
-	if json.Unmarshal(secret.Data[keysFile], &file) != nil || file.Format != keysFormat {
-		return nil, kit.Stalled("DiskKeysDamaged", "Secret %s is damaged, or is from a later version of Keelson. Delete it to have it made again", secret.Name)
-	}
+	file, err := readFile(ctx, from, c.Name)
 	if file.ClusterID != c.Identity.ID {
-		return nil, nil
+		return nil, err
 	}
-	return file.Keys, nil
+	return file.Keys, err
+}
+
+func readFile(ctx context.Context, from client.Reader, cluster string) (file stored, _ error) {
+	secret := &corev1.Secret{}
+	if err := from.Get(ctx, Secret(cluster), secret); err != nil {
+		return file, client.IgnoreNotFound(err)
+	}
+	if json.Unmarshal(secret.Data[keysFile], &file) != nil || file.Format != keysFormat {
+		return stored{}, kit.Stalled("DiskKeysDamaged", "Secret %s is damaged, or is from a later version of Keelson. Delete it to have it made again", secret.Name)
+	}
+	return file, nil
+}
+
+// IsRotating reports whether the stored keys include one that a disk still needs, and that the administrator's Secret may no
+// longer have.
+func IsRotating(ctx context.Context, from client.Reader, cluster string) (bool, error) {
+	file, err := readFile(ctx, from, cluster)
+	return file.Rotating, err
 }
 
 // Device is an encrypted device and its node.
@@ -133,13 +146,19 @@ func (k *Keeper) Settle(ctx context.Context, object *v1alpha1.StorageCluster, c 
 	if err != nil {
 		return kept, err
 	}
-	if keys := merge(given, kept, devices); !slices.EqualFunc(keys, kept, isSame) {
+	wasRotating, err := IsRotating(ctx, k.Client, c.Name)
+	if err != nil {
+		return kept, err
+	}
+	// No device is known for a moment after a cluster has been adopted.
+	rotating := len(withOtherKey(devices, given[:1])) > 0 || (wasRotating && len(devices) == 0)
+	if keys := merge(given, kept, devices); !slices.EqualFunc(keys, kept, isSame) || rotating != wasRotating {
 		// The cache may lack a key that has just been stored, and a disk may already have it.
 		if kept, err = Read(ctx, k.Reader, c); err != nil {
 			return nil, err
 		}
 		keys = merge(given, kept, devices)
-		if err := k.store(ctx, c, keys); err != nil {
+		if err := k.store(ctx, c, keys, rotating); err != nil {
 			return kept, err
 		}
 		if len(kept) == 0 || !isSame(kept[0], keys[0]) {
@@ -170,8 +189,8 @@ func merge(given, kept []driver.DiskKey, devices []Device) (keys []driver.DiskKe
 	return keys
 }
 
-func (k *Keeper) store(ctx context.Context, c *driver.Cluster, keys []driver.DiskKey) error {
-	data, err := json.Marshal(stored{Format: keysFormat, ClusterID: c.Identity.ID, Keys: keys})
+func (k *Keeper) store(ctx context.Context, c *driver.Cluster, keys []driver.DiskKey, rotating bool) error {
+	data, err := json.Marshal(stored{Format: keysFormat, ClusterID: c.Identity.ID, Keys: keys, Rotating: rotating})
 	if err != nil {
 		return err
 	}
@@ -230,14 +249,4 @@ func Rotation(keys []driver.DiskKey, devices []Device) error {
 		return nil
 	}
 	return kit.Waiting("RotatingDiskKey", "These disks get the new key as their daemons restart: %s. Keep the earlier key until they all have", kit.Names(behind))
-}
-
-// HoldsEarlierKey reports whether the stored keys include one that a disk still needs, and that the administrator's Secret
-// may no longer have.
-func HoldsEarlierKey(ctx context.Context, from client.Reader, cluster *v1alpha1.StorageCluster, disks []v1alpha1.Disk) (bool, error) {
-	keys, err := Read(ctx, from, &driver.Cluster{Name: cluster.Name, Identity: driver.Identity{ID: cluster.Status.ID}})
-	return slices.ContainsFunc(keys[min(len(keys), 1):], func(key driver.DiskKey) bool {
-		id := key.ID()
-		return slices.ContainsFunc(disks, func(d v1alpha1.Disk) bool { return d.Status.Owner != nil && d.Status.Owner.KeyID == id })
-	}), err
 }

@@ -80,10 +80,9 @@ func TestRotation(t *testing.T) {
 	if kept := s.give("", "").settle("There is no Secret given", disk); len(kept) != 2 {
 		t.Errorf("without the Secret, %d keys are left for the disks that have them", len(kept))
 	}
-	cluster := &v1alpha1.StorageCluster{ObjectMeta: metav1.ObjectMeta{Name: "main"}, Status: v1alpha1.StorageClusterStatus{ID: "fsid"}}
 	for i, key := range keys {
-		held, err := HoldsEarlierKey(t.Context(), s.Client, cluster, []v1alpha1.Disk{{Status: v1alpha1.DiskStatus{Owner: &v1alpha1.DiskOwner{KeyID: key.ID()}}}})
-		if held != (i > 0) || err != nil {
+		s.give("the second key", "").settle("", diskWith(key))
+		if held, err := IsRotating(t.Context(), s.Client, "main"); held != (i > 0) || err != nil {
 			t.Errorf("for a disk with key %d, the keys are kept: %v, %v", i, held, err)
 		}
 	}

@@ -81,7 +81,7 @@ func (t *Topology) needs(n Node, devices []v1alpha1.Device) (needs []need) {
 	for _, device := range devices {
 		u := n.useOfNamed(device.Disk)
 		if u.forData() && u.database != nil && device.Database == nil && t.cluster.Spec.RetireActionFor(n.Name, device.ID) == "" &&
-			n.diskNamed(device.Disk).Status.State == v1alpha1.DiskInUse {
+			n.diskNamed(device.Disk).Status.State == v1alpha1.DiskInUse && !n.hasDatabaseLabel(device.ID) {
 			needs = append(needs, need{device.Disk, device.ID, u.group})
 		}
 	}
@@ -93,6 +93,13 @@ func (t *Topology) needs(n Node, devices []v1alpha1.Device) (needs []need) {
 	}
 	slices.SortFunc(needs[inUse:], func(a, b need) int { return cmp.Compare(a.disk, b.disk) })
 	return needs
+}
+
+// hasDatabaseLabel also counts a label that the cluster does not use. The device's daemon could not tell a second from it.
+func (n Node) hasDatabaseLabel(deviceID string) bool {
+	return slices.ContainsFunc(n.Disks, func(d v1alpha1.Disk) bool {
+		return roleOf(&d.Status) == v1alpha1.RoleDatabase && d.Status.Owner.DeviceID == deviceID
+	})
 }
 
 // allocation says which of a node's data disks gets which slot.
@@ -182,6 +189,7 @@ func mergeDatabase(known, present *v1alpha1.DeviceDatabase) *v1alpha1.DeviceData
 	}
 	merged := *known
 	if merged.Missing = present == nil || present.Missing; merged.Missing {
+		merged.Unneeded = present == nil
 		return &merged
 	}
 	merged = *present

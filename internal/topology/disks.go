@@ -133,8 +133,9 @@ func (g *group) whyNoSlot() string {
 	return fmt.Sprintf("no disk of %s.database has a free slice of %d MiB. Add a blank fast disk", g.field, g.sliceBytes>>20)
 }
 
-// whyNotRetaken is empty if the cluster would take a device's disk again after a wipe.
-func (t *Topology) whyNotRetaken(n Node, device v1alpha1.Device) string {
+// whyNotRetaken is empty if the cluster would take a device's disk again after a wipe. If that needs one of the spare
+// slots, it takes the slot out of them.
+func (t *Topology) whyNotRetaken(n Node, device v1alpha1.Device, spare *[]slot) string {
 	disk, u := n.diskNamed(device.Disk), n.useOfNamed(device.Disk)
 	switch obstacle := t.whyNothingIsTaken(n); {
 	case obstacle != "":
@@ -147,10 +148,14 @@ func (t *Topology) whyNotRetaken(n Node, device v1alpha1.Device) string {
 		return "Its Disk is paused"
 	case u.encrypted && t.NoKey != nil:
 		return "It is to be encrypted, and the key is missing or wrong"
-	case u.database == nil || slices.ContainsFunc(n.allocation.spare, u.fits):
+	case u.database == nil:
 		return ""
 	}
 	if own := device.Database; own != nil && !own.Missing && u.fits(slot{fastDisk: n.diskNamed(own.FastDisk), bytes: own.Bytes}) {
+		return ""
+	}
+	if i := slices.IndexFunc(*spare, u.fits); i >= 0 {
+		*spare = slices.Delete(*spare, i, i+1)
 		return ""
 	}
 	return "There would be no room for its database: " + u.whyNoSlot()

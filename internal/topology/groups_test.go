@@ -167,6 +167,17 @@ func TestARebuildNeedsTheDiskToBeTakenAgain(t *testing.T) {
 	}
 }
 
+func TestEachRebuildNeedsASliceOfItsOwn(t *testing.T) {
+	s, spec := newShelf().add("nvme0"), withDatabases+", retire: ["
+	for _, name := range []string{"sda", "sdb", "sdc"} {
+		s.add(name).use(name, v1alpha1.DiskOwner{DeviceID: name, NeedsDatabase: true})
+		spec += "{action: Rebuild, device: " + name + "},"
+	}
+	if specs := s.under(t, spec+"]").DriverNodes("id")[0].Specs; specs["sdb"].WhyNotRetaken != "" || specs["sdc"].WhyNotRetaken == "" {
+		t.Errorf("with two slices for three disks: got %+v", specs)
+	}
+}
+
 func TestAVanishedDatabaseIsRememberedAndALeftOneIsFound(t *testing.T) {
 	n := newShelf().divide("nvme0").osds("sda").holds("nvme0p1", "sda").holds("nvme0p2", "sdb").under(t, withDatabases).Nodes[0]
 	known := n.Devices("id", nil)
@@ -182,7 +193,7 @@ func TestAVanishedDatabaseIsRememberedAndALeftOneIsFound(t *testing.T) {
 	for _, s := range []*shelf{halfGone, newShelf().osds("sda")} {
 		known = MergeDevices(known, s.under(t, withDatabases).Nodes[0].Devices("id", nil))
 	}
-	if got := known[0].Database; !got.Missing || got.FastDisk != "nvme0" {
+	if got := known[0].Database; !got.Missing || !got.Unneeded || got.FastDisk != "nvme0" {
 		t.Errorf("after vanishing in steps, and before the data disk was read again: got %+v", got)
 	}
 }

@@ -90,10 +90,11 @@ func (t *Topology) DriverNodes(clusterID string) []driver.Node {
 	nodes := make([]driver.Node, len(t.Nodes))
 	for i, n := range t.Nodes {
 		nodes[i] = n.ForDriver(n.Devices(clusterID, nil))
+		spare := slices.Clone(n.allocation.spare)
 		for _, device := range nodes[i].Devices {
 			if t.cluster.Spec.RetireActionFor(n.Name, device.ID) == v1alpha1.RetireRebuild {
 				spec := nodes[i].Specs[device.ID]
-				spec.WhyNotRetaken = t.whyNotRetaken(n, device)
+				spec.WhyNotRetaken = t.whyNotRetaken(n, device, &spare)
 				nodes[i].Specs[device.ID] = spec
 			}
 		}

@@ -158,7 +158,9 @@ func tryDatabases(t *testing.T, version string) {
 		w.Must(w.Lab.DiskPull(w.Ctx(), "node1", "c"))
 		w.Stalled("StorageNode/main.node1", "lab-node1-c is missing", a.Use.Daemon, b.Use.Daemon, "keelson disk rebuild "+b.Database.FastDisk)
 		w.Must(scenario.Holds(w.Keelson("disks"), "Missing"))
+		w.Refused(scenario.Failure(w.TryKeelson("disk", "rebuild", "--yes", b.Database.FastDisk)), "no room for its database")
 		w.Must(w.Lab.DiskAdd(w.Ctx(), "node1", "e"))
+		w.Await(func() error { return scenario.Holds(w.Keelson("disks"), "lab-node1-e-part4") })
 		w.Keelson("disk", "rebuild", "--yes", "--timeout", scenario.Patience().String(), b.Database.FastDisk)
 		for _, letter := range []string{"b", "d"} {
 			w.Must(scenario.Holds(withDatabase(w, "node1", letter).Database.FastDiskPath, "lab-node1-e"))

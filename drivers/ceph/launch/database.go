@@ -20,14 +20,18 @@ import (
 
 const databaseLink = "block.db"
 
+// errStrangeDatabase is for what another tool has left, for example after moving the metadata back. It is stale.
+var errStrangeDatabase = errors.New("a device holds a database with this OSD's UUID that Keelson did not add; it is left as it is")
+
 // mayFormatDatabase is given the label on the database's device, or on what that decrypts to. It is nil if there is none.
 func mayFormatDatabase(state bluestore.DatabaseState, label *blockdev.Label) (bool, error) {
 	formatted := label != nil && label.Formatted
 	switch {
 	case state.Attached() && !formatted:
 		return false, errors.New("the OSD has a database, but the device that should hold it does not; both are left as they are")
-	case state.Attached(), state == bluestore.NoDatabase && formatted:
-		// The latter was added by another tool.
+	case state == bluestore.NoDatabase && formatted:
+		return false, errStrangeDatabase
+	case state.Attached():
 		return false, nil
 	}
 	return true, nil
@@ -39,11 +43,15 @@ func (l *launcher) attachDatabase(data *device) (*device, error) {
 	if label == nil || (!label.Database.Attached() && l.OSD.Database == nil) {
 		return nil, err
 	}
-	db, err := awaitDisk(blockdev.Member{DeviceID: l.OSD.UUID, Role: blockdev.Database}, cmp.Or(l.OSD.Database, &Database{}).Link)
-	if err == nil && data.volume != nil {
+	find := findDisk
+	if label.Database.Attached() {
+		find = awaitDisk
+	}
+	db, err := find(blockdev.Member{DeviceID: l.OSD.UUID, Role: blockdev.Database}, cmp.Or(l.OSD.Database, &Database{}).Link)
+	if db != nil && data.volume != nil {
 		err = db.unlock(!label.Database.Attached())
 	}
-	if err != nil {
+	if db == nil || err != nil {
 		return nil, err
 	}
 	found, err := db.label()
@@ -51,7 +59,10 @@ func (l *launcher) attachDatabase(data *device) (*device, error) {
 		return nil, err
 	}
 	format, err := mayFormatDatabase(label.Database, found)
-	if format {
+	if errors.Is(err, errStrangeDatabase) {
+		log.Print(err)
+		return nil, nil
+	} else if format {
 		err = l.addDatabase(data, db)
 	}
 	if err != nil {

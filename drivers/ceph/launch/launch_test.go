@@ -40,7 +40,7 @@ func TestMayFormatDatabase(t *testing.T) {
 		"a claimed slice":                 {bluestore.NoDatabase, claim, true, false},
 		"a slice that was just encrypted": {bluestore.NoDatabase, nil, true, false},
 		"an addition that was cut short":  {bluestore.DatabaseAdding, database, true, false},
-		"one that another tool has added": {bluestore.NoDatabase, database, false, false},
+		"one that another tool has left":  {bluestore.NoDatabase, database, false, true},
 		"one that is being filled":        {bluestore.DatabaseAdded, database, false, false},
 		"a claim in place of a lost one":  {bluestore.DatabaseFilled, claim, false, true},
 		"a state from a later version":    {"other", nil, false, true},

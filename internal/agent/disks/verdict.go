@@ -120,7 +120,7 @@ func (s scene) judge(d device) (verdict, bool) {
 			v.cause = *c
 			return v, true
 		}
-		if f.label.Role == blockdev.Log {
+		if f.label.Role == blockdev.Log || (f.label.Role == blockdev.Database && f.label.ClusterID == "" && v.sliceOf == "" && !isKnownDatabase(v.owner, d)) {
 			// It is neither the device whose ID it bears nor a copy of it, and it may not be wiped.
 			v.cause = *because(ReasonAuxiliary, "It holds %s of the cluster %s", f.label.Description, v.owner.Spec.Cluster)
 			return v, true
@@ -171,6 +171,11 @@ func (s scene) judge(d device) (verdict, bool) {
 		v.state, v.cause = v1alpha1.DiskAvailable, *because(ReasonBlank, "It is blank")
 	}
 	return v, true
+}
+
+// isKnownDatabase tells a database that is being formatted from one that another tool has made. Neither names its cluster.
+func isKnownDatabase(owner *v1alpha1.StorageNode, d device) bool {
+	return slices.ContainsFunc(owner.Status.Devices, func(known v1alpha1.Device) bool { return known.Database != nil && known.Database.Disk == d.object })
 }
 
 // judgeDivided is for a disk whose slices are for a cluster on this node. It may be wiped while none of them is in use.

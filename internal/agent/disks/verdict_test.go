@@ -101,6 +101,7 @@ func TestVerdicts(t *testing.T) {
 		"two bare paths":           {[]seen{disk("sda", twin, ours), disk("sdb", twin, ours)}, "Formatted Duplicate"},
 		"an OSD and its log":       {[]seen{disk("sda", labelled("", "osd"), func(s *seen) { s.label.Role = blockdev.Log }), disk("sdb", ours)}, "Auxiliary Formatted"},
 		"an OSD and its database":  {[]seen{disk("sda", ours, inRole(blockdev.Database)), disk("sdb", ours), disk("sdc", ours, inRole(blockdev.Database))}, "Formatted Formatted Duplicate"},
+		"another tool's database":  {[]seen{disk("sda", labelled("", "osd"), inRole(blockdev.Database)), disk("sdb", ours)}, "Auxiliary Formatted"},
 		"free slices":              {[]seen{disk("sda", divided), disk("sda1", slice), disk("sda2", second)}, "Divided* Blank Overlap"},
 		"a slice in use":           {[]seen{disk("sda", divided), disk("sda1", slice, ours, inRole(blockdev.Database))}, "Divided Formatted"},
 		"other path mounted":       {[]seen{disk("sda", twin, ext4, mounted), disk("sdb", twin, ext4)}, "Mounted Mounted"},

@@ -108,7 +108,7 @@ func findOnFastDisk(storageNodes []v1alpha1.StorageNode, disks []report.Disk, na
 	}
 	for i, storageNode := range storageNodes {
 		for _, d := range storageNode.Status.Devices {
-			if db := d.Database; db != nil && db.Disk != "" && slices.Contains([]string{db.Disk, db.FastDisk, storageNode.Spec.Node + ":" + db.FastDiskPath}, name) {
+			if db := d.Database; d.HasDatabase() && db.Disk != "" && slices.Contains([]string{db.Disk, db.FastDisk, storageNode.Spec.Node + ":" + db.FastDiskPath}, name) {
 				found = append(found, retirementOf(&storageNodes[i], d))
 			}
 		}

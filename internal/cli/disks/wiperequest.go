@@ -56,6 +56,14 @@ func wipe(ctx context.Context, api client.Client, shown report.Disk) error {
 	disk := &v1alpha1.Disk{ObjectMeta: metav1.ObjectMeta{Name: shown.Name}}
 	base := disk.DeepCopy()
 	disk.Spec.Wipe = shown.Fingerprint
+	if shown.Owner != nil && shown.Owner.Cluster != "" && !shown.Owner.Encrypted && shown.Owner.Role != v1alpha1.RoleSlices {
+		// If the cluster took it again, its encryption would leave the old data readable.
+		cluster := &v1alpha1.StorageCluster{}
+		if err := api.Get(ctx, client.ObjectKey{Name: shown.Owner.Cluster}, cluster); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		disk.Spec.WipeAll = cluster.Spec.Encryption != nil
+	}
 	if err := api.Patch(ctx, disk, client.MergeFrom(base)); err != nil {
 		return err
 	}
@@ -81,6 +89,9 @@ func wipe(ctx context.Context, api client.Client, shown report.Disk) error {
 		}
 		select {
 		case <-ctx.Done():
+			if disk.Spec.WipeAll && kit.IsTrue(disk, v1alpha1.ConditionReconciling) {
+				return errors.New("it is being overwritten from end to end, because its cluster encrypts; that goes on, and `keelson disks` shows when it is blank")
+			}
 			return fmt.Errorf("the agent has not answered; the request stands until spec.wipe is removed from the Disk %s", shown.Name)
 		case <-time.After(wipePoll):
 		}
@@ -99,7 +110,7 @@ func withdraw(ctx context.Context, api client.Client, disk *v1alpha1.Disk, finge
 	if disk.Spec.Wipe != fingerprint {
 		return nil
 	}
-	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"wipe":null}}`))
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"wipe":null,"wipeAll":null}}`))
 	if err := api.Patch(context.WithoutCancel(ctx), disk, patch); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("(spec.wipe is still set: %w)", err)
 	}

@@ -73,7 +73,7 @@ func DisksWithMissing(ctx context.Context, api client.Reader, node string) ([]Di
 			continue
 		}
 		for _, d := range n.Status.Devices {
-			if db := d.Database; db != nil && db.FastDisk != "" && !slices.ContainsFunc(disks, func(known Disk) bool { return known.Name == db.FastDisk }) {
+			if db := d.Database; d.HasDatabase() && db.FastDisk != "" && !slices.ContainsFunc(disks, func(known Disk) bool { return known.Name == db.FastDisk }) {
 				disks = append(disks, Disk{
 					Name: db.FastDisk, Node: n.Spec.Node, Path: db.FastDiskPath, State: DiskMissing,
 					Owner: &v1alpha1.DiskOwner{Cluster: n.Spec.Cluster, ClusterID: n.Spec.ClusterID, Role: v1alpha1.RoleSlices},

@@ -102,7 +102,10 @@ func member(from *v1alpha1.StorageNode) Member {
 	}
 	for _, d := range from.Status.Devices {
 		m.Devices = append(m.Devices, Device{ID: d.ID, Disk: d.Disk, Path: d.Path, Link: d.Link, Bytes: d.Size.Value(), Missing: d.Missing, Use: d.Use,
-			Encrypted: d.Encrypted, Database: d.Database})
+			Encrypted: d.Encrypted})
+		if d.HasDatabase() {
+			m.Devices[len(m.Devices)-1].Database = d.Database
+		}
 	}
 	return m
 }

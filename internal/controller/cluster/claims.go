@@ -43,7 +43,8 @@ func (r reconciler) placeClaimSets(ctx context.Context, seen survey) (err error)
 		return nil
 	}
 	s := claimsets.Survey{
-		Cluster: r.cluster, Topology: seen.topology, Sets: seen.claimSets, Running: map[string]bool{}, Busy: map[string]bool{}, Now: time.Now(),
+		Cluster: r.cluster, Topology: seen.topology, Sets: seen.claimSets, Running: map[string]bool{}, Busy: map[string]bool{},
+		Removed: map[string]bool{}, Now: time.Now(),
 	}
 	for i := range seen.deployments {
 		d := &seen.deployments[i]
@@ -54,6 +55,7 @@ func (r reconciler) placeClaimSets(ctx context.Context, seen survey) (err error)
 	removed := recordedRemovals(seen.storageNodes)
 	for _, storageNode := range seen.storageNodes {
 		node := storageNode.Spec.Node
+		s.Removed[node] = len(removed[node]) > 0
 		s.Busy[node] = s.Busy[node] || len(removed.remaining(node, storageNode.Status.Devices)) > 0
 	}
 	for _, n := range seen.topology.Nodes {

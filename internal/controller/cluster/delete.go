@@ -69,7 +69,9 @@ func (r reconciler) erase(ctx context.Context) error {
 	for _, n := range seen.topology.Nodes {
 		givenUp := slices.Contains(r.cluster.Spec.IgnoreNodes, v1alpha1.NodeName(n.Name)) && !topology.IsUp(n.Node)
 		answered := n.Report != nil && n.Report.Error == ""
-		if givenUp || (answered && n.Report.Identity != id && !slices.Contains(n.Report.DeviceOwners, id)) {
+		// The claims of a set that cannot be attached are only deleted.
+		detached := n.ClaimSet != nil && !answered && (n.ClaimSet.StateVolume == "" || n.Spec.Unschedulable || !topology.IsUp(n.Node))
+		if givenUp || detached || (answered && n.Report.Identity != id && !slices.Contains(n.Report.DeviceOwners, id)) {
 			continue
 		}
 		holding = append(holding, n.Name)
@@ -104,7 +106,7 @@ func (r reconciler) release(ctx context.Context) error {
 		errs = append(errs, r.setClaim(ctx, &disks.Items[i], topology.WithoutClaim(&disks.Items[i], r.cluster.Name)))
 	}
 	kept := []string{identity.Secret(r.cluster.Name).Name}
-	if rotating, err := diskkeys.HoldsEarlierKey(ctx, r.Client, r.cluster, disks.Items); rotating || err != nil {
+	if rotating, err := diskkeys.IsRotating(ctx, r.Client, r.cluster.Name); rotating || err != nil {
 		kept, errs = append(kept, diskkeys.Secret(r.cluster.Name).Name), append(errs, err)
 	}
 	keep := owned.Named(kept...)

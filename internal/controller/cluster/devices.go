@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/internal/topology"
 	"keelson.dev/keelson/internal/watch"
+	"keelson.dev/keelson/internal/workload"
 	"keelson.dev/keelson/kit"
 )
 
@@ -100,14 +101,14 @@ func (r reconciler) withOrphans(nodes []driver.Node, t *topology.Topology) []dri
 func (r reconciler) settleDiskKeys(ctx context.Context, h *systems.Handle, seen survey) error {
 	var encrypted []diskkeys.Device
 	removed := recordedRemovals(seen.storageNodes)
-	known := map[string][]v1alpha1.Device{}
-	for _, s := range seen.storageNodes {
-		known[s.Spec.Node] = s.Status.Devices
-	}
+	var nodes []driver.Node
 	for _, n := range seen.topology.Nodes {
-		for _, device := range topology.MergeDevices(known[n.Name], n.Devices(r.cluster.Status.ID, nil)) {
-			if device.Encrypted && removed.find(n.Name, device.ID) == nil {
-				encrypted = append(encrypted, diskkeys.Device{Device: device, Node: n.Name})
+		nodes = append(nodes, driver.Node{Name: n.Name, Devices: n.Devices(r.cluster.Status.ID, nil)})
+	}
+	for _, node := range withVanished(nodes, seen.storageNodes) {
+		for _, device := range node.Devices {
+			if device.Encrypted && removed.find(node.Name, device.ID) == nil {
+				encrypted = append(encrypted, diskkeys.Device{Device: device, Node: node.Name})
 			}
 		}
 	}
@@ -120,7 +121,20 @@ func (r reconciler) settleDiskKeys(ctx context.Context, h *systems.Handle, seen 
 func (r reconciler) retire(ctx context.Context, h *systems.Handle, nodes []driver.Node, storageNodes []v1alpha1.StorageNode,
 	refusal error) (removals, error) {
 	spec, removed := &r.cluster.Spec, recordedRemovals(storageNodes)
-	rebuilds := slices.ContainsFunc(spec.Retire, func(entry v1alpha1.Retirement) bool { return entry.Action == v1alpha1.RetireRebuild })
+	rebuilds := slices.ContainsFunc(nodes, func(n driver.Node) bool {
+		return slices.ContainsFunc(n.Devices, func(d v1alpha1.Device) bool { return spec.RetireActionFor(n.Name, d.ID) == v1alpha1.RetireRebuild })
+	})
+	if rebuilds {
+		// A rebuild may give up a copy, so it is decided like a restart.
+		leave, entered := r.Workloads.EnterGate(r.cluster.Name)
+		if !entered {
+			return removed, kit.Waiting("Restarting", "A restart or a drain is being decided")
+		}
+		defer leave()
+		if err := r.noteRestarts(ctx, nodes); err != nil {
+			return removed, err
+		}
+	}
 	var progress error
 	if rebuilds && !topology.Abilities(h.Driver).Rebuild {
 		progress = kit.Stalled(driver.ReasonRetireRefused, "The driver %s cannot rebuild devices. Take those entries out of spec.retire", spec.Driver)
@@ -139,6 +153,16 @@ func (r reconciler) retire(ctx context.Context, h *systems.Handle, nodes []drive
 	}
 	recordRetiring(r.cluster, cmp.Or(refusal, progress))
 	return removed, progress
+}
+
+func (r reconciler) noteRestarts(ctx context.Context, nodes []driver.Node) error {
+	stopping, _, err := r.Workloads.Stopping(ctx, workload.FromAPIServer, r.cluster.Name)
+	for _, daemon := range stopping {
+		if i := slices.IndexFunc(nodes, func(n driver.Node) bool { return n.Name == daemon.Node }); i >= 0 {
+			nodes[i].Restarting = append(nodes[i].Restarting, daemon.String())
+		}
+	}
+	return err
 }
 
 func removedOn(spec *v1alpha1.StorageClusterSpec, node driver.Node, ids []string) []v1alpha1.RemovedDevice {
@@ -181,8 +205,8 @@ func (r reconciler) wipeDisks(ctx context.Context, n topology.Node, doomed func(
 		ours := status.Owner != nil && status.Owner.ClusterID == r.cluster.Status.ID
 		if ours && status.Fingerprint != "" && doomed(status.Owner) {
 			// Encryption would leave the old data readable wherever the new has yet to overwrite it.
-			all := r.cluster.Spec.Encryption != nil && !status.Owner.Encrypted &&
-				r.cluster.Spec.RetireActionFor(n.Name, status.Owner.DeviceID) == v1alpha1.RetireRebuild
+			all := r.cluster.Spec.Encryption != nil && !status.Owner.Encrypted && r.cluster.DeletionTimestamp == nil &&
+				(status.Owner.Role == v1alpha1.RoleDatabase || n.SettingsOf(status).Encrypted)
 			disk := n.Disks[i].DeepCopy()
 			errs = append(errs, r.Update(ctx, disk, func() { disk.Spec.Wipe, disk.Spec.WipeAll = status.Fingerprint, all }))
 		}

@@ -96,7 +96,7 @@ func missingDevices(devices []v1alpha1.Device) error {
 func missingDatabases(devices []v1alpha1.Device) (errs []error) {
 	byFastDisk := map[string][]v1alpha1.Device{}
 	for _, device := range devices {
-		if device.Database != nil && device.Database.Missing {
+		if device.LacksDatabase() {
 			byFastDisk[device.Database.FastDisk] = append(byFastDisk[device.Database.FastDisk], device)
 		}
 	}

@@ -56,7 +56,7 @@ func (u unit) missing() bool { return u.data.Incomplete() }
 
 // awaitsDatabase keeps a new OSD from starting before it has its slice, which would cost it a restart.
 func (u unit) awaitsDatabase() bool {
-	return u.spec.Database && u.data.Database == nil && !u.data.Formatted
+	return u.spec.Database && !u.data.HasDatabase() && !u.data.Formatted
 }
 
 // isClaimed reports whether a unit that Ceph does not know should become an OSD. Retire reports any other as removed.
@@ -204,7 +204,7 @@ func (u unit) describe(c cluster.View, osd *model.OSD, key cephx.Entry, isNew bo
 	if data.Claim != "" {
 		settings.Format, settings.OSD.Volume = launch.FormatOfUnits, launch.VolumePath(data.Claim)
 	}
-	if data.Database != nil {
+	if data.HasDatabase() {
 		settings.Format, settings.OSD.Database = launch.FormatOfUnits, &launch.Database{Link: data.Database.Link}
 		restartFor = append(restartFor, "database")
 	}

@@ -42,6 +42,8 @@ type leaver struct {
 	dismissing bool
 	// missing is true if its node no longer has the device, or its database. A claim's volume is also detached by a drain.
 	missing bool
+	// lacksDatabase is true if its node is up and has its data device, but not its database.
+	lacksDatabase bool
 	// moving is true once its data has begun to move off.
 	moving bool
 	// downFor is zero while it is up, and nodeUpFor while its node is down or cordoned.
@@ -56,10 +58,10 @@ const deadAfter = 10 * time.Minute
 // dead tells a lost OSD from one that restarts, or whose node does. A device that vanishes while its data
 // moves gets the whole time too, since it worked when it was listed.
 //
-// An OSD that is waiting to be rebuilt is not dead for as long as its node is away: it still has its data.
+// An OSD may wait for days to be rebuilt, so it is not dead because its node or its disk is away for a moment.
 func (l leaver) dead() bool {
 	if l.rebuild && !l.moving {
-		return l.Up == 0 && (l.missing || l.dismissing || (min(l.downFor, l.nodeUpFor) >= deadAfter && l.whyNotRetaken == ""))
+		return l.Up == 0 && (l.lacksDatabase || l.dismissing || min(l.downFor, l.nodeUpFor) >= deadAfter)
 	}
 	return l.Up == 0 && (l.downFor >= deadAfter || (l.missing && !l.moving))
 }
@@ -77,7 +79,7 @@ func sortDevices(spec *v1alpha1.StorageClusterSpec, nodes []driver.Node, m osd.M
 			} else if o != nil && action != "" {
 				l := leaver{OSD: o, node: node.Name, missing: device.Incomplete() && device.Claim == "", whyNotRetaken: node.Specs[device.ID].WhyNotRetaken}
 				if node.Ready {
-					l.nodeUpFor = time.Since(node.Since)
+					l.nodeUpFor, l.lacksDatabase = time.Since(node.Since), device.LacksDatabase() && !device.Missing
 				}
 				l.rebuild = action == v1alpha1.RetireRebuild
 				l.replace = l.rebuild || action == v1alpha1.RetireReplace

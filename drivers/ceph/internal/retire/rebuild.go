@@ -1,6 +1,7 @@
 package retire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,6 +19,8 @@ type rebuildSurvey struct {
 	osd.Maps
 	// settled asks whether the last turn is over, and all data has every copy.
 	settled func() error
+	// serving asks whether all data is available, and no other node than this is in the middle of its turn.
+	serving func(node string) error
 	// room asks whether the data of these OSDs fits elsewhere, and mayLose whether it stays available without them.
 	room, mayLose func(osds []int) error
 }
@@ -33,23 +36,13 @@ type turn struct {
 // nextTurn holds back the OSDs that are waiting to be rebuilt, except for those of one failure domain. It gives up a copy
 // only if the data of not even one of them can be moved first.
 func nextTurn(leavers []leaver, s rebuildSurvey) (t turn) {
-	var waiting, crippled []leaver
+	var waiting []leaver
 	for _, l := range leavers {
-		switch {
-		case !l.rebuild || l.moving || l.dead():
+		if !l.rebuild || l.moving || (l.dismissing && l.Up == 0) {
 			t.going = append(t.going, l)
-		case l.missing:
-			// An idle OSD may not notice for a long time that its database has gone.
-			crippled = append(crippled, l)
-		default:
+		} else {
 			waiting = append(waiting, l)
 		}
-	}
-	if len(crippled) > 0 {
-		if t.held = s.mayLose(idsOf(crippled)); t.held == nil {
-			t.inPlace = crippled
-		}
-		return t
 	}
 	if len(waiting) == 0 {
 		return t
@@ -57,6 +50,11 @@ func nextTurn(leavers []leaver, s rebuildSurvey) (t turn) {
 	if i := slices.IndexFunc(waiting, func(l leaver) bool { return l.whyNotRetaken != "" }); i >= 0 {
 		t.held = kit.Stalled(driver.ReasonRetireRefused, "%s is not rebuilt, because its disk would not be taken again. %s", waiting[i], waiting[i].whyNotRetaken)
 		return t
+	}
+	if i := slices.IndexFunc(waiting, leaver.broken); i >= 0 {
+		early := s.mend(slices.DeleteFunc(slices.Clone(waiting), func(l leaver) bool { return !l.broken() || l.node != waiting[i].node }))
+		early.going = append(early.going, t.going...)
+		return early
 	}
 	count := model.Plural(len(waiting), "OSD")
 	if len(t.going) > 0 {
@@ -70,6 +68,37 @@ func nextTurn(leavers []leaver, s rebuildSurvey) (t turn) {
 	domain := stop.DomainOf(s.OSDs, s.Crush, waiting[0].ID)
 	batch := slices.DeleteFunc(waiting, func(l leaver) bool { return stop.DomainOf(s.OSDs, s.Crush, l.ID) != domain })
 	return s.startTurn(batch)
+}
+
+// broken includes an idle OSD, which may not notice for a long time that its database has gone.
+func (l leaver) broken() bool { return l.dead() || l.lacksDatabase }
+
+// mend lets the broken OSDs of one node go before their turn, since the data cannot have every copy until they have.
+func (s rebuildSurvey) mend(broken []leaver) turn {
+	if err := s.serving(broken[0].node); err != nil {
+		return turn{held: fmt.Errorf("%s no longer serves, and will be rebuilt, but %w", broken[0], err)}
+	}
+	if up := slices.DeleteFunc(slices.Clone(broken), leaver.dead); len(up) == len(broken) {
+		return s.startTurn(up)
+	}
+	return turn{going: slices.DeleteFunc(broken, func(l leaver) bool { return !l.dead() })}
+}
+
+func awaitServing(ctx context.Context, r *client.Reader, m osd.Maps, node string) error {
+	for _, id := range m.Records.Under(osd.VacancyRecords) {
+		if vacancy, err := model.RecordOf[osd.Vacancy](m.Records, osd.VacancyRecords+id); err != nil || vacancy.Node != node {
+			return cmp.Or(err, awaitSuccessor(id))
+		}
+	}
+	status, err := client.NewRead[model.Status]("status").Get(ctx, r)
+	if err == nil && !status.AllActive() {
+		return kit.Waiting(reasonRetiring, "all data must be available first. If it cannot become so, use `keelson disk replace`")
+	}
+	return err
+}
+
+func awaitSuccessor(id string) error {
+	return kit.Waiting(reasonRetiring, "osd.%s has to be back on a new or wiped disk first", id)
 }
 
 // startTurn tries all of a failure domain's OSDs, and then its first alone.
@@ -112,7 +141,10 @@ func checkSuccessors(m osd.Maps, nodes []driver.Node) error {
 		return kit.Waiting(reasonRetiring, "%s is cordoned, and may be about to be drained", node.Name)
 	}
 	if vacant := m.Records.Under(osd.VacancyRecords); len(vacant) > 0 {
-		return kit.Waiting(reasonRetiring, "osd.%s has to be back on a new or wiped disk first", vacant[0])
+		return awaitSuccessor(vacant[0])
+	}
+	if node := model.Find(nodes, func(n *driver.Node) bool { return len(n.Restarting) > 0 }); node != nil {
+		return kit.Waiting(reasonRetiring, "%s has to finish restarting first", node.Restarting[0])
 	}
 	for _, o := range m.OSDs.OSDs {
 		record, err := m.Records.OfOSD(o.UUID)

@@ -28,7 +28,7 @@ func TestRebuildsTakeTurns(t *testing.T) {
 	for name, c := range map[string]struct {
 		// roomFor and mayLose count OSDs.
 		roomFor, mayLose, minSize int
-		unsettled                 bool
+		unsettled, elsewhere      bool
 		first                     func(*leaver)
 		want, held                string
 	}{
@@ -42,9 +42,12 @@ func TestRebuildsTakeTurns(t *testing.T) {
 		"one is moving":                 {roomFor: 2, first: func(l *leaver) { l.moving = true }, want: "[0] []", held: "afterwards"},
 		"its disk would not be retaken": {roomFor: 2, first: func(l *leaver) { l.whyNotRetaken = "No key" }, want: "[] []", held: "No key"},
 		"its node is off":               {unsettled: true, first: down, want: "[] []", held: "will be rebuilt"},
-		"it no longer starts":           {unsettled: true, first: func(l *leaver) { down(l); l.nodeUpFor = time.Hour }, want: "[0] []", held: "afterwards"},
+		"it no longer starts":           {unsettled: true, first: func(l *leaver) { down(l); l.nodeUpFor = time.Hour }, want: "[0] []"},
+		"during another node's turn":    {elsewhere: true, first: func(l *leaver) { down(l); l.nodeUpFor = time.Hour }, want: "[] []", held: "no longer serves"},
+		"its disk drops off":            {unsettled: true, first: func(l *leaver) { l.Up, l.missing, l.nodeUpFor = 0, true, time.Hour }, want: "[] []", held: "will be rebuilt"},
+		"there is no new fast disk yet": {first: func(l *leaver) { down(l); l.lacksDatabase, l.whyNotRetaken = true, "No room" }, want: "[] []", held: "No room"},
 		"its dismissal was cut short":   {unsettled: true, first: func(l *leaver) { l.Up, l.dismissing = 0, true }, want: "[0] []", held: "afterwards"},
-		"it idles without its database": {mayLose: 1, unsettled: true, first: func(l *leaver) { l.missing = true }, want: "[] [0]"},
+		"it idles without its database": {mayLose: 1, unsettled: true, first: func(l *leaver) { l.lacksDatabase = true }, want: "[] [0]"},
 	} {
 		osdmap, crush := osdtest.Maps("uu uu uu", model.Pool{Name: "fast", Size: 3, MinSize: max(c.minSize, 2)})
 		var leavers []leaver
@@ -56,6 +59,7 @@ func TestRebuildsTakeTurns(t *testing.T) {
 		}
 		got := nextTurn(leavers, rebuildSurvey{
 			Maps: osd.Maps{OSDs: osdmap, Crush: crush}, room: upTo(c.roomFor, kit.Stalled("NoRoom", "no room")), mayLose: upTo(c.mayLose, kit.Waiting("Unsafe", "unsafe")),
+			serving: func(string) error { return map[bool]error{true: kit.Waiting("Busy", "busy")}[c.elsewhere] },
 			settled: func() error { return map[bool]error{true: kit.Waiting("Unclean", "unclean")}[c.unsettled] },
 		})
 		if text := fmt.Sprint(idsOf(got.going), idsOf(got.inPlace)); text != c.want {

@@ -67,6 +67,7 @@ func moveOff(ctx context.Context, ceph *client.Client, leavers []leaver, nodes [
 	turn := nextTurn(leavers, rebuildSurvey{
 		Maps: m, room: room,
 		settled: func() error { return awaitSettled(ctx, ceph.Reader, m, nodes) },
+		serving: func(node string) error { return awaitServing(ctx, ceph.Reader, m, node) },
 		mayLose: func(osds []int) error { return stop.MayLose(ctx, ceph.Reader, osds) },
 	})
 	if err := keepLastCopies(ctx, ceph.Reader, turn.going, m.OSDs); err != nil {
