@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/model"
@@ -125,6 +126,27 @@ func whyNotRaw(labels map[string]string, env func(string) string) string {
 		return "is on a logical volume of ceph-volume's"
 	}
 	return ""
+}
+
+// checkClaims reports whether a CephCluster is free of the fields that convert to claims. From those, Keelson would make
+// new, empty volumes instead of using Rook's.
+func (p *Proposal) checkClaims(cluster *unstructured.Unstructured) (free bool) {
+	list := func(owner any, key string) []any {
+		fields, _ := owner.(map[string]any)
+		items, _ := fields[key].([]any)
+		return items
+	}
+	storage, _, _ := unstructured.NestedFieldNoCopy(cluster.Object, "spec", "storage")
+	hasTemplates := func(owner any) bool { return len(list(owner, "volumeClaimTemplates")) > 0 }
+	sets, templates := len(list(storage, "storageClassDeviceSets")) > 0, hasTemplates(storage) || slices.ContainsFunc(list(storage, "nodes"), hasTemplates)
+	if sets {
+		p.obstacle("The CephCluster has storageClassDeviceSets, and Keelson takes over no OSD on a PersistentVolumeClaim. " +
+			"`keelson convert` gives the manifests for a new cluster on claims")
+	}
+	if templates {
+		p.obstacle("The CephCluster has volumeClaimTemplates for its nodes, from which Rook makes no OSD. Remove them")
+	}
+	return !sets && !templates
 }
 
 // checkLayout refuses settings that Rook applies only to new OSDs. Keelson would hold the existing ones to them too: it

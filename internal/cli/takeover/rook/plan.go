@@ -100,6 +100,9 @@ func decide(ctx context.Context, s *survey, allowDowntime bool) *Proposal {
 	}
 	p.checkResources(s)
 	p.checkCeph(&s.ceph, allowDowntime)
+	if !p.checkClaims(&s.ofKind("CephCluster")[0]) {
+		return p
+	}
 	if p.convert(ctx, s); p.Cluster == nil {
 		return p
 	}
@@ -259,7 +262,7 @@ func (p *Proposal) planMonitors(s *survey) {
 		}
 		switch {
 		case monitor.Store == "":
-			p.obstacle("%s is on a PersistentVolumeClaim, and Keelson's monitors are on their nodes' own disks", daemon)
+			p.obstacle("%s is on a PersistentVolumeClaim, and Keelson takes over only monitors on their nodes' own disks", daemon)
 		case port != strconv.Itoa(model.MonitorPort):
 			p.obstacle("%s does not listen for msgr2 on the port %d", daemon, model.MonitorPort)
 		case onPodNetwork == d.Spec.Template.Spec.HostNetwork || (onPodNetwork && (daemon.Service == nil || daemon.Service.Spec.ClusterIP != host)):

@@ -168,6 +168,33 @@ func TestOtherLayoutsAreObstacles(t *testing.T) {
 	}
 }
 
+func TestClaimsAreNeverTakenOver(t *testing.T) {
+	const templates = "volumeClaimTemplates: [{spec: {storageClassName: gp3, resources: {requests: {storage: 1Ti}}}}]"
+	const sets = "storageClassDeviceSets: [{name: a, count: 3, portable: true, " + templates + "}]"
+	const disks = "useAllNodes: true, useAllDevices: true"
+	for name, c := range map[string]struct{ storage, deployment, want string }{
+		"a device set":            {storage: sets, want: "has storageClassDeviceSets"},
+		"a device set and disks":  {storage: "nodes: [{name: a, devices: [{name: sdb}]}], " + sets, want: "has storageClassDeviceSets"},
+		"the cluster's templates": {storage: "useAllNodes: true, " + templates, want: "has volumeClaimTemplates"},
+		"a node's templates":      {storage: "nodes: [{name: a, " + templates + "}]", want: "has volumeClaimTemplates"},
+		"an OSD of a former set":  {disks, "app: rook-ceph-osd, ceph-osd-id: '0', ceph.rook.io/pvc: a", "osd.0 is on a PersistentVolumeClaim"},
+		"a monitor":               {disks, "app: rook-ceph-mon, ceph_daemon_id: a", "mon.a is on a PersistentVolumeClaim"},
+	} {
+		s := &survey{namespace: "rook-ceph", resources: []unstructured.Unstructured{resource(t, "CephCluster", "namespace: rook-ceph, name: x",
+			"cephVersion: {image: ceph}, mon: {volumeClaimTemplate: {spec: {storageClassName: gp3}}}, storage: {"+c.storage+"}")}}
+		s.ceph.osdmap, s.ceph.monmap = &model.OSDMap{}, parse[model.MonMap](t, "mons: [{name: a}]")
+		s.deployments = []appsv1.Deployment{parse[appsv1.Deployment](t, "{metadata: {labels: {"+c.deployment+"}}, spec: {selector: {}, template: {spec: "+
+			"{containers: [{image: ceph}], volumes: [{name: ceph-daemon-data, persistentVolumeClaim: {claimName: a}}]}}}}")}
+		p := decide(t.Context(), s, true)
+		if !strings.Contains(strings.Join(p.Obstacles, "\n"), c.want) {
+			t.Errorf("%s: got %q, want %q", name, p.Obstacles, c.want)
+		}
+		if p.Cluster != nil && slices.ContainsFunc(p.Cluster.Spec.Storage, func(e v1alpha1.Storage) bool { return e.Claims != nil }) {
+			t.Errorf("%s: the StorageCluster has claims", name)
+		}
+	}
+}
+
 func TestAGroupMustNotChangeAnOSDsClass(t *testing.T) {
 	for path, want := range map[string]string{"/dev/sdb": "osd.0 has the class hdd", "/dev/sdc": "", "/dev/sdd": "", "/dev/sde": ""} {
 		s := &survey{nodes: parse[[]corev1.Node](t, "[{metadata: {name: a}}]")}
