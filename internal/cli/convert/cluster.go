@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/cli/convert/claims"
 	"keelson.dev/keelson/internal/cli/convert/daemons"
 	"keelson.dev/keelson/internal/cli/convert/devices"
 	"keelson.dev/keelson/internal/cli/convert/input"
@@ -131,7 +132,9 @@ func (c *converter) rookCluster(s source, image string, chart bool) *cluster {
 	in.Get("mgr", "count").AcceptIf("2")
 	in.Get("disruptionManagement", "managePodBudgets").AcceptIf("true")
 
-	devices.Storage(made.StorageCluster, in.Get("storage"), devices.Dialect{Chart: chart, DirectorySize: c.DirectorySize})
+	devices.Storage(made.StorageCluster, in.Get("storage"), devices.Dialect{
+		Chart: chart, DirectorySize: c.DirectorySize, Claims: &claims.Reader{StaticClasses: c.staticClasses},
+	})
 	out.Ceph.Monitors = monitors(in)
 	out.Ceph.MutedWarnings = mutedWarnings(in)
 	out.Network = network(in.Get("network"))
@@ -140,6 +143,8 @@ func (c *converter) rookCluster(s source, image string, chart bool) *cluster {
 	requireEncryptedMounts(in.Get("csi", "cephfs", "kernelMountOptions"), made)
 	made.settings().TakeConfig(in.Get("cephConfig"))
 	made.settings().TakeAll(in)
+	made.settings().TakeDeviceSets(in)
+	claims.Monitors(out, in.Get("mon"))
 	return made
 }
 

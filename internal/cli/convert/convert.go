@@ -66,6 +66,8 @@ type converter struct {
 	classes                []*class
 	pools                  []*blockPool
 	poolNamed              map[[2]string]*blockPool
+	// staticClasses has the StorageClasses that provision nothing.
+	staticClasses map[string]bool
 	// made maps a name in the old system to the object that stands for it.
 	made    []counterpart
 	outputs []output
@@ -81,7 +83,7 @@ const maxSources = 20_000
 func Convert(ctx context.Context, documents []manifests.Document, options Options) (result Result, err error) {
 	c := &converter{
 		Options: options, sources: map[sourceKey]source{}, taken: map[[2]string]bool{},
-		stores: map[string]*v1alpha1.ObjectStore{}, poolNamed: map[[2]string]*blockPool{},
+		stores: map[string]*v1alpha1.ObjectStore{}, poolNamed: map[[2]string]*blockPool{}, staticClasses: map[string]bool{},
 	}
 	for _, d := range documents {
 		if c.take(d) {
@@ -154,6 +156,10 @@ func (c *converter) take(d manifests.Document) (recognised bool) {
 		s := sourceOf(root)
 		s.spec = root
 		c.queue(kind, s, classRule)
+	case kind == "StorageClass" && d.Get("provisioner").String() == "kubernetes.io/no-provisioner":
+		c.staticClasses[name] = true
+		advice.Kind(root, group, kind)
+		return false
 	case kind == "ConfigMap" && name == "rook-config-override":
 		s := sourceOf(root)
 		s.spec = root.Get("data", "config")

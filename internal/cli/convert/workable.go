@@ -105,6 +105,8 @@ func (k *cluster) fitMonitors(devices *fit.Cluster) {
 	case shared || !k.monitorCount.Given():
 		*count = int32(nodes - (1 - nodes%2))
 		k.monitorCount.Decide("lowered to %d: each monitor needs a node of its own, and the cluster lists %d", *count, nodes)
+	case devices.ClaimsEveryNode():
+		k.monitorCount.Reject("%d monitors need as many nodes with storage, and the cluster has %d; lower the count, or raise that of a device set", *count, nodes)
 	default:
 		k.monitorCount.Reject("%d monitors need as many nodes, and the cluster lists %d; lower the count, or select other nodes for them in placement.mon", *count, nodes)
 	}

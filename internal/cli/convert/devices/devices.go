@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/cli/convert/claims"
 	"keelson.dev/keelson/internal/cli/convert/devicefilter"
 	"keelson.dev/keelson/internal/cli/convert/input"
 )
@@ -26,7 +27,11 @@ type Dialect struct {
 	DirectorySize resource.Quantity
 	// OneMedium: a cluster uses spinning disks or SSDs, never both.
 	OneMedium bool
+	// Claims is nil for a system whose claims are not converted.
+	Claims *claims.Reader
 }
+
+const onlyCephClusters = "claims are converted only for a CephCluster; select the nodes' own disks instead"
 
 // scope is a node's storage settings, with the cluster's behind them.
 type scope struct{ node, cluster input.Value }
@@ -45,7 +50,6 @@ func (s scope) Get(keys ...string) input.Value {
 
 // Storage converts the storage section of a cluster, and fills in the cluster's storage and encryption.
 func Storage(cluster *v1alpha1.StorageCluster, in input.Value, d Dialect) {
-	in.Get("storageClassDeviceSets").Forbid("Keelson does not put OSDs on claims; select the nodes' own disks instead")
 	everyNode, nodes := in.Get("useAllNodes"), in.Get("nodes")
 	implied := d.Chart && everyNode.Node() == nil
 	r, spec := &reader{Dialect: d, firstEncrypted: in.Absent()}, &cluster.Spec
@@ -60,6 +64,12 @@ func Storage(cluster *v1alpha1.StorageCluster, in input.Value, d Dialect) {
 		}
 	default:
 		spec.Storage = r.entriesOf(nodes, in)
+	}
+	if d.Claims == nil {
+		in.Get("storageClassDeviceSets").Forbid(onlyCephClusters)
+	} else {
+		entries, encryptedAt := d.Claims.AddSets(spec.Storage, in)
+		spec.Storage, r.firstEncrypted = entries, r.firstEncrypted.Or(encryptedAt)
 	}
 	spec.Encryption = encryption(r.firstEncrypted, cluster.Name)
 }
@@ -106,7 +116,6 @@ func AppendNode(entries []v1alpha1.Storage, entry v1alpha1.Storage, at input.Val
 }
 
 func (r *reader) entryOf(s scope) (entry v1alpha1.Storage) {
-	s.Get("volumeClaimTemplates").Forbid("Keelson does not put OSDs on claims; select the nodes' own disks instead")
 	node := nodeConfig(s)
 	disks := dataDisks(s, node, r.Dialect)
 	for i, d := range disks {
@@ -130,7 +139,20 @@ func (r *reader) entryOf(s scope) (entry v1alpha1.Storage) {
 		node.encryptedAt.Refuse("Keelson encrypts disks and not directories, so some data would not be encrypted; use only disks, or set this on each device instead")
 	}
 	arrange(&entry, node.settings, disks, s.Get("devices"))
+	r.addClaims(&entry, s, node)
 	return entry
+}
+
+func (r *reader) addClaims(entry *v1alpha1.Storage, s scope, node config) {
+	templates := s.Get("volumeClaimTemplates")
+	if r.Claims == nil {
+		templates.Forbid(onlyCephClusters)
+		return
+	}
+	r.Claims.OfNode(entry, templates, s.cluster)
+	if entry.Claims != nil && node.encrypted {
+		entry.Encrypted, r.firstEncrypted = true, r.firstEncrypted.Or(node.encryptedAt)
+	}
 }
 
 func isRotational(useAllSSD input.Value) bool {

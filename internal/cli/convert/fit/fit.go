@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/model"
+	"keelson.dev/keelson/internal/cli/convert/claims"
 )
 
 // NVMe is the class that Rook gives an NVMe disk. Keelson gives it ssd, unless it is told otherwise.
@@ -46,6 +47,9 @@ func selectionsOf(entry *v1alpha1.Storage) []selection {
 	if len(entry.Directories) > 0 {
 		own.batches = append(own.batches, batch{count: len(entry.Directories), other: true})
 	}
+	if entry.Claims != nil {
+		own.batches = append(own.batches, batch{count: int(cmp.Or(entry.Claims.Count, 1)), nvme: true, other: true})
+	}
 	all := []selection{own}
 	for i := range entry.Groups {
 		all = append(all, selection{&entry.Groups[i].DeviceClass, batchesOf(&entry.Groups[i].Disks)})
@@ -69,7 +73,15 @@ func batchesOf(disks *v1alpha1.DiskSelector) (all []batch) {
 	return all
 }
 
+// nodesOf leaves out the nodes that stand by for claims, which get neither a volume nor a daemon.
 func nodesOf(entry v1alpha1.Storage) int {
+	if entry.Claims != nil && entry.Claims.MaxNodes > 0 {
+		return min(selectedBy(entry), int(entry.Claims.MaxNodes))
+	}
+	return selectedBy(entry)
+}
+
+func selectedBy(entry v1alpha1.Storage) int {
 	switch {
 	case len(entry.Nodes) > 0:
 		return len(entry.Nodes)
@@ -131,12 +143,18 @@ func (c *Cluster) roomFor(class v1alpha1.DeviceClass) room {
 	return r
 }
 
-// HasDevices reports whether the spec selects any disk or directory.
+// HasDevices reports whether the spec selects any disk, directory or claim.
 func (c *Cluster) HasDevices() bool { return c.roomFor("").devices > 0 }
+
+// ClaimsEveryNode reports whether an entry with claims matches every node. No daemon can then run on a node without storage.
+func (c *Cluster) ClaimsEveryNode() bool {
+	return slices.ContainsFunc(c.spec.Storage, func(e v1alpha1.Storage) bool { return e.Claims != nil && claims.SelectsEveryNode(e) })
+}
 
 // MonitorNodes returns the most nodes that can have a monitor, and whether the spec limits that.
 func (c *Cluster) MonitorNodes() (nodes int, limited bool) {
-	if affinity := c.spec.Placement[model.TypeMon].NodeAffinity; affinity != nil && affinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+	affinity := c.spec.Placement[model.TypeMon].NodeAffinity
+	if affinity != nil && affinity.RequiredDuringSchedulingIgnoredDuringExecution != nil && !c.ClaimsEveryNode() {
 		return many, false
 	}
 	for _, entry := range c.spec.Storage {
@@ -153,7 +171,7 @@ func (c *Cluster) Check(layout v1alpha1.Layout) error {
 	}
 	switch {
 	case r.devices == 0:
-		return fmt.Errorf("none of the cluster's devices can be%s; set config.deviceClass on those that are meant, or remove deviceClass", ofClass)
+		return fmt.Errorf("none of the cluster's devices can be%s; set config.deviceClass or crushDeviceClass on those that are meant, or remove deviceClass", ofClass)
 	case layout.FailureDomain == v1alpha1.DomainDisk && r.devices < width:
 		return fmt.Errorf("it needs %d devices%s, and the cluster lists %d; list more, or keep fewer replicas or chunks", width, ofClass, r.devices)
 	case layout.FailureDomain != v1alpha1.DomainDisk && r.nodes < width:
