@@ -87,7 +87,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.NodeDriver) error
 	events := mgr.GetEventRecorder(v1alpha1.AgentName)
 	podVolumes := podvolumes.Finder{Root: nodeRoot, KubeletDir: kubeletDir}
 	publisher := &disks.Publisher{
-		Volumes: func() (map[uint64]v1alpha1.DiskVolume, error) {
+		Volumes: func() (map[string]v1alpha1.DiskVolume, error) {
 			self := &v1alpha1.NodeAgent{}
 			err := mgr.GetClient().Get(ctx, client.ObjectKey{Name: node.Name}, self)
 			return podVolumes.Devices(self.Spec.ClaimSets), client.IgnoreNotFound(err)

@@ -32,6 +32,8 @@ type Daemon struct {
 	State bool
 	// ClaimSet, if set, has the core take StateDir from that claim set instead of from the node.
 	ClaimSet string
+	// Tolerations are added to those of the placement, for a daemon that is tied to a node.
+	Tolerations []corev1.Toleration
 	// Revision is any string. The core restarts the daemon when it changes.
 	Revision string
 	// Replicas, if not zero, runs that many identical pods. They are updated in a rollout, in which each pod stops only

@@ -3,6 +3,7 @@
 package blockdev
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -64,12 +65,12 @@ type Partition struct {
 
 // List returns the node's disks sorted by name, each followed by its partitions. It opens no device. It leaves out the
 // volumes that are mapped for pods, any device that is built on them, and the mappings of unlocked disks.
-// trusted are the numbers of the volumes to list all the same, because only Keelson's daemons use them.
-func List(devDir, sysDir string, trusted ...uint64) ([]Device, error) {
+// trusted are the paths of the volumes to list all the same, under those paths, because only Keelson's daemons use them.
+func List(devDir, sysDir string, trusted ...string) ([]Device, error) {
 	return list(devDir, sysfs(sysDir), deviceNumber, trusted...)
 }
 
-func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool), trusted ...uint64) ([]Device, error) {
+func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool), trusted ...string) ([]Device, error) {
 	// Without this check, a missing directory would look like a node whose disks have all gone.
 	if _, err := os.Stat(devDir); err != nil {
 		return nil, fmt.Errorf("listing block devices: %w", err)
@@ -85,6 +86,13 @@ func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool), t
 		return ok && number == dir.deviceNumber() && dir.bytes("size") > 0
 	}
 
+	volumes := map[uint64]string{}
+	for _, path := range trusted {
+		if number, ok := numberOf(path); ok {
+			volumes[number] = path
+		}
+	}
+
 	var devices []Device
 	for _, entry := range entries {
 		name := entry.Name()
@@ -93,8 +101,9 @@ func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool), t
 		sequence := dir.number("diskseq")
 		partitions := dir.partitions(name)
 		wanted := slices.DeleteFunc(slices.Clone(partitions), func(p Partition) bool { return !present(p.Name, dir.at(p.Name)) })
-		whole := present(name, dir)
-		if !whole && len(wanted) == 0 || (isVolume(sys, name) && !slices.Contains(trusted, dir.deviceNumber())) || sys.isUnlocked(name) {
+		isTrusted := len(volumes) > 0 && volumes[dir.deviceNumber()] != ""
+		whole := isTrusted || present(name, dir)
+		if !whole && len(wanted) == 0 || (!isTrusted && isVolume(sys, name)) || sys.isUnlocked(name) {
 			continue
 		}
 		hardware := sys.hardware(name)
@@ -103,6 +112,7 @@ func list(devDir string, sys sysfs, numberOf func(path string) (uint64, bool), t
 			d.Path = filepath.Join(devDir, entryName(d.Name))
 			d.Links = links[d.Path]
 			d = dir.withState(d)
+			d.Path = cmp.Or(volumes[d.Number], d.Path)
 			d.Holders = slices.DeleteFunc(d.Holders, sys.isUnlocked)
 			devices = append(devices, d)
 		}

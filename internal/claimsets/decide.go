@@ -160,8 +160,10 @@ func (s Survey) decide() (d decision) {
 			d.stranded = append(d.stranded, fmt.Sprintf("%s waits for a free node%s, because %s", set.Name, inZone(set.Zone), why))
 		}
 	}
-	for _, n := range free {
-		if s.getsNewSet(n, d.sets) {
+	for len(free) > 0 {
+		// With a limit on their number, the sets are spread over the zones.
+		n := slices.MinFunc(free, func(a, b *topology.Node) int { return cmp.Compare(setsInZoneOf(a, d.sets), setsInZoneOf(b, d.sets)) })
+		if free = slices.DeleteFunc(free, func(other *topology.Node) bool { return other == n }); s.getsNewSet(n, d.sets) {
 			number := 0
 			if len(d.sets) > 0 {
 				number = d.sets[len(d.sets)-1].number + 1
@@ -170,6 +172,16 @@ func (s Survey) decide() (d decision) {
 		}
 	}
 	return d
+}
+
+func setsInZoneOf(n *topology.Node, sets []Set) (count int) {
+	zone := n.Labels[corev1.LabelTopologyZone]
+	for i := range sets {
+		if !sets[i].Retired && sets[i].Zone == zone {
+			count++
+		}
+	}
+	return count
 }
 
 func placeOn(n *topology.Node) place {

@@ -56,8 +56,8 @@ func TestWhereSetsGo(t *testing.T) {
 		nodes, sets, claims, retire string
 		want, says                  string
 	}{
-		"a new cluster":                  {nodes: "a1:new a2:new b1:new b2:new", want: "a1 a2 b1 b2"},
-		"with a limit":                   {nodes: "a1 a2 b1", claims: "maxNodes: 2", want: "a1 a2"},
+		"a new cluster":                  {nodes: "a1:new a2:new b1:new b2:new", want: "a1 b1 a2 b2"},
+		"with a limit":                   {nodes: "a1 a2 b1", claims: "maxNodes: 2", want: "a1 b1"},
 		"a node has gone":                {nodes: "a2 a3 b1", sets: "a1 b1", want: "a2 b1 a3"},
 		"its zone has no free node":      {nodes: "b1 b2", sets: "a1 b1", claims: "maxNodes: 2", want: "a1 b1", says: "main-set0 waits for a free node in a"},
 		"two sets never share a node":    {nodes: "a3", sets: "a1 a2", want: "a3 a2", says: "main-set1 waits"},

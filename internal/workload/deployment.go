@@ -150,7 +150,7 @@ func (d Daemon) pin(pod *corev1.PodSpec, p topology.Placement) {
 		}}},
 	}}
 	// There is nowhere else to go, and a pod that stays bound starts with its node, operator or not.
-	pod.Tolerations = append(p.Tolerations(), tolerateOutage(nil)...)
+	pod.Tolerations = slices.Concat(p.Tolerations(), d.Tolerations, tolerateOutage(nil))
 }
 
 func (d Daemon) mount(pod *corev1.PodSpec, spec *v1alpha1.StorageClusterSpec, helperDir string) {

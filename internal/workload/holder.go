@@ -34,9 +34,9 @@ func (r *Runner) Hold(ctx context.Context, cluster *v1alpha1.StorageCluster, hol
 	}
 	d := Daemon{Owner: owned.ByCluster(cluster.Name), Node: holder.Node, Daemon: driver.Daemon{
 		Type: HolderType, ID: strings.TrimPrefix(holder.Set, cluster.Name+"-"), Pod: pod, State: true, ClaimSet: holder.Set, Revision: strings.Join(holder.Data, ","),
+		Tolerations: cluster.Spec.Placement[holder.Like].Tolerations,
 	}}
 	want := r.deployment(d, &cluster.Spec)
-	want.Spec.Template.Spec.Tolerations = append(want.Spec.Template.Spec.Tolerations, cluster.Spec.Placement[holder.Like].Tolerations...)
 	live, _, err := owned.FindOrCreate(ctx, r.API, want)
 	if err != nil {
 		return err

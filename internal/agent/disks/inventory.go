@@ -71,7 +71,7 @@ func (g group) find(name string) (device, bool) {
 }
 
 func (p *Publisher) inventory() ([]group, error) {
-	var volumes map[uint64]v1alpha1.DiskVolume
+	var volumes map[string]v1alpha1.DiskVolume
 	if p.Volumes != nil {
 		var err error
 		if volumes, err = p.Volumes(); err != nil {
@@ -90,8 +90,9 @@ func (p *Publisher) inventory() ([]group, error) {
 	for _, g := range groups {
 		for i, d := range g.devices {
 			// A volume is known by its claim, and is no Local disk whatever it looks like.
-			if volume, ok := volumes[d.Number]; ok {
+			if volume, ok := volumes[d.Path]; ok {
 				d := &g.devices[i]
+				d.path = "/dev/" + d.Name
 				d.volumeOf, d.object, d.kind = &volume, v1alpha1.NodeLabel(p.Node.Name)+"."+volume.Claim, v1alpha1.DiskCloud
 			}
 		}

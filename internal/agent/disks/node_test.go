@@ -81,7 +81,7 @@ func newNode(t *testing.T) *node {
 		DevDir: t.TempDir(), SysDir: t.TempDir(), MountInfo: filepath.Join(t.TempDir(), "mountinfo"),
 		wake: make(chan struct{}, 1),
 		pace: pace{poll: 10 * time.Millisecond, again: 50 * time.Millisecond, refresh: time.Hour, hung: time.Minute, stuck: time.Minute},
-		list: func(string, string, ...uint64) ([]blockdev.Device, error) {
+		list: func(string, string, ...string) ([]blockdev.Device, error) {
 			n.mu.Lock()
 			defer n.mu.Unlock()
 			return slices.Clone(n.devices), nil

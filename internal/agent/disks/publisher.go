@@ -40,11 +40,11 @@ type Publisher struct {
 	// Identifiers read the labels of the storage systems.
 	Identifiers []blockdev.Identifier
 
-	// Volumes returns the volumes of the node's claim sets by their device numbers. It may be nil.
-	Volumes func() (map[uint64]v1alpha1.DiskVolume, error)
+	// Volumes returns the volumes of the node's claim sets by their paths. It may be nil.
+	Volumes func() (map[string]v1alpha1.DiskVolume, error)
 
 	// list and pace are replaced in tests.
-	list func(devDir, sysDir string, trusted ...uint64) ([]blockdev.Device, error)
+	list func(devDir, sysDir string, trusted ...string) ([]blockdev.Device, error)
 	pace pace
 
 	wake chan struct{}

@@ -34,9 +34,9 @@ func (f Finder) inPods(pattern ...string) (paths []string) {
 	return paths
 }
 
-// Devices returns the data volumes that are attached, by their device numbers.
-func (f Finder) Devices(sets []v1alpha1.ClaimSet) map[uint64]v1alpha1.DiskVolume {
-	devices := map[uint64]v1alpha1.DiskVolume{}
+// Devices returns the data volumes that are attached, each under one of its paths.
+func (f Finder) Devices(sets []v1alpha1.ClaimSet) map[string]v1alpha1.DiskVolume {
+	devices := map[string]v1alpha1.DiskVolume{}
 	for _, set := range sets {
 		for _, data := range set.Data {
 			if data.Volume == "" {
@@ -45,7 +45,8 @@ func (f Finder) Devices(sets []v1alpha1.ClaimSet) map[uint64]v1alpha1.DiskVolume
 			for _, path := range f.inPods("volumeDevices", "*", data.Volume) {
 				var stat unix.Stat_t
 				if unix.Stat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFBLK {
-					devices[stat.Rdev] = v1alpha1.DiskVolume{Cluster: set.Cluster, Claim: v1alpha1.DataClaimName(set.Name, data.Index), Index: data.Index}
+					devices[path] = v1alpha1.DiskVolume{Cluster: set.Cluster, Claim: v1alpha1.DataClaimName(set.Name, data.Index), Index: data.Index}
+					break
 				}
 			}
 		}

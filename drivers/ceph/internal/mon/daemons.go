@@ -86,6 +86,9 @@ func (st *State) describe(v cluster.View, m Monitor, overrides []client.Option) 
 		// The pod must start again after that folder has been cleared away.
 		d.Pod.Volumes[len(d.Pod.Volumes)-1].HostPath.Type = new(corev1.HostPathDirectoryOrCreate)
 	}
+	if m.Guest {
+		d.Tolerations = v.Spec.Placement[model.TypeOSD].Tolerations
+	}
 	d.State, d.ClaimSet = true, m.ClaimSet
 	var err error
 	d.Files[driver.IdentityFile], err = v.Identity.Encode()

@@ -122,6 +122,7 @@ func (st *State) decideRecovery(v cluster.View, survey driver.Survey, done *prog
 			return nil, recovering("node %s has left Kubernetes, and must come back", r.Node)
 		}
 		st.add(&v.Spec, *node)
+		st.Monitors[0].Guest = !model.Fits(*node, model.TypeMon)
 		st.Monitors[0].Address = cmp.Or(r.Address, st.Monitors[0].Address)
 		return nil, recovering("starting a monitor on %s", r.Node)
 	case done == nil:

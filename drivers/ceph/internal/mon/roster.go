@@ -40,7 +40,7 @@ func (st *State) roster(spec *v1alpha1.StorageClusterSpec, monmap *model.MonMap,
 	for i, m := range st.Monitors {
 		node := model.FindNode(nodes, m.Node)
 		readdressed := node != nil && node.Address != "" && node.Address != hostOf(m.Address) && !onPodNetwork(spec)
-		unwelcome := node != nil && (!model.MayStay(*node, model.TypeMon) || (node.Cordoned && leavesForDrain))
+		unwelcome := node != nil && (!model.MayStay(*node, model.TypeMon) || (m.Guest && !model.Fits(*node, model.TypeMon)) || (node.Cordoned && leavesForDrain))
 		if !readdressed {
 			taken = append(taken, m.Node)
 		}

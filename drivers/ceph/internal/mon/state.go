@@ -58,6 +58,8 @@ type Monitor struct {
 	Behind bool `json:"behind,omitempty"`
 	// Inherits is the node's folder in which another operator kept its store. It is copied if the monitor has none yet.
 	Inherits string `json:"inherits,omitempty"`
+	// Guest is true if a recovery has put it on a node that the placement allows only for OSDs, because its store is there.
+	Guest bool `json:"guest,omitempty"`
 	// New is true until it has been seen in the quorum.
 	New bool `json:"new,omitempty"`
 	// Leaving is true from the decision to remove it until it has left Ceph's map.

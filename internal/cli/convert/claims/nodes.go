@@ -52,8 +52,7 @@ func loseSpread(placement input.Value) {
 		at.Drop("left out: each of the entry's nodes gets the same number of OSDs")
 	}
 	if wider {
-		placement.Decide("the OSDs are spread over zones or racks only as far as the nodes that get volumes are, and maxNodes does not choose those by zone; " +
-			"if there are more nodes than that, write an entry for each zone")
+		placement.Decide("the OSDs are spread over zones or racks only as far as the nodes that get volumes are; maxNodes spreads those by zone, but not by rack")
 	}
 }
 
