@@ -132,8 +132,12 @@ func decideNoOut(osdmap *model.OSDMap, all model.Records, node driver.Node, drai
 	key := model.DrainKey(node.Name)
 	record, recordErr := model.RecordOf[model.DrainRecord](all, key)
 	host, hostErr := osd.HostOf(all, node.Name)
-	if err := errors.Join(recordErr, hostErr); err != nil || host == nil {
+	if err := errors.Join(recordErr, hostErr); err != nil || (host == nil && record == nil) {
 		return nil, err
+	}
+	if host == nil {
+		// Its host bucket has gone on to another node, with its claim set.
+		return []client.Write{osd.UnsetFlag("noout", record.Bucket), client.RemoveRecord(key)}, nil
 	}
 	flagged := slices.Contains(osdmap.BucketFlags[host.Bucket], "noout")
 	starting := slices.ContainsFunc(node.Devices, func(d v1alpha1.Device) bool {
