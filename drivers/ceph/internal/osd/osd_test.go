@@ -88,10 +88,10 @@ func TestOnlyANewOSDGetsTheClassForNVMe(t *testing.T) {
 func TestAHostFollowsItsClaimSet(t *testing.T) {
 	osdmap, crush := osdtest.Maps("u u")
 	ceph := scripted(t, Maps{osdmap, crush, osdtest.Records("host/old", `{"bucket":"n0","parent":"default","claimSet":"set0"}`,
-		"host/new", `{"bucket":"n1","parent":"default","claimSet":"set1"}`, "vacancy/7", `{"node":"old"}`, "drain/old", `{"bucket":"n0"}`)})
+		"host/new", `{"bucket":"n1","parent":"default","claimSet":"set1"}`, "vacancy/7", `{"node":"old"}`)})
 	node := driver.Node{Name: "new", ClaimSet: "set0", Devices: []v1alpha1.Device{{ID: "u0", Formatted: true}}}
 	osdtest.WantError(t, "the move", new(OSDs).Place(t.Context(), ceph.Ceph, node, v1alpha1.CephOptions{}), "")
-	osdtest.WantWrites(t, "the move", ceph.Writes(), "key=vacancy/7 val={node:new", "unset-group", "rm key=drain/old", "rm key=host/old", "key=host/new val={bucket:n0,")
+	osdtest.WantWrites(t, "the move", ceph.Writes(), "key=vacancy/7 val={node:new", "rm key=host/old", "key=host/new val={bucket:n0,")
 }
 
 func TestAGroupsClassIsItsOwn(t *testing.T) {

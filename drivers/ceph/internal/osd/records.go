@@ -46,16 +46,13 @@ func hostFor(all model.Records, node driver.Node) (_ *Host, from string, _ error
 	return nil, node.Name, nil
 }
 
-// handOver gives what is recorded about a claim set's last node to its new one, and ends that node's drain.
+// handOver gives what is recorded about a claim set's last node to its new one.
 func handOver(all model.Records, from, to string) (writes []client.Write) {
 	for _, id := range all.Under(VacancyRecords) {
 		if vacancy, _ := model.RecordOf[Vacancy](all, VacancyRecords+id); vacancy != nil && vacancy.Node == from {
 			vacancy.Node = to
 			writes = append(writes, client.SetRecord(VacancyRecords+id, vacancy))
 		}
-	}
-	if drain, _ := model.RecordOf[model.DrainRecord](all, model.DrainKey(from)); drain != nil {
-		writes = append(writes, UnsetFlag("noout", drain.Bucket), client.RemoveRecord(model.DrainKey(from)))
 	}
 	// After a crash here, the bucket is found by the OSDs in it.
 	return append(writes, client.RemoveRecord(HostRecords+from))

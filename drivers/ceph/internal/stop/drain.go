@@ -132,12 +132,8 @@ func decideNoOut(osdmap *model.OSDMap, all model.Records, node driver.Node, drai
 	key := model.DrainKey(node.Name)
 	record, recordErr := model.RecordOf[model.DrainRecord](all, key)
 	host, hostErr := osd.HostOf(all, node.Name)
-	if err := errors.Join(recordErr, hostErr); err != nil || (host == nil && record == nil) {
+	if err := errors.Join(recordErr, hostErr); err != nil || host == nil {
 		return nil, err
-	}
-	if host == nil {
-		// Its host bucket has gone on to another node, with its claim set.
-		return []client.Write{osd.UnsetFlag("noout", record.Bucket), client.RemoveRecord(key)}, nil
 	}
 	flagged := slices.Contains(osdmap.BucketFlags[host.Bucket], "noout")
 	starting := slices.ContainsFunc(node.Devices, func(d v1alpha1.Device) bool {
@@ -164,7 +160,10 @@ func ExpireDrains(ctx context.Context, ceph *client.Client) error {
 	errs := []error{err}
 	for _, node := range all.Under(model.DrainKey("")) {
 		record, err := model.RecordOf[model.DrainRecord](all, model.DrainKey(node))
-		if err == nil && !record.Expired && time.Now().After(record.Until) {
+		if err == nil && !all.Has(osd.HostRecords+node) {
+			// Its host bucket has gone on to another node, with its claim set.
+			err = ceph.Do(ctx, osd.UnsetFlag("noout", record.Bucket), client.RemoveRecord(model.DrainKey(node)))
+		} else if err == nil && !record.Expired && time.Now().After(record.Until) {
 			record.Expired = true
 			err = ceph.Do(ctx, osd.UnsetFlag("noout", record.Bucket), client.SetRecord(model.DrainKey(node), record))
 		}
