@@ -45,14 +45,11 @@ func nodesWith(w *scenario.World, daemonType string, count int, avoid ...string)
 	return nodes
 }
 
-// layoutIn describes where Ceph wants each placement group, and which OSDs it has.
+// layoutIn describes where Ceph wants each placement group, and which OSDs it has. It computes the former from the
+// map, since the managers' statistics lag behind it.
 func layoutIn(w *scenario.World) string {
-	return fmt.Sprint(scenario.CephJSON[struct {
-		Groups []struct {
-			ID string `json:"pgid"`
-			Up []int  `json:"up"`
-		} `json:"pg_stats"`
-	}](w, "pg ls"), scenario.CephJSON[struct{ OSDs []struct{ UUID string } }](w, "osd dump"))
+	groups := w.AsAdmin(`ceph osd getmap -o /tmp/map 2>/dev/null; osdmaptool /tmp/map --test-map-pgs-dump 2>/dev/null | grep '^[0-9]*\.[0-9a-f]*\s'`)
+	return fmt.Sprint(groups, scenario.CephJSON[struct{ OSDs []struct{ UUID string } }](w, "osd dump"))
 }
 
 func TestClaims(t *testing.T) {

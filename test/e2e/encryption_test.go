@@ -150,6 +150,9 @@ func TestEncryption(t *testing.T) {
 }
 
 // TestEncryptionIsTurnedOn rebuilds a partition on the machine under load. The other copy is on node1.
+// oldKeyType are Ceph's warnings about the keys that the machine's kernel needs.
+var oldKeyType = []string{"AUTH_INSECURE_CLIENT_KEY_TYPE", "AUTH_INSECURE_KEYS_ALLOWED", "AUTH_INSECURE_KEYS_CREATABLE"}
+
 func TestEncryptionIsTurnedOn(t *testing.T) {
 	w := scenario.WithMachine(t, "")
 	w.On(scenario.Machine, "echo ,4G | sfdisk --label gpt "+lab.DiskPath(scenario.Machine, "b"))
@@ -173,7 +176,7 @@ func TestEncryptionIsTurnedOn(t *testing.T) {
 	w.Keelson("disk", "encrypt", "main", "--yes", "--timeout", (2 * scenario.Patience()).String())
 	w.Logf("the rebuild took %s", time.Since(start).Round(time.Second))
 	scenario.Equal(w, "the OSD", deviceOn(w, scenario.Machine, "b-part1", isEncrypted).Use.Daemon, plain.Use.Daemon)
-	w.Healthy()
+	w.Healthy(oldKeyType...)
 	load.Stop()
 	w.Settled(cluster)
 	w.Reads("writer", "file", sum)

@@ -114,8 +114,9 @@ func CephJSON[T any](w *World, line string) (value T) {
 	return value
 }
 
-// Healthy waits until Ceph warns of nothing, except of the monitors' free space, which on the lab is the host's.
-func (w *World) Healthy() {
+// Healthy waits until Ceph warns of nothing but the given checks and the monitors' free space, which on the lab is
+// the host's.
+func (w *World) Healthy(except ...string) {
 	w.Helper()
 	w.Await(func() error {
 		out, err := w.TryCeph("health detail --format json")
@@ -126,7 +127,7 @@ func (w *World) Healthy() {
 			return err
 		}
 		for code, check := range health.Checks {
-			if !check.Muted && code != "MON_DISK_LOW" {
+			if !check.Muted && code != "MON_DISK_LOW" && !slices.Contains(except, code) {
 				return errors.New("Ceph is not healthy: " + out)
 			}
 		}
