@@ -49,7 +49,9 @@ func TestInitAndPlan(t *testing.T) {
 	}
 	planOf(run(t, nil, "init", "--claims", "gp3", "--claim-size", "200Gi").prints("maxNodes: 3", "mode: Pod").out).
 		prints("600 GiB raw on 3 nodes", "A new volume of the class gp3").omits("Problem")
-	run(t, nil, "init", "--database-size", "10Gi").fails("no node has both")
+	if got := run(t, nil, "init", "--database-size", "10Gi"); got.code != 1 || !strings.Contains(got.err, "no node has both") {
+		t.Errorf("without a spinning disk, got exit code %d and %q", got.code, got.err)
+	}
 	spinning := &v1alpha1.Disk{ObjectMeta: named("ash.d"), Status: v1alpha1.DiskStatus{
 		Node: "ash", Path: "/dev/sdd", Size: resource.MustParse("1Ti"), Rotational: true, Type: v1alpha1.DiskLocal, State: v1alpha1.DiskAvailable,
 	}}

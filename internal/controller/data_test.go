@@ -127,6 +127,9 @@ func (r *rig) bucketIsShared(bucket *v1alpha1.Bucket) {
 	r.says(guest, stalled, "NotShared")
 	r.patch(bucket, `{"spec":{"sharedWith":[{"namespace":"reports"}]}}`)
 	r.await(keys, func() bool { return string(keys.Data["AWS_ACCESS_KEY_ID"]) == "guest" })
+	if r.exists(guest); guest.Status.Store != bucket.Spec.Store {
+		r.Errorf("the key was made before the status named its store: %+v", guest.Status)
+	}
 	r.await(bucket, func() bool { return read(r.storage, &r.guests) == 1 })
 
 	r.patch(guest, `{"spec":{"access":"ReadWrite"}}`)

@@ -90,8 +90,9 @@ func (o *wipeOptions) agree(cmd *cobra.Command, api client.Reader, names []strin
 }
 
 func refusal(d report.Disk) string {
+	hasOnlyFreeSlices := d.Owner != nil && d.Owner.Role == v1alpha1.RoleSlices && d.Fingerprint != ""
 	switch {
-	case d.State == v1alpha1.DiskInUse && d.Fingerprint == "":
+	case d.State == v1alpha1.DiskInUse && !hasOnlyFreeSlices:
 		return "is in use by " + cmp.Or(reasonAndOwner(d), "Keelson") + " (`keelson disk remove` takes it out)"
 	case d.Fingerprint == "":
 		return "cannot be wiped: " + cmp.Or(d.Message, d.Reason, "its agent has not yet examined it")

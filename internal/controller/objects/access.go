@@ -150,7 +150,11 @@ func (r accessReconciler) issue(ctx context.Context, bucket *v1alpha1.Bucket) er
 	if ready := kit.Condition(bucket, v1alpha1.ConditionReady); ready.Status != metav1.ConditionTrue {
 		return kit.Waiting("BucketNotReady", "Bucket %s is not ready: %s", bucketKeyOf(r.guest), cmp.Or(ready.Message, "it is new"))
 	}
-	r.guest.Status.Store = store.Name
+	if r.guest.Status.Store != store.Name {
+		// The status is stored first, since a key that it does not lead to would never be revoked.
+		r.guest.Status.Store = store.Name
+		return kit.Waiting("Issuing", "Making a key in ObjectStore %s", store.Name)
+	}
 	state, err := sharer.EnsureGuest(ctx, bucket, r.guest)
 	if err != nil {
 		return err
