@@ -88,7 +88,7 @@ test: build
 	RAPID_SEED=1 $(GO) test -exec $(ROOT) -tags $(TAGS),apiserver -timeout 20m -coverprofile bin/coverage.out \
 	  -coverpkg "$$(echo $(COVERED) | tr ' ' ,)" ./...
 	$(ON_LAB) -timeout 20m ./internal/agent/disks/... ./driver/... ./test/lab
-	$(ON_LAB) -timeout 20m -p 2 -exec $(CURDIR)/hack/own-lab.sh ./test/core ./test/faults ./test/release ./test/vm
+	$(ON_LAB) -timeout 20m -p 2 -exec $(CURDIR)/hack/own-lab.sh ./test/core ./test/vm ./test/release ./test/faults
 	@hack/coverage.sh 80 bin/coverage.out
 
 # The drivers' suite, on the example in examples/driver.

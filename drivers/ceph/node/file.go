@@ -93,12 +93,12 @@ func mountFUSE(ctx context.Context, m driver.Mount, a access.Access, root, targe
 	); err != nil {
 		return err
 	}
-	flags, rest := mounts.SplitOptions(options)
+	flags, _ := mounts.SplitOptions(options)
 	args := []string{
 		"-f", "--id", a.User, "--conf", conf, "--keyring", keyring, "--admin_socket", adminSocket(m),
 		"--client_fs", cmp.Or(a.Filesystem, m.Parent), "-r", root, target,
 	}
-	if err := startClient(ctx, m, exec.Command("ceph-fuse", append(args, fuseArgs(rest)...)...), target); err != nil {
+	if err := startClient(ctx, m, exec.Command("ceph-fuse", append(args, fuseArgs(options)...)...), target); err != nil {
 		return err
 	}
 	return mounts.AddFlags(target, flags)

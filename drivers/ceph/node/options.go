@@ -3,6 +3,8 @@ package node
 import (
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/driver/mounts"
 )
 
 // One StorageClass serves nodes with either client. So an option that only tunes the other client is left out, and
@@ -16,6 +18,10 @@ var (
 	}
 	fuseTuning = []string{"allow_other", "default_permissions", "max_read", "max_write", "max_readahead", "big_writes"}
 
+	// fuseFlags must hold from the first moment. As it starts, ceph-fuse reads its mount's flags and remounts with them, which
+	// undoes any that are added in between.
+	fuseFlags = []string{"ro", "noexec", "sync", "dirsync"}
+
 	// connectionModes gives ms_client_mode for each ms_mode. The monitors do not speak the protocol of the mode "legacy".
 	connectionModes = map[string]string{"crc": "crc", "secure": "secure", "prefer-crc": "crc secure", "prefer-secure": "secure crc"}
 )
@@ -27,9 +33,15 @@ func without(options, names []string) []string {
 	})
 }
 
-// fuseArgs turns the options of a filesystem into arguments of ceph-fuse.
+// fuseArgs turns mount options into arguments of ceph-fuse.
 func fuseArgs(options []string) (args []string) {
+	flags, options := mounts.SplitOptions(options)
 	var rest []string
+	for _, name := range fuseFlags {
+		if flag, _ := mounts.SplitOptions([]string{name}); flags&flag != 0 {
+			rest = append(rest, name)
+		}
+	}
 	for _, option := range without(options, kernelTuning) {
 		if mode, isMode := strings.CutPrefix(option, "ms_mode="); isMode && connectionModes[mode] != "" {
 			args = append(args, "--ms_client_mode", connectionModes[mode])

@@ -11,6 +11,7 @@ func TestOptionsForTheUserspaceClient(t *testing.T) {
 	for options, want := range map[string]string{
 		"ms_mode=secure,rasize=0,nowsync": "--ms_client_mode|secure",
 		"ms_mode=prefer-crc,max_read=1":   "--ms_client_mode|crc secure|-o|max_read=1",
+		"relatime,noexec,max_read=1,ro":   "-o|ro,noexec,max_read=1",
 		"ms_mode=legacy,typo":             "-o|ms_mode=legacy,typo",
 	} {
 		if got := strings.Join(fuseArgs(strings.Split(options, ",")), "|"); got != want {
