@@ -29,6 +29,12 @@ func (n Node) isOwnVolume(disk *v1alpha1.DiskStatus) bool {
 	return disk.VolumeOf != nil && n.ClaimSet != nil && disk.VolumeOf.Cluster == n.ClaimSet.Cluster && n.HasClaimSetOf(disk.VolumeOf.Claim)
 }
 
+// isStray is true of a disk that is no device of this node's, whatever its label says. A cloud's volume shows as a plain disk for
+// a moment, before a pod has it and afterwards. A node that is down goes on showing the volumes that have left it.
+func (n Node) isStray(disk *v1alpha1.DiskStatus) bool {
+	return (n.ClaimSet != nil || disk.VolumeOf != nil) && !n.isOwnVolume(disk)
+}
+
 // standsBy is true of a node that is to keep its data on claims, and has none. It may vanish, so it gets no daemon.
 func (n Node) standsBy() bool { return n.Entry != nil && n.Entry.onClaims && n.ClaimSet == nil }
 

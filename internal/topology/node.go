@@ -118,8 +118,7 @@ func (n Node) Devices(clusterID string, known []v1alpha1.Device) []v1alpha1.Devi
 	for i := range n.Disks {
 		disk := &n.Disks[i]
 		label := disk.Status.Owner
-		// A cloud's volume shows as a plain disk for a moment, before a pod has it and afterwards.
-		if !isSound(&disk.Status) || label.Role != "" || (n.ClaimSet != nil) != n.isOwnVolume(&disk.Status) {
+		if !isSound(&disk.Status) || label.Role != "" || n.isStray(&disk.Status) {
 			continue
 		}
 		database := databases[label.DeviceID]

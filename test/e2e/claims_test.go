@@ -112,6 +112,8 @@ func TestClaims(t *testing.T) {
 		w.Delete("pool/fast")
 		w.Delete(cluster)
 		inSystem(w).Delete("secret/main.identity")
+		// Kubernetes would wait six minutes for a volume that was still mounted on a node when that went.
+		w.Await(func() error { return scenario.Holds("["+w.Kubectl("get", "volumeattachments", "-o", "name")+"]", "[]") })
 		for _, node := range []string{"node4", "node5"} {
 			w.Must(w.Lab.NodeOff(w.Ctx(), node))
 			w.Kubectl("delete", "node", node)
