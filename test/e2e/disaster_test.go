@@ -124,9 +124,9 @@ func TestKubernetesIsLost(t *testing.T) {
 func recoverQuorum(w *scenario.World, from string, parts ...string) {
 	w.Helper()
 	w.FieldIs(cluster, ".status.recoveries[0].from", from)
-	w.Refused(scenario.Failure(w.TryKeelson("recover", "quorum")), append(parts, "--yes")...)
+	w.Refused(scenario.Failure(w.TryKeelson("recover", "quorum", "main")), append(parts, "--yes")...)
 	start := time.Now()
-	w.Keelson("recover", "quorum", "--yes")
+	w.Keelson("recover", "quorum", "main", "--yes")
 	w.Logf("the recovery took %s", time.Since(start).Round(time.Second))
 }
 
