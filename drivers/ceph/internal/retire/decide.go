@@ -63,7 +63,7 @@ func (l leaver) dead() bool {
 	if l.rebuild && !l.moving {
 		return l.Up == 0 && (l.lacksDatabase || l.dismissing || min(l.downFor, l.nodeUpFor) >= deadAfter)
 	}
-	return l.Up == 0 && (l.downFor >= deadAfter || (l.missing && !l.moving))
+	return l.Up == 0 && (l.downFor >= deadAfter || (l.missing && !l.moving) || (l.rebuild && l.lacksDatabase))
 }
 
 // sortDevices returns the IDs of the devices that have left the cluster, and the OSDs that are to leave.
@@ -256,10 +256,11 @@ func checkLastCopies(down []leaver, groups *model.PGStates, osdmap *model.OSDMap
 func hasOneCopy(pool *model.Pool) bool { return pool != nil && pool.Size == 1 }
 
 // checkRoom refuses to move data that has nowhere to go.
-func checkRoom(movers []int, osdmap *model.OSDMap, crush *model.CrushMap, fill *model.Fill) error {
+func checkRoom(movers []int, m osd.Maps, fill *model.Fill) error {
 	if len(movers) == 0 {
 		return nil
 	}
+	osdmap, crush, vacancies := m.OSDs, m.Crush, m.Records.Under(osd.VacancyRecords)
 	var names []string
 	for _, id := range movers {
 		names = append(names, fmt.Sprint("osd.", id))
@@ -292,16 +293,25 @@ func checkRoom(movers []int, osdmap *model.OSDMap, crush *model.CrushMap, fill *
 			if own := crush.Ancestor(id, domain); left == pool.Size && domain != "osd" && after.Weighs(own) {
 				within = own
 			}
-			used, room, err := sumFill(fill, osdmap, after, func(osd int) bool {
+			takesData := func(osd int) bool {
 				return hasClass(osd) && (within == model.CrushRoot || crush.Ancestor(osd, domain) == within)
-			})
+			}
+			used, room, err := sumFill(fill, osdmap, after, takesData)
 			if err != nil {
 				return err
 			}
-			if used*100 > room*limit {
-				return refuse("%d MiB would have to fit on the %d MiB left in %s, which is more than %d%%. "+
-					"Add a disk first, or delete data", used>>10, room>>10, within, limit)
+			if used*100 <= room*limit {
+				continue
 			}
+			// An OSD that is being replaced has no size at present, and its successor will bring room.
+			isComing := func(o *model.OSD) bool {
+				return takesData(o.ID) && after.Weight(o.ID) > 0 && slices.Contains(vacancies, strconv.Itoa(o.ID))
+			}
+			if coming := model.Find(osdmap.OSDs, isComing); coming != nil {
+				return awaitSuccessor(strconv.Itoa(coming.ID))
+			}
+			return refuse("%d MiB would have to fit on the %d MiB left in %s, which is more than %d%%. "+
+				"Add a disk first, or delete data", used>>10, room>>10, within, limit)
 		}
 	}
 	return nil

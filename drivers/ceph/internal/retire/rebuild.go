@@ -67,7 +67,7 @@ func nextTurn(leavers []leaver, s rebuildSurvey) (t turn) {
 	}
 	domain := stop.DomainOf(s.OSDs, s.Crush, waiting[0].ID)
 	batch := slices.DeleteFunc(waiting, func(l leaver) bool { return stop.DomainOf(s.OSDs, s.Crush, l.ID) != domain })
-	return s.startTurn(batch)
+	return s.startTurn(batch, batch[:1])
 }
 
 // broken includes an idle OSD, which may not notice for a long time that its database has gone.
@@ -79,7 +79,8 @@ func (s rebuildSurvey) mend(broken []leaver) turn {
 		return turn{held: fmt.Errorf("%s no longer serves, and will be rebuilt, but %w", broken[0], err)}
 	}
 	if up := slices.DeleteFunc(slices.Clone(broken), leaver.dead); len(up) == len(broken) {
-		return s.startTurn(up)
+		// One of them alone would move its data to the others, which are about to fail too.
+		return s.startTurn(up, up)
 	}
 	return turn{going: slices.DeleteFunc(broken, func(l leaver) bool { return !l.dead() })}
 }
@@ -101,10 +102,10 @@ func awaitSuccessor(id string) error {
 	return kit.Waiting(reasonRetiring, "osd.%s has to be back on a new or wiped disk first", id)
 }
 
-// startTurn tries all of a failure domain's OSDs, and then its first alone.
-func (s rebuildSurvey) startTurn(batch []leaver) turn {
-	choices := [][]leaver{batch, batch[:1]}
-	for _, choice := range choices {
+// startTurn tries to move the data of all of a failure domain's OSDs, and then of the fewest that may move together.
+// Failing that, it gives up all of them with their data, or the first alone.
+func (s rebuildSurvey) startTurn(batch, fewest []leaver) turn {
+	for _, choice := range [][]leaver{batch, fewest} {
 		if err := s.room(idsOf(choice)); err == nil {
 			return turn{going: choice}
 		} else if kit.IsWaiting(err) {
@@ -112,7 +113,7 @@ func (s rebuildSurvey) startTurn(batch []leaver) turn {
 		}
 	}
 	var err error
-	for _, choice := range choices {
+	for _, choice := range [][]leaver{batch, batch[:1]} {
 		if err = s.mayLose(idsOf(choice)); err == nil {
 			return turn{inPlace: choice}
 		}

@@ -69,6 +69,21 @@ func TestRebuildsTakeTurns(t *testing.T) {
 	}
 }
 
+func TestDataIsNotMovedToAnOSDOfTheSameDeadFastDisk(t *testing.T) {
+	osdmap, crush := osdtest.Maps("uu uu", model.Pool{Name: "fast", Size: 2, MinSize: 1})
+	var leavers []leaver
+	for id := range 2 {
+		leavers = append(leavers, leaver{OSD: &osdmap.OSDs[id], replace: true, rebuild: true, lacksDatabase: true})
+	}
+	got := nextTurn(leavers, rebuildSurvey{
+		Maps: osd.Maps{OSDs: osdmap, Crush: crush}, room: upTo(1, kit.Stalled("NoRoom", "no room")), mayLose: upTo(2, nil),
+		serving: func(string) error { return nil },
+	})
+	if text := fmt.Sprint(idsOf(got.going), idsOf(got.inPlace)); text != "[] [0 1]" {
+		t.Errorf("those that go, and those that go with their data: got %s, want [] [0 1]", text)
+	}
+}
+
 func TestATurnWaitsForTheLastOnesSuccessors(t *testing.T) {
 	for want, c := range map[string]struct {
 		layout   string

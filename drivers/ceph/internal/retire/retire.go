@@ -63,7 +63,7 @@ func moveOff(ctx context.Context, ceph *client.Client, leavers []leaver, nodes [
 			return err
 		}
 	}
-	room := func(osds []int) error { return checkRoom(osds, m.OSDs, m.Crush, fill) }
+	room := func(osds []int) error { return checkRoom(osds, m, fill) }
 	turn := nextTurn(leavers, rebuildSurvey{
 		Maps: m, room: room,
 		settled: func() error { return awaitSettled(ctx, ceph.Reader, m, nodes) },

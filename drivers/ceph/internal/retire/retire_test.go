@@ -87,14 +87,19 @@ func TestCheckRoom(t *testing.T) {
 		osdmap, crush := osdtest.Maps("uu u u", model.Pool{Name: model.ManagerPool, Size: 3}, model.Pool{Name: "fast", Size: c.size, Rule: c.rule})
 		// Rule 1 takes only the class ssd, which osd.3 does not have.
 		crush.Devices[3].Class, crush.Rules[1].Steps[0].Item = "hdd", "default~ssd"
-		osdtest.WantError(t, fmt.Sprintf("%+v", c), checkRoom(c.movers, osdmap, crush, fill), c.want)
+		osdtest.WantError(t, fmt.Sprintf("%+v", c), checkRoom(c.movers, osd.Maps{OSDs: osdmap, Crush: crush}, fill), c.want)
 	}
 }
 
 func TestCheckRoomWaitsForANewOSDsSize(t *testing.T) {
 	osdmap, crush := osdtest.Maps("uu u u", model.Pool{Name: "fast", Size: 3})
 	fill := &model.Fill{OSDs: []model.OSDUse{{ID: 0}, {ID: 1, KiB: 100 << 10, UsedKiB: 1 << 10}}}
-	osdtest.WantError(t, "beside a new OSD", checkRoom([]int{1}, osdmap, crush, fill), "osd.0 has not yet reported its size")
+	m := osd.Maps{OSDs: osdmap, Crush: crush}
+	osdtest.WantError(t, "beside a new OSD", checkRoom([]int{1}, m, fill), "osd.0 has not yet reported its size")
+	osdmap.OSDs[0].Up, osdmap.OSDs[0].In, fill.OSDs[1].UsedKiB = 0, 0, 1
+	osdtest.WantError(t, "beside a dead OSD", checkRoom([]int{1}, m, fill), "nowhere to go")
+	m.Records = osdtest.Records("vacancy/0", "{}")
+	osdtest.WantError(t, "beside an OSD that is being replaced", checkRoom([]int{1}, m, fill), "osd.0 has to be back")
 }
 
 func TestCheckLastCopies(t *testing.T) {
