@@ -198,6 +198,25 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
+              mapping:
+                description: Mapping is set for a device of device-mapper's, such
+                  as a logical volume.
+                properties:
+                  builtOn:
+                    description: BuiltOn names the Disks directly beneath it.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: Name is its name in /dev/mapper.
+                    type: string
+                  uuid:
+                    description: UUID starts with what has made it, such as LVM or
+                      CRYPT-LUKS2.
+                    type: string
+                required:
+                - name
+                type: object
               message:
                 description: Message says what the disk holds.
                 type: string

@@ -151,6 +151,18 @@ type DiskStatus struct {
 	VolumeOf *DiskVolume `json:"volumeOf,omitempty"`
 	// SliceOf, for a slice, names the Disk that it is a part of.
 	SliceOf string `json:"sliceOf,omitempty"`
+	// Mapping is set for a device of device-mapper's, such as a logical volume.
+	Mapping *DiskMapping `json:"mapping,omitempty"`
+}
+
+// DiskMapping describes a device of device-mapper's.
+type DiskMapping struct {
+	// Name is its name in /dev/mapper.
+	Name string `json:"name"`
+	// UUID starts with what has made it, such as LVM or CRYPT-LUKS2.
+	UUID string `json:"uuid,omitempty"`
+	// BuiltOn names the Disks directly beneath it.
+	BuiltOn []string `json:"builtOn,omitempty"`
 }
 
 // DiskVolume names the PersistentVolumeClaim whose volume a disk is.

@@ -16,6 +16,7 @@ func main() {
 		"ceph alive":      launch.Alive,
 		"ceph collect":    launch.CollectMaps,
 		"ceph examine":    launch.ExamineGroups,
+		"ceph relabel":    launch.Relabel,
 		"ceph version":    launch.Version,
 		"ceph zone":       launch.PrintZoneArgs,
 		"hold":            steward.Idle,

@@ -42,7 +42,7 @@ func (n Node) standsBy() bool { return n.Entry != nil && n.Entry.onClaims && n.C
 func (n Node) useOf(disk *v1alpha1.DiskStatus) use {
 	switch {
 	case n.ClaimSet == nil:
-		return n.Entry.useOf(disk)
+		return cmp.Or(n.Entry.useOf(disk), n.useOfCarved(disk))
 	case n.isOwnVolume(disk) && n.Entry != nil && n.Entry.Claims != nil && disk.VolumeOf.Index < cmp.Or(n.Entry.Claims.Count, 1):
 		return use{group: &n.Entry.groups[len(n.Entry.groups)-1]}
 	}

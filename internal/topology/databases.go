@@ -39,7 +39,7 @@ func (t *Topology) freeSlots(n Node) (slots []slot) {
 		switch {
 		case !u.forDatabases:
 		case t.isFree(fast) && !isDivisible(&fast.Status):
-			slots = append(slots, slot{fast, fast, fast.Status.Size.Value()})
+			slots = append(slots, slot{fast, cmp.Or(n.carvedFrom(&fast.Status), fast), fast.Status.Size.Value()})
 		case t.isFree(fast):
 			planned = u.sliceBytes
 		case fast.Status.State == v1alpha1.DiskInUse && roleOf(&fast.Status) == v1alpha1.RoleSlices && t.isOurs(fast.Status.Owner):
@@ -159,7 +159,14 @@ func (t *Topology) allocate(n Node) allocation {
 	return a
 }
 
+// fits takes a logical volume of ceph-volume's at any size, since it has held such a database before.
 func (g *group) fits(s slot) bool {
+	if s.fastDisk == nil {
+		return false
+	}
+	if s.disk != nil && isCarved(&s.disk.Status) {
+		return g.database.matches(&s.fastDisk.Status) || g.database.matches(&s.disk.Status)
+	}
 	return s.bytes >= g.sliceBytes && g.database.matches(&s.fastDisk.Status)
 }
 
@@ -173,7 +180,7 @@ func (n Node) databasesOf(clusterID string) map[string]*v1alpha1.DeviceDatabase 
 		if !isSound(&disk.Status) || label.Role != v1alpha1.RoleDatabase || (label.ClusterID != clusterID && label.ClusterID != "") {
 			continue
 		}
-		fast := cmp.Or(n.diskNamed(disk.Status.SliceOf), disk)
+		fast := cmp.Or(n.diskNamed(disk.Status.SliceOf), n.carvedFrom(&disk.Status), disk)
 		found[label.DeviceID] = &v1alpha1.DeviceDatabase{
 			Disk: disk.Name, Link: disk.Status.BestLink(), Bytes: disk.Status.Size.Value(), KeyID: label.KeyID,
 			FastDisk: fast.Name, FastDiskPath: cmp.Or(fast.Status.BestLink(), fast.Status.Path),

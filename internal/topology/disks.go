@@ -72,6 +72,8 @@ func (t *Topology) JudgeDisk(n Node, disk *v1alpha1.Disk) (Action, string) {
 		return t.judgeDevice(n, owner.DeviceID, selected)
 	case ours && status.Reason == v1alpha1.DiskOtherCluster:
 		return Keep, "It has the label of an earlier cluster of this name, which would be adopted"
+	case selected && n.hasCarved(disk):
+		return Keep, "Its logical volumes are selected in its place"
 	case !selected && status.State != v1alpha1.DiskAvailable:
 		return Skip, fmt.Sprintf("%s; it is %s (%s)", n.whyNotSelected(status), status.State, status.Reason)
 	case !selected:
@@ -151,7 +153,7 @@ func (t *Topology) whyNotRetaken(n Node, device v1alpha1.Device, spare *[]slot) 
 	case u.database == nil:
 		return ""
 	}
-	if own := device.Database; own != nil && !own.Missing && u.fits(slot{fastDisk: n.diskNamed(own.FastDisk), bytes: own.Bytes}) {
+	if own := device.Database; own != nil && !own.Missing && u.fits(slot{n.diskNamed(own.Disk), n.diskNamed(own.FastDisk), own.Bytes}) {
 		return ""
 	}
 	if i := slices.IndexFunc(*spare, u.fits); i >= 0 {

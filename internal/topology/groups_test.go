@@ -66,6 +66,16 @@ func (s *shelf) holds(slice, disk string) *shelf {
 	return s.use(slice, v1alpha1.DiskOwner{DeviceID: "osd-" + disk, Role: v1alpha1.RoleDatabase})
 }
 
+// carve gives a disk a blank logical volume of 2 GiB, which is named as ceph-volume would for a purpose such as db.
+func (s *shelf) carve(disk, volume, purpose string) *shelf {
+	const id = "0a1b2c3d--0a1b--0a1b--0a1b--0a1b2c3d4e5f"
+	s.add(disk, volume).disk(disk).Status.State = v1alpha1.DiskUnavailable
+	status := &s.disk(volume).Status
+	status.Type, status.Size = v1alpha1.DiskVirtual, resource.MustParse("2Gi")
+	status.Mapping = &v1alpha1.DiskMapping{Name: "ceph--" + id + "-osd--" + purpose + "--" + id, BuiltOn: []string{disk}}
+	return s
+}
+
 func (s *shelf) under(t *testing.T, spec string) *Topology {
 	return New(clusterOf(t, spec), ableDriver{}, []Inventory{s.Inventory})
 }
@@ -96,6 +106,13 @@ func TestWhichDiskIsClaimedForWhat(t *testing.T) {
 		"a group comes before the database, and that before the data": {
 			shelf: newShelf().add("sda", "nvme0", "nvme1x"), want: "sda encrypted, nvme0 Slices, nvme1x encrypted",
 			spec: "storage: [{disks: {all: true, rotational: true}, encrypted: true, database: {disks: {pathRegex: nvme}, size: 10Gi}, groups: [{disks: {modelRegex: X}}]}]",
+		},
+		"ceph-volume's logical volumes follow their disks": {
+			shelf: newShelf().osds("sdb").carve("sda", "dm-0", "block").carve("nvme0", "dm-1", "db").carve("nvme1", "dm-2", "db"),
+			spec:  "storage: [{disks: {paths: [/dev/sda, /dev/sdb]}, database: {disks: {pathRegex: nvme}, size: 10Gi}}]", want: "dm-0, dm-1 Database osd-sdb",
+		},
+		"no other logical volume does": {
+			shelf: newShelf().carve("sda", "dm-0", "home").carve("sdb", "dm-1", "db").add("sdc"), spec: "storage: [{disks: {all: true}}]", want: "sdc",
 		},
 		"a listed path comes first": {
 			shelf: newShelf().add("sda", "nvme0", "nvme1"), want: "sda encrypted, nvme0 Slices, nvme1",

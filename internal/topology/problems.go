@@ -203,6 +203,7 @@ func (t *Topology) whyUnusable(n Node, path string) string {
 		}
 	case owner != nil && owner.Cluster == t.cluster.Name && (id == "" || owner.ClusterID == id):
 		// It comes into use once the node has its StorageNode.
+	case n.hasCarved(disk):
 	case status.State == v1alpha1.DiskUnavailable:
 		return fmt.Sprintf("is unavailable (%s): %s", status.Reason, status.Message)
 	case !n.wants(status):

@@ -32,8 +32,6 @@ type rookFixture struct {
 	monitors string
 }
 
-var rookMonitors = []string{"a", "b", "c"}
-
 func layOutLikeRook(w *scenario.World, provider string) {
 	f := &rookFixture{World: inRook(w), hostNetwork: provider == "host", fsid: uuid.NewString()}
 	f.defineKinds()
@@ -42,13 +40,8 @@ func layOutLikeRook(w *scenario.World, provider string) {
 		kind, _, _ := strings.Cut(object, "/")
 		f.Kubectl("patch", object, "--type", "merge", "-p", `{"metadata": {"finalizers": ["`+kind+`.ceph.rook.io"]}}`)
 	}
-	f.Kubectl("create", "deployment", "rook-ceph-operator", "--image", image.Busybox)
-	f.Patch("deployment/rook-ceph-operator", "template: {spec: {terminationGracePeriodSeconds: 1}}")
-
-	addresses := f.writeIdentity()
-	for i, id := range rookMonitors {
-		f.start(fixtureDaemon{kind: "mon", id: id, name: id, node: i + 1, env: map[string]string{"ADDRESS": addresses[i], "MONITORS": f.monitors}})
-	}
+	f.startOperator()
+	f.startMonitors("a", "b", "c")
 	f.Kubectl("create", "poddisruptionbudget", "rook-ceph-mon-pdb", "--selector", "app=rook-ceph-mon", "--max-unavailable", "1")
 	f.start(fixtureDaemon{kind: "mgr", id: "a", name: "a", node: 1})
 	for i := range 3 {
@@ -57,7 +50,6 @@ func layOutLikeRook(w *scenario.World, provider string) {
 			"ROOK_OSD_UUID": uuid.NewString(), "ROOK_CV_MODE": "raw", "ROOK_BLOCK_PATH": lab.DiskPath(node, "a"), "NODE": node,
 		}})
 	}
-	f.Kubectl("rollout", "status", "deployment/rook-ceph-mon-a")
 	f.Await(func() error { return scenario.Holds(askRooksCeph(w, "osd stat"), "3 up") })
 
 	keys := strings.Fields(f.Kubectl("exec", "deploy/rook-ceph-mon-a", "--", "sh", "-c", rookData(w, "data.sh")))
@@ -68,6 +60,19 @@ func layOutLikeRook(w *scenario.World, provider string) {
 	gateway := fixtureDaemon{kind: "rgw", id: "objects", name: "objects-a", node: 3, owner: "CephObjectStore/objects", labels: map[string]string{"rook_object_store": "objects"}}
 	f.start(gateway)
 	claimBucket(w, f.serve(gateway, corev1.ServicePort{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8080)}), keys[0], keys[1])
+}
+
+func (f *rookFixture) startOperator() {
+	f.Kubectl("create", "deployment", "rook-ceph-operator", "--image", image.Busybox)
+	f.Patch("deployment/rook-ceph-operator", "template: {spec: {terminationGracePeriodSeconds: 1}}")
+}
+
+func (f *rookFixture) startMonitors(ids ...string) {
+	addresses := f.writeIdentity(ids)
+	for i, id := range ids {
+		f.start(fixtureDaemon{kind: "mon", id: id, name: id, node: i + 1, env: map[string]string{"ADDRESS": addresses[i], "MONITORS": f.monitors}})
+	}
+	f.Kubectl("rollout", "status", "deployment/rook-ceph-mon-a")
 }
 
 func (f *rookFixture) defineKinds() {
@@ -100,10 +105,10 @@ func (f *rookFixture) create(owner metav1.OwnerReference, name string, object cl
 }
 
 // writeIdentity returns the monitors' addresses.
-func (f *rookFixture) writeIdentity() (addresses []string) {
+func (f *rookFixture) writeIdentity(monitors []string) (addresses []string) {
 	const protection = "ceph.rook.io/disaster-protection"
 	var vectors []string
-	for i, id := range rookMonitors {
+	for i, id := range monitors {
 		address := fmt.Sprint("10.200.0.", 11+i)
 		if !f.hostNetwork {
 			address = f.serve(fixtureDaemon{kind: "mon", id: id}, corev1.ServicePort{Name: "tcp-msgr1", Port: 6789}, corev1.ServicePort{Name: "tcp-msgr2", Port: 3300})
@@ -121,7 +126,7 @@ func (f *rookFixture) writeIdentity() (addresses []string) {
 	}
 	owner := f.ownedBy("CephCluster/main")
 	f.create(owner, "rook-ceph-mon", &corev1.Secret{StringData: map[string]string{"fsid": f.fsid, "mon-secret": keys[0], "ceph-secret": keys[1]}}, protection)
-	f.create(owner, "rook-ceph-mon-endpoints", &corev1.ConfigMap{Data: map[string]string{"maxMonId": "2"}}, protection)
+	f.create(owner, "rook-ceph-mon-endpoints", &corev1.ConfigMap{Data: map[string]string{"maxMonId": fmt.Sprint(len(monitors) - 1)}}, protection)
 	f.create(owner, "rook-ceph-mons-keyring", &corev1.Secret{StringData: map[string]string{"keyring": keyring}})
 	f.create(owner, "rook-ceph-config", &corev1.Secret{StringData: map[string]string{"mon_host": strings.Join(vectors, ",")}})
 	return addresses
@@ -132,6 +137,8 @@ type fixtureDaemon struct {
 	kind, id, name, owner string
 	node                  int
 	labels, env           map[string]string
+	// script is daemon.sh by default.
+	script string
 }
 
 func (d fixtureDaemon) allLabels() map[string]string {
@@ -150,7 +157,7 @@ func (f *rookFixture) serve(d fixtureDaemon, ports ...corev1.ServicePort) string
 func (f *rookFixture) start(d fixtureDaemon) {
 	container := corev1.Container{
 		Name: d.kind, Image: *rookCeph, SecurityContext: &corev1.SecurityContext{Privileged: new(d.kind == "osd")},
-		Command: []string{"sh", "-c", strings.ReplaceAll(rookData(f.World, "daemon.sh"), "$", "$$"), "-", d.kind, d.id},
+		Command: []string{"sh", "-c", strings.ReplaceAll(rookData(f.World, cmp.Or(d.script, "daemon.sh")), "$", "$$"), "-", d.kind, d.id},
 		Env: []corev1.EnvVar{
 			{Name: "FSID", Value: f.fsid}, {Name: "CEPH_CONF", Value: "/dev/null"}, {Name: "ROOK_CEPH_MON_HOST", ValueFrom: secretEntry("rook-ceph-config", "mon_host")},
 			{Name: "POD_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}},
@@ -171,6 +178,8 @@ func (f *rookFixture) start(d fixtureDaemon) {
 		mount("ceph-daemon-data", "/var/lib/ceph/mon/ceph-"+d.id, corev1.VolumeSource{HostPath: store})
 	case "osd":
 		mount("devices", "/dev", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/dev"}})
+		mount("udev", "/run/udev", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/udev", Type: new(corev1.HostPathDirectoryOrCreate)}})
+		pod.Tolerations = []corev1.Toleration{{Key: scenario.MachineTaint, Operator: corev1.TolerationOpExists}}
 	case "rgw":
 		container.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(8080)}}}
 	}

@@ -54,6 +54,15 @@ func findDisk(member blockdev.Member, link string) (*device, error) {
 	return &device{Member: member, raw: node, path: node}, nil
 }
 
+// needDisk is findDisk for a task, which does not wait.
+func needDisk(member blockdev.Member) (*device, error) {
+	found, err := findDisk(member, "")
+	if found == nil {
+		return nil, cmp.Or(err, errors.New("one of its disks is missing"))
+	}
+	return found, nil
+}
+
 // awaitDisk waits here for a disk that is missing, because a container that keeps exiting is restarted ever more slowly.
 func awaitDisk(member blockdev.Member, link string) (*device, error) {
 	for attempt := 0; ; attempt++ {
@@ -115,11 +124,18 @@ func (d *device) unlock(mayCreate bool) error {
 	if volume == nil || err != nil {
 		return cmp.Or(err, errors.New("the device should be encrypted, and has no LUKS header of Keelson's; it is left as it is"))
 	}
-	// A core dump would put decrypted data on the node's own disk.
-	if err := cmp.Or(unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}), volume.Rekey(keys)); err != nil {
+	if err := volume.Rekey(keys); err != nil {
 		return err
 	}
-	if err := volume.Unlock(keys[0], d.raw+"-unlocked"); err != nil {
+	return d.open(volume, keys[0])
+}
+
+func (d *device) open(volume *luks.Volume, key luks.Key) error {
+	// A core dump would put decrypted data on the node's own disk.
+	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
+		return err
+	}
+	if err := volume.Unlock(key, d.raw+"-unlocked"); err != nil {
 		return fmt.Errorf("unlocking the disk: %w", err)
 	}
 	d.volume, d.path = volume, d.raw+"-unlocked"

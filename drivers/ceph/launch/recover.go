@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log"
@@ -119,9 +118,9 @@ const stopTime = time.Minute
 
 // attach finds and unlocks one of the OSD's disks.
 func (s Source) attach(role blockdev.Role) (*device, error) {
-	found, err := findDisk(blockdev.Member{DeviceID: s.UUID, Role: role}, "")
-	if found == nil {
-		return nil, cmp.Or(err, errors.New("one of its disks is missing"))
+	found, err := needDisk(blockdev.Member{DeviceID: s.UUID, Role: role})
+	if err != nil {
+		return nil, err
 	}
 	return found, found.unlockIfEncrypted()
 }

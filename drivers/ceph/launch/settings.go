@@ -63,6 +63,7 @@ type Settings struct {
 	Export  *Export  `json:"export,omitempty"`
 	Collect *Collect `json:"collect,omitempty"`
 	Examine *Examine `json:"examine,omitempty"`
+	Inherit *Inherit `json:"inherit,omitempty"`
 }
 
 // name is the daemon's ID in Ceph, where a gateway counts as a client.

@@ -149,20 +149,24 @@ func (v *Volume) Fitting(keys []Key) (fitting []Key, _ error) {
 	return fitting, nil
 }
 
+// admit makes the first of the keys unlock the device, and returns those that did before.
+func (v *Volume) admit(keys []Key) ([]Key, error) {
+	fitting, err := v.Fitting(keys)
+	if err != nil || fitting[0] == keys[0] {
+		return fitting, err
+	}
+	add := append([]string{"luksAddKey", v.path, input(1), "--key-file", input(0)}, quickDerivation...)
+	return fitting, cryptsetup(add, fitting[0].Passphrase, keys[0].Passphrase)
+}
+
 // Rekey leaves the first of the keys as the only one that unlocks the device. It rewrites no data. One of the keys fits
 // after every step, and it goes on from wherever it was cut short.
 func (v *Volume) Rekey(keys []Key) error {
-	fitting, err := v.Fitting(keys)
+	fitting, err := v.admit(keys)
 	if err != nil {
 		return err
 	}
 	present := keys[0]
-	if fitting[0] != present {
-		add := append([]string{"luksAddKey", v.path, input(1), "--key-file", input(0)}, quickDerivation...)
-		if err := cryptsetup(add, fitting[0].Passphrase, present.Passphrase); err != nil {
-			return err
-		}
-	}
 	for _, earlier := range slices.DeleteFunc(fitting, func(key Key) bool { return key == present }) {
 		if err := cryptsetup([]string{"luksRemoveKey", v.path, input(0)}, earlier.Passphrase); err != nil {
 			return err

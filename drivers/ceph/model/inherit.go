@@ -2,8 +2,10 @@ package model
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
@@ -66,6 +68,36 @@ func (i Inheritance) State() (json.RawMessage, error) {
 		Legacy    bool                       `json:"legacy"`
 		Managers  []string                   `json:"managers"`
 	}{1, true, i.Image, keys, keyType, true, MonitorPort, i.Monitors, i.Named, i.Legacy, i.Managers})
+}
+
+// InheritedOSD is what the helper's command relabel needs to know of an OSD that ceph-volume has made.
+type InheritedOSD struct {
+	UUID     string `json:"uuid"`
+	Database bool   `json:"database,omitempty"`
+	// Encrypted holds device-mapper's UUID of each logical volume that is encrypted.
+	Encrypted map[v1alpha1.DiskRole]string `json:"encrypted,omitempty"`
+	// Revoke has ceph-volume's passphrase removed.
+	Revoke bool `json:"revoke,omitempty"`
+}
+
+// Files returns the files of the pod that runs that command. passphrase is ceph-volume's.
+func (o InheritedOSD) Files(cluster *v1alpha1.StorageCluster, keys []driver.DiskKey, passphrase string) (map[string][]byte, error) {
+	type key struct {
+		ID         string `json:"id"`
+		Passphrase string `json:"passphrase"`
+	}
+	var all []key
+	for _, k := range keys {
+		all = append(all, key{k.ID(), k.Passphrase(o.UUID)})
+	}
+	keyFile, keyErr := json.Marshal(map[string][]key{o.UUID: append(all, key{Passphrase: passphrase})})
+	settings, err := json.Marshal(struct {
+		Format  int          `json:"format"`
+		Cluster string       `json:"cluster"`
+		FSID    string       `json:"fsid"`
+		Inherit InheritedOSD `json:"inherit"`
+	}{2, cluster.Name, cluster.Spec.ID, o})
+	return map[string][]byte{"launch.json": settings, "disk-keys.json": keyFile}, errors.Join(keyErr, err)
 }
 
 const (

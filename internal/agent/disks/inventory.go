@@ -34,6 +34,17 @@ type device struct {
 	medium string
 	// volumeOf is set for the volume of one of Keelson's claims.
 	volumeOf *v1alpha1.DiskVolume
+	// builtOn names the Disks that it is a holder of.
+	builtOn []string
+}
+
+func (d device) mapping() *v1alpha1.DiskMapping {
+	if d.MapperName == "" {
+		return nil
+	}
+	return &v1alpha1.DiskMapping{
+		Name: strings.ToValidUTF8(d.MapperName, "?"), UUID: strings.ToValidUTF8(d.MapperUUID, "?"), BuiltOn: d.builtOn[:min(len(d.builtOn), maxLinks)],
+	}
 }
 
 // disk is the kernel's name for the whole disk.
@@ -125,9 +136,16 @@ func arrange(node, devDir string, listed []blockdev.Device, mounts mounts, cloud
 	classify(devices, cloud)
 	name(node, devices)
 
+	beneath := map[string][]string{}
+	for _, d := range devices {
+		for _, holder := range d.Holders {
+			beneath[holder] = append(beneath[holder], d.object)
+		}
+	}
 	var groups []group
 	index := map[string]int{}
 	for _, d := range devices {
+		d.builtOn = beneath[d.Name]
 		key := d.storage(sizes[d.disk()])
 		if _, ok := index[key]; !ok {
 			index[key] = len(groups)

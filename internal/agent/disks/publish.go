@@ -169,7 +169,7 @@ func describe(status *v1alpha1.DiskStatus, node string, d device) {
 	status.Node, status.Path, status.Links = node, d.path, d.links[:min(len(d.links), maxLinks)]
 	status.Size = *resource.NewQuantity(d.Size, resource.BinarySI)
 	status.Model, status.Serial = kit.Clip(d.Model, maxField), kit.Clip(d.Serial, maxField)
-	status.Rotational, status.Type, status.VolumeOf = d.Rotational, d.kind, d.volumeOf
+	status.Rotational, status.Type, status.VolumeOf, status.Mapping = d.Rotational, d.kind, d.volumeOf, d.mapping()
 }
 
 func describes(status v1alpha1.DiskStatus, node string, d device) bool {

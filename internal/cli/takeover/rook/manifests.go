@@ -67,7 +67,8 @@ func (p *Proposal) convert(ctx context.Context, s *survey) {
 		case input.Refusal:
 			p.obstacle("%s", text)
 		case input.Decision:
-			if !isAboutLayout(note) {
+			// The advice to make the disks' key is an obstacle for as long as it has not been followed.
+			if !strings.HasPrefix(note.Text, "create the Secret") || !strings.HasSuffix(note.Field, ".encryptedDevice") {
 				p.loss("%s", text)
 			}
 		}
@@ -77,7 +78,6 @@ func (p *Proposal) convert(ctx context.Context, s *survey) {
 		switch o := object.(type) {
 		case *v1alpha1.StorageCluster:
 			o.Spec.ID, p.Cluster = s.ceph.monmap.FSID, o
-			p.checkLayout()
 		case *v1alpha1.Filesystem:
 			o.Spec.Layout = v1alpha1.Layout{Existing: v1alpha1.ForeignName(filesystems[len(p.Filesystems)].GetName())}
 			p.Filesystems = append(p.Filesystems, o)
@@ -85,11 +85,6 @@ func (p *Proposal) convert(ctx context.Context, s *survey) {
 			p.addStore(s, o, stores[len(p.Stores)].GetName())
 		}
 	}
-}
-
-// isAboutLayout is true of advice on setting up encryption or databases, which checkLayout refuses.
-func isAboutLayout(note input.Note) bool {
-	return (strings.HasSuffix(note.Field, ".encryptedDevice") || strings.HasSuffix(note.Field, ".metadataDevice")) && !strings.HasPrefix(note.Text, "left out")
 }
 
 // addStore relies on Rook naming a store's zone after it.

@@ -9,13 +9,11 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/model"
-	"keelson.dev/keelson/internal/topology"
 	"keelson.dev/keelson/kit"
 )
 
@@ -113,21 +111,6 @@ func checkSound(status *model.Status, monitors int) error {
 	return nil
 }
 
-// whyNotRaw says what an OSD has that Keelson's lack, or nothing.
-func whyNotRaw(labels map[string]string, env func(string) string) string {
-	switch {
-	case labels["ceph.rook.io/pvc"] != "":
-		return "is on a PersistentVolumeClaim"
-	case labels["encrypted"] == "true":
-		return "is encrypted"
-	case env("ROOK_METADATA_DEVICE") != "" || env("ROOK_WAL_DEVICE") != "":
-		return "has a metadata device"
-	case env("ROOK_CV_MODE") != "raw":
-		return "is on a logical volume of ceph-volume's"
-	}
-	return ""
-}
-
 // checkClaims reports whether a CephCluster is free of the fields that convert to claims. From those, Keelson would make
 // new, empty volumes instead of using Rook's.
 func (p *Proposal) checkClaims(cluster *unstructured.Unstructured) (free bool) {
@@ -147,38 +130,6 @@ func (p *Proposal) checkClaims(cluster *unstructured.Unstructured) (free bool) {
 		p.obstacle("The CephCluster has volumeClaimTemplates for its nodes, from which Rook makes no OSD. Remove them")
 	}
 	return !sets && !templates
-}
-
-// checkLayout refuses settings that Rook applies only to new OSDs. Keelson would hold the existing ones to them too: it
-// would report them as not encrypted, and move their databases. Leaving the settings out instead would make later disks
-// plain, and could make a data disk of the metadata device.
-func (p *Proposal) checkLayout() {
-	spec := &p.Cluster.Spec
-	if spec.Encryption != nil {
-		p.obstacle("The CephCluster sets encryptedDevice, and Keelson takes over only OSDs that are not encrypted. " +
-			"If none is, remove that setting, and set encrypted in the StorageCluster after the takeover")
-	}
-	for _, entry := range spec.Storage {
-		if entry.Database != nil || slices.ContainsFunc(entry.Groups, func(g v1alpha1.DiskGroup) bool { return g.Database != nil }) {
-			p.obstacle("The CephCluster sets metadataDevice, and Keelson takes over only OSDs that have none. If none has, list only the data disks " +
-				"under devices, remove that setting, and set database in the StorageCluster after the takeover")
-		}
-	}
-}
-
-// checkClass refuses a group that would change an OSD's class, and so move data. By default, Rook gives a device's
-// class only to a new OSD.
-func (p *Proposal) checkClass(s *survey, osd *Daemon, disk *v1alpha1.DiskStatus) {
-	node := model.Find(s.nodes, func(n *corev1.Node) bool { return n.Name == osd.Node })
-	id, err := strconv.Atoi(osd.ID)
-	if node == nil || err != nil {
-		return
-	}
-	n := topology.NewNode(p.Cluster, model.Driver{}, topology.Inventory{Node: node})
-	want, have := n.SettingsOf(disk).Class, s.ceph.crush.Class(id)
-	if ofGroup := want != "" && want != n.DeviceClass(); ofGroup && string(want) != have {
-		p.obstacle("%s has the class %s, and the CephCluster gives %s the class %s, so its data would move. Make the two agree", osd, have, disk.Path, want)
-	}
 }
 
 // checkAgents makes sure that Keelson can start each daemon before Rook's is stopped.

@@ -56,6 +56,8 @@ type Daemon struct {
 	Node      string `json:"node"`
 	// Service leads to a gateway, or to a monitor on the pod network.
 	Service *corev1.Service `json:"service,omitempty"`
+	// Labels is set for an OSD whose devices must be labelled before Keelson can start it.
+	Labels *model.InheritedOSD `json:"labels,omitempty"`
 }
 
 func (d Daemon) String() string { return d.Type + "." + d.ID }
@@ -211,29 +213,6 @@ func (p *Proposal) planGateways(s *survey) {
 
 func (s *survey) service(name string) *corev1.Service {
 	return model.Find(s.services, func(service *corev1.Service) bool { return service.Name == name })
-}
-
-func (p *Proposal) planOSDs(s *survey) {
-	first, fsid := len(p.Daemons), p.Cluster.Spec.ID
-	for _, d := range s.daemons(model.TypeOSD) {
-		daemon := p.add(s, model.TypeOSD, &d, d.Labels["ceph-osd-id"])
-		daemon.ID = daemon.Successor
-		isIts := func(disk v1alpha1.Disk) bool {
-			owner := cmp.Or(disk.Status.Owner, &v1alpha1.DiskOwner{})
-			return owner.ClusterID == fsid && owner.DeviceID == envOf(&d, "ROOK_OSD_UUID") && disk.Labels[v1alpha1.LabelNode] == v1alpha1.NodeLabel(daemon.Node)
-		}
-		if why := whyNotRaw(d.Labels, func(name string) string { return envOf(&d, name) }); why != "" {
-			p.obstacle("%s %s, and Keelson takes over only raw OSDs on a node's own disks", daemon, why)
-		} else if daemon.Node != "" && !slices.ContainsFunc(s.disks, isIts) {
-			p.obstacle("Keelson's agent on %s does not see the disk of %s; see `keelson disks`", daemon.Node, daemon)
-		} else if i := slices.IndexFunc(s.disks, isIts); i >= 0 {
-			p.checkClass(s, daemon, &s.disks[i].Status)
-		}
-	}
-	if have := len(p.Daemons) - first; have != len(s.ceph.osdmap.OSDs) {
-		p.obstacle("Ceph has %d OSDs, and Rook runs %d. Purge those that are gone", len(s.ceph.osdmap.OSDs), have)
-	}
-	slices.SortStableFunc(p.Daemons[first:], func(a, b Daemon) int { return cmp.Compare(a.Node, b.Node) })
 }
 
 // planMonitors trusts Ceph's map for the addresses.

@@ -52,8 +52,16 @@ func (t *Takeover) replace(ctx context.Context, r *Record, d Daemon) error {
 	if err != nil {
 		return err
 	}
+	if d.Labels != nil && !stopped {
+		if err := t.Wait.Until(ctx, func() error { return t.labeller(r).CheckKeys(ctx, *d.Labels) }); err != nil {
+			return err
+		}
+	}
 	return t.swap(ctx, r, d, !stopped, func() error {
 		if err := t.stop(ctx, t.keyOf(d)); err != nil || d.Successor == "" {
+			return err
+		}
+		if err := t.relabel(ctx, r, d); err != nil {
 			return err
 		}
 		// Keelson's Service takes the same address.

@@ -10,6 +10,7 @@ package rook
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -142,7 +143,7 @@ func (t *Takeover) Final(r *Record) []live.Step {
 		r.Committed = true
 		return t.store(ctx, r)
 	})
-	return append(append([]live.Step{commit}, t.replacements(r, true)...),
+	return append(slices.Concat([]live.Step{commit}, t.replacements(r, true), t.revocations(r)),
 		step("Removing Rook's objects", func(ctx context.Context) error { return t.removeRook(ctx, r) }),
 		step("Replacing the StorageClasses", func(ctx context.Context) error { return t.replaceClasses(ctx, r) }),
 		step("Handing the cluster to Keelson's operator", func(ctx context.Context) error { return t.finish(ctx, r) }))
@@ -155,7 +156,7 @@ func (t *Takeover) Back(r *Record) []live.Step {
 			return err
 		}
 		r.Returning = true
-		return t.store(ctx, r)
+		return cmp.Or(t.store(ctx, r), t.labeller(r).Stop(ctx))
 	})}
 	for _, d := range slices.Backward(r.daemons(false)) {
 		steps = append(steps, step("Giving back "+d.String(), func(ctx context.Context) error { return t.giveBack(ctx, r, d) }))

@@ -15,6 +15,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/model"
+	"keelson.dev/keelson/internal/cli/takeover/cephvolume"
 )
 
 func parse[T any](t *testing.T, text string) (value T) {
@@ -62,20 +63,6 @@ func TestResourcesAreRefusedByName(t *testing.T) {
 		p := &Proposal{}
 		p.checkResources(&survey{namespace: "rook-ceph", resources: []unstructured.Unstructured{c.resource}, operators: make([]appsv1.Deployment, 1), keepers: c.keepers})
 		wantOne(t, name, p.Obstacles, c.want)
-	}
-}
-
-func TestOnlyRawOSDsAreTaken(t *testing.T) {
-	for want, c := range map[string]struct{ labels, env map[string]string }{
-		"":                {nil, map[string]string{"ROOK_CV_MODE": "raw"}},
-		"logical volume":  {nil, map[string]string{"ROOK_CV_MODE": "lvm"}},
-		"metadata device": {nil, map[string]string{"ROOK_CV_MODE": "raw", "ROOK_METADATA_DEVICE": "/dev/sdc"}},
-		"encrypted":       {map[string]string{"encrypted": "true"}, map[string]string{"ROOK_CV_MODE": "raw"}},
-		"Claim":           {map[string]string{"ceph.rook.io/pvc": "set1"}, map[string]string{"ROOK_CV_MODE": "raw"}},
-	} {
-		if got := whyNotRaw(c.labels, func(name string) string { return c.env[name] }); !strings.Contains(got, want) || (got == "") != (want == "") {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }
 
@@ -131,43 +118,6 @@ func TestAnOwnerThatHasGoneIsNotRestored(t *testing.T) {
 	}
 }
 
-// decideOn checks a cluster with one OSD, which has these labels and variables.
-func decideOn(t *testing.T, storage, labels, env string) *Proposal {
-	s := &survey{namespace: "rook-ceph", resources: []unstructured.Unstructured{
-		resource(t, "CephCluster", "namespace: rook-ceph, name: x", "cephVersion: {image: ceph}, storage: {useAllNodes: true, "+storage+"}"),
-	}}
-	s.ceph.osdmap = &model.OSDMap{}
-	s.deployments = []appsv1.Deployment{parse[appsv1.Deployment](t, "{metadata: {labels: {app: rook-ceph-osd, ceph-osd-id: '0', "+labels+"}}, "+
-		"spec: {selector: {}, template: {spec: {containers: [{image: ceph, env: ["+env+"]}]}}}}")}
-	return decide(t.Context(), s, true)
-}
-
-func TestOtherLayoutsAreObstacles(t *testing.T) {
-	const raw, lvm = "{name: ROOK_CV_MODE, value: raw}", "{name: ROOK_CV_MODE, value: lvm}"
-	const encrypted, fast = "useAllDevices: true, config: {encryptedDevice: 'true'}", "useAllDevices: true, config: {metadataDevice: sdc}"
-	for name, c := range map[string]struct{ storage, labels, env, ofOSD, ofSpec string }{
-		"classes":               {"devices: [{name: sdb, config: {deviceClass: cold}}, {name: sdc}]", "", raw, "", ""},
-		"a logical volume":      {"devices: [{name: /dev/mapper/vg-a}]", "", lvm, "is on a logical volume", ""},
-		"encrypted":             {encrypted, "encrypted: 'true'", lvm, "is encrypted", "encryptedDevice"},
-		"a metadata device":     {fast, "", lvm + ", {name: ROOK_METADATA_DEVICE, value: /dev/sdc}", "has a metadata device", "metadataDevice"},
-		"encryption came later": {encrypted, "", raw, "", "encryptedDevice"},
-		"a database came later": {fast, "", raw, "", "metadataDevice"},
-		"encryption in a group": {"devices: [{name: sdb, config: {encryptedDevice: 'true'}}, {name: sdc}]", "", raw, "", "encryptedDevice"},
-		"a database in a group": {"devices: [{name: sdb, config: {metadataDevice: sdd}}, {name: sdc}]", "", raw, "", "metadataDevice"},
-	} {
-		p := decideOn(t, c.storage, c.labels, c.env)
-		if p.Cluster == nil {
-			t.Fatalf("%s is not converted: %q", name, p.Obstacles)
-		}
-		with := func(texts []string, part string) []string {
-			return slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return !strings.Contains(text, part) })
-		}
-		wantOne(t, name, with(p.Obstacles, "only raw OSDs"), c.ofOSD)
-		wantOne(t, name, with(p.Obstacles, "The CephCluster sets"), c.ofSpec)
-		wantOne(t, name, slices.Concat(with(p.Losses, "Secret"), with(p.Losses, "database")), "")
-	}
-}
-
 func TestClaimsAreNeverTakenOver(t *testing.T) {
 	const templates = "volumeClaimTemplates: [{spec: {storageClassName: gp3, resources: {requests: {storage: 1Ti}}}}]"
 	const sets = "storageClassDeviceSets: [{name: a, count: 3, portable: true, " + templates + "}]"
@@ -195,13 +145,34 @@ func TestClaimsAreNeverTakenOver(t *testing.T) {
 	}
 }
 
+// planOne plans osd.0, of the class hdd, on a node that has these Disks.
+func planOne(t *testing.T, spec, disks string, secrets ...string) *Proposal {
+	s := &survey{nodes: parse[[]corev1.Node](t, "[{metadata: {name: a}}]"), disks: parse[[]v1alpha1.Disk](t, disks), secrets: secrets}
+	s.ceph.crush, s.ceph.osdmap = parse[*model.CrushMap](t, "devices: [{id: 0, name: osd.0, class: hdd}]"), parse[*model.OSDMap](t, "osds: [{}]")
+	s.ceph.devices, s.ceph.configKeys = []cephvolume.Metadata{{Database: "0"}}, []string{"dm-crypt/osd/u/luks"}
+	s.deployments = parse[[]appsv1.Deployment](t, `[{metadata: {labels: {app: rook-ceph-osd, ceph-osd-id: '0'}}, spec: {selector: {matchLabels: {a: b}},
+		template: {spec: {containers: [{env: [{name: ROOK_OSD_UUID, value: u}]}]}}}}]`)
+	s.pods = parse[[]corev1.Pod](t, "[{metadata: {labels: {a: b}}, spec: {nodeName: a}, status: {conditions: [{type: Ready, status: 'True'}]}}]")
+	p := &Proposal{Cluster: parse[*v1alpha1.StorageCluster](t, "{metadata: {name: main}, spec: {"+spec+"}}")}
+	p.planOSDs(s)
+	return p
+}
+
 func TestAGroupMustNotChangeAnOSDsClass(t *testing.T) {
 	for path, want := range map[string]string{"/dev/sdb": "osd.0 has the class hdd", "/dev/sdc": "", "/dev/sdd": "", "/dev/sde": ""} {
-		s := &survey{nodes: parse[[]corev1.Node](t, "[{metadata: {name: a}}]")}
-		s.ceph.crush = parse[*model.CrushMap](t, "devices: [{id: 0, name: osd.0, class: hdd}]")
-		p := &Proposal{Cluster: parse[*v1alpha1.StorageCluster](t, `spec: {storage: [{disks: {paths: [/dev/sde]}, deviceClass: warm, groups: [
-			{disks: {paths: [/dev/sdb]}, deviceClass: cold}, {disks: {paths: [/dev/sdc]}, deviceClass: hdd}, {disks: {paths: [/dev/sdd]}}]}]}`)}
-		p.checkClass(s, &Daemon{Type: model.TypeOSD, ID: "0", Node: "a"}, &v1alpha1.DiskStatus{Path: path})
+		p := planOne(t, `storage: [{disks: {paths: [/dev/sde]}, deviceClass: warm, groups: [
+			{disks: {paths: [/dev/sdb]}, deviceClass: cold}, {disks: {paths: [/dev/sdc]}, deviceClass: hdd}, {disks: {paths: [/dev/sdd]}}]}]`,
+			"[{status: {node: a, path: "+path+", owner: {deviceID: u}}}]")
 		wantOne(t, path, p.Obstacles, want)
 	}
+}
+
+func TestEncryptionNeedsAKey(t *testing.T) {
+	const encrypted = `[{metadata: {name: lv}, status: {node: a, mapping: {uuid: LVM-1}}},
+		{status: {node: a, owner: {deviceID: u}, mapping: {uuid: CRYPT-LUKS2-1, builtOn: [lv]}}}]`
+	wantOne(t, "the CephCluster no longer says so", planOne(t, "", encrypted).Obstacles, "create secret generic main-disk-key")
+	wantOne(t, "with the key", planOne(t, "", encrypted, "main-disk-key").Obstacles, "")
+	later := planOne(t, "encryption: {secretName: key}, storage: [{disks: {paths: [/dev/sdb]}, encrypted: true}]",
+		"[{status: {node: a, path: /dev/sdb, owner: {deviceID: u}}}]", "key")
+	wantOne(t, "encryption came later", later.Losses, "keelson disk encrypt main")
 }

@@ -13,12 +13,14 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/model"
+	"keelson.dev/keelson/internal/cli/takeover/cephvolume"
 	"keelson.dev/keelson/internal/cli/takeover/live"
 )
 
@@ -46,6 +48,8 @@ type survey struct {
 	agents  []v1alpha1.NodeAgent
 	disks   []v1alpha1.Disk
 	objects []client.Object
+	// secrets names those in Keelson's namespace.
+	secrets []string
 
 	ceph cephSurvey
 }
@@ -57,6 +61,9 @@ type cephSurvey struct {
 	crush    *model.CrushMap
 	versions struct{ Overall map[string]int }
 	settings []struct{ Section, Name string }
+	devices  []cephvolume.Metadata
+	// configKeys names what the config-key store holds.
+	configKeys []string
 }
 
 func (t *Takeover) survey(ctx context.Context) (*survey, error) {
@@ -125,9 +132,14 @@ func (s *survey) readKeelson(ctx context.Context, api client.Reader) error {
 	var pools v1alpha1.PoolList
 	var filesystems v1alpha1.FilesystemList
 	var stores v1alpha1.ObjectStoreList
-	err := cmp.Or(api.List(ctx, &agents), api.List(ctx, &disks), api.List(ctx, &clusters),
+	var secrets metav1.PartialObjectMetadataList
+	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
+	err := cmp.Or(api.List(ctx, &secrets, client.InNamespace(v1alpha1.Namespace)), api.List(ctx, &agents), api.List(ctx, &disks), api.List(ctx, &clusters),
 		api.List(ctx, &pools), api.List(ctx, &filesystems), api.List(ctx, &stores))
 	s.agents, s.disks = agents.Items, disks.Items
+	for _, secret := range secrets.Items {
+		s.secrets = append(s.secrets, secret.Name)
+	}
 	s.objects = slices.Concat(pointers(clusters.Items), pointers(pools.Items), pointers(filesystems.Items), pointers(stores.Items))
 	return err
 }
@@ -146,7 +158,9 @@ func (c *cephSurvey) read(ctx context.Context, ceph live.Ceph) (err error) {
 	if c.status, err = live.Ask[model.Status](ctx, ceph, "ceph", "status"); err != nil {
 		return fmt.Errorf("asking Rook's monitors: %w", err)
 	}
-	var errs [5]error
+	var errs [7]error
+	c.devices, errs[5] = live.Ask[[]cephvolume.Metadata](ctx, ceph, "ceph", "osd", "metadata")
+	c.configKeys, errs[6] = live.Ask[[]string](ctx, ceph, "ceph", "config-key", "ls")
 	c.settings, errs[4] = live.Ask[[]struct{ Section, Name string }](ctx, ceph, "ceph", "config", "dump")
 	c.monmap, errs[0] = live.Ask[model.MonMap](ctx, ceph, "ceph", "mon", "dump")
 	c.osdmap, errs[1] = live.Ask[*model.OSDMap](ctx, ceph, "ceph", "osd", "dump")
