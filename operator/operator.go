@@ -28,6 +28,7 @@ import (
 	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/controller"
 	"keelson.dev/keelson/internal/controller/backups"
+	"keelson.dev/keelson/internal/controller/mirrors"
 	"keelson.dev/keelson/internal/csi/blocked"
 	csicontroller "keelson.dev/keelson/internal/csi/controller"
 	"keelson.dev/keelson/internal/csi/plugin"
@@ -109,6 +110,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, env),
 		backups.Setup(ctx, mgr, env, volumes),
+		mirrors.Setup(mgr, env, volumes, jobs),
 		budget.SetupExpiry(mgr),
 		volumes.WatchPending(mgr),
 		blocked.Setup(mgr, env),

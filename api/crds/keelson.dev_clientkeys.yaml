@@ -96,6 +96,11 @@ spec:
                   Guest makes this the key of another Kubernetes, whose Keelson uses it in spec.ceph.external. It then reaches a part
                   of its own in each Pool and Filesystem, and none of this cluster's volumes or another guest's.
                 type: boolean
+              peer:
+                description: |-
+                  Peer makes this the key of another site. It then reads the Pools and Filesystems that have mirrored volumes.
+                  `keelson peer invite` makes such a key.
+                type: boolean
               pools:
                 description: Pools are the names of the Pools that the key gives access
                   to, including all of their volumes.
@@ -149,8 +154,12 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: name at least one pool or filesystem
-              rule: (has(self.pools) && self.pools.size() > 0) || (has(self.filesystems)
-                && self.filesystems.size() > 0)
+              rule: (has(self.peer) && self.peer) || (has(self.pools) && self.pools.size()
+                > 0) || (has(self.filesystems) && self.filesystems.size() > 0)
+            - message: 'a peer''s key reaches what is mirrored: take out pools, filesystems
+                and guest'
+              rule: '!has(self.peer) || !self.peer || !(has(self.pools) || has(self.filesystems)
+                || has(self.guest))'
             - message: guest cannot change
               rule: (has(self.guest) && self.guest) == (has(oldSelf.guest) && oldSelf.guest)
             - message: a guest needs the access ReadWrite

@@ -24,7 +24,8 @@ type ClientKey struct {
 }
 
 // ClientKeySpec says what the key gives access to, and where to write it.
-// +kubebuilder:validation:XValidation:rule="(has(self.pools) && self.pools.size() > 0) || (has(self.filesystems) && self.filesystems.size() > 0)",message="name at least one pool or filesystem"
+// +kubebuilder:validation:XValidation:rule="(has(self.peer) && self.peer) || (has(self.pools) && self.pools.size() > 0) || (has(self.filesystems) && self.filesystems.size() > 0)",message="name at least one pool or filesystem"
+// +kubebuilder:validation:XValidation:rule="!has(self.peer) || !self.peer || !(has(self.pools) || has(self.filesystems) || has(self.guest))",message="a peer's key reaches what is mirrored: take out pools, filesystems and guest"
 // +kubebuilder:validation:XValidation:rule="(has(self.guest) && self.guest) == (has(oldSelf.guest) && oldSelf.guest)",message="guest cannot change"
 // +kubebuilder:validation:XValidation:rule="!has(self.guest) || !self.guest || self.access == 'ReadWrite'",message="a guest needs the access ReadWrite"
 type ClientKeySpec struct {
@@ -49,6 +50,10 @@ type ClientKeySpec struct {
 	// Guest makes this the key of another Kubernetes, whose Keelson uses it in spec.ceph.external. It then reaches a part
 	// of its own in each Pool and Filesystem, and none of this cluster's volumes or another guest's.
 	Guest bool `json:"guest,omitempty"`
+
+	// Peer makes this the key of another site. It then reads the Pools and Filesystems that have mirrored volumes.
+	// `keelson peer invite` makes such a key.
+	Peer bool `json:"peer,omitempty"`
 
 	// Secret is the Secret to write the key to.
 	Secret SecretName `json:"secret"`

@@ -1,8 +1,8 @@
 // Package v1alpha1 holds the kinds of the keelson.dev API.
 //
 // Users write StorageClusters, Pools, Filesystems, ObjectStores, Buckets, BucketAccesses, ClientKeys, BackupTargets,
-// BackupPolicies and Backups. Keelson creates StorageNodes, NodeAgents, Disks and DeletedVolumes, through which the operator
-// and the agents talk to each other and to users.
+// BackupPolicies, Backups, Peers and Mirrors. Keelson creates StorageNodes, NodeAgents, Disks and DeletedVolumes, through
+// which the operator and the agents talk to each other and to users.
 //
 // "make generate" turns the comments and markers in this package into the CRDs, the text of "kubectl explain" and
 // docs/api.md, so write the comments on types and fields for users. The API server validates objects with CEL rules;
@@ -38,6 +38,8 @@ func AddToScheme(s *runtime.Scheme) error {
 		&BackupTarget{}, &BackupTargetList{},
 		&BackupPolicy{}, &BackupPolicyList{},
 		&Backup{}, &BackupList{},
+		&Peer{}, &PeerList{},
+		&Mirror{}, &MirrorList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

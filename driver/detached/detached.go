@@ -51,7 +51,11 @@ func Start(dir string, cmd *exec.Cmd) (err error) {
 		return err
 	}
 	pid := strconv.Itoa(cmd.Process.Pid)
-	if err = errors.Join(os.WriteFile(filepath.Join(dir, pidFile), []byte(pid), 0o600), leaveCgroup(cgroupRoot, pid)); err != nil {
+	// In a pod with processes of its own, as a job's has, nothing can outlast the first.
+	if err = os.WriteFile(filepath.Join(dir, pidFile), []byte(pid), 0o600); err == nil && os.Getpid() != 1 {
+		err = leaveCgroup(cgroupRoot, pid)
+	}
+	if err != nil {
 		_ = cmd.Process.Kill()
 	}
 	go func() { _ = cmd.Wait() }()

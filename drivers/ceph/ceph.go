@@ -23,6 +23,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/mgr"
 	"keelson.dev/keelson/drivers/ceph/internal/mon"
 	"keelson.dev/keelson/drivers/ceph/internal/osd"
+	"keelson.dev/keelson/drivers/ceph/internal/peer"
 	"keelson.dev/keelson/drivers/ceph/internal/pool"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/fence"
@@ -95,6 +96,7 @@ type system struct {
 	block    *rbd.Pools
 	fences   fence.Keeper
 	stores   rgw.Stores
+	remotes  peer.Remotes
 
 	fileSnapshots turns.ByName
 }
@@ -116,9 +118,13 @@ var _ interface {
 	driver.Inventory
 	driver.Revoker
 	driver.Adopter
+	driver.Peering
 } = (*system)(nil)
 
-func (s *system) Close() { s.ceph.Close() }
+func (s *system) Close() {
+	s.ceph.Close()
+	s.remotes.Close()
+}
 
 func (s *system) Metrics(ctx context.Context, c *driver.Cluster) (driver.MetricsEndpoint, error) {
 	return mgr.Metrics(ctx, s.view(c).Ceph)

@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/cephfs"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 	"keelson.dev/keelson/drivers/ceph/internal/cluster"
+	"keelson.dev/keelson/drivers/ceph/internal/peer"
 	"keelson.dev/keelson/drivers/ceph/internal/pool"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/fence"
@@ -138,6 +139,8 @@ func (s *system) EnsureKey(ctx context.Context, c *driver.Cluster, key *v1alpha1
 	h, profile, rights := s.open(c), "rbd", "rw"
 	if key.Spec.Guest {
 		return ensureGuestKey(ctx, h, key, grant)
+	} else if key.Spec.Peer {
+		return peer.EnsureKey(ctx, h, key, grant)
 	}
 	if key.Spec.Access == v1alpha1.ReadOnly {
 		profile, rights = "rbd-read-only", "r"

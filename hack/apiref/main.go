@@ -49,6 +49,8 @@ func main() {
 		page := "kinds/" + names.Singular
 		if strings.HasPrefix(names.Kind, "Backup") {
 			page = "backups"
+		} else if names.Kind == "Peer" || names.Kind == "Mirror" {
+			page = "second-site"
 		}
 		fmt.Printf("\n## %s\n\n%s\n\n%s. See [its page](%s.md).\n", names.Kind, oneLine(root.Description), scope, page)
 		for _, rule := range root.XValidations {

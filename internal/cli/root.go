@@ -25,6 +25,7 @@ import (
 	"keelson.dev/keelson/internal/cli/disks"
 	"keelson.dev/keelson/internal/cli/doctor"
 	"keelson.dev/keelson/internal/cli/kube"
+	"keelson.dev/keelson/internal/cli/mirror"
 	"keelson.dev/keelson/internal/cli/plan"
 	"keelson.dev/keelson/internal/cli/recovery"
 	"keelson.dev/keelson/internal/cli/screen"
@@ -134,6 +135,8 @@ func newRoot(conn *kube.Connection) *cobra.Command {
 		group("recover", "Bring back what a disaster has taken", recovery.QuorumCommand(conn), recovery.VolumesCommand(conn)),
 		group("takeover", "Take over what Rook and ceph-csi run", takeover.RookCommand(conn), takeover.VolumesCommand(conn)),
 		setup.InstallCommand(conn), setup.UninstallCommand(conn), setup.PushCommand(),
+		group("peer", "Pair this site with another", mirror.InviteCommand(conn)),
+		group("mirror", "Move a namespace's volumes between two sites", mirror.PromoteCommand(conn), mirror.DemoteCommand(conn), mirror.ResyncCommand(conn)),
 		plan.InitCommand(conn), plan.Command(conn, models), convert.Command(), share.Command(conn),
 		ceph.Command(conn), ceph.ToolCommand(conn), newVersion(),
 	)

@@ -34,6 +34,7 @@ func Setup(ctx context.Context, to client.FieldIndexer) error {
 		Add(ctx, to, Cluster, func(p *v1alpha1.Pool) string { return p.Spec.Cluster }),
 		Add(ctx, to, Cluster, func(f *v1alpha1.Filesystem) string { return f.Spec.Cluster }),
 		Add(ctx, to, Cluster, func(k *v1alpha1.ClientKey) string { return k.Spec.Cluster }),
+		Add(ctx, to, Cluster, func(p *v1alpha1.Peer) string { return p.Spec.Cluster }),
 		Add(ctx, to, Cluster, func(s *v1alpha1.ObjectStore) string { return s.Spec.Cluster }),
 		Add(ctx, to, Cluster, func(pv *corev1.PersistentVolume) string { return owned.HandleOf(pv).Cluster }),
 		Add(ctx, to, Node, func(n *v1alpha1.StorageNode) string { return v1alpha1.NodeLabel(n.Spec.Node) }),

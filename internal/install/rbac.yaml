@@ -12,10 +12,11 @@ metadata: {name: keelson-operator}
 rules:
   # What users write: the operator patches only finalizers and status.
   - apiGroups: [keelson.dev]
-    resources: [storageclusters, pools, filesystems, clientkeys, objectstores, buckets, bucketaccesses, backuptargets, backuppolicies]
+    resources: [storageclusters, pools, filesystems, objectstores, buckets, bucketaccesses, backuptargets, backuppolicies, peers, mirrors]
     verbs: [get, list, watch, patch]
+  # It also makes the Backups of a schedule, and makes and revokes a Peer's ClientKeys.
   - apiGroups: [keelson.dev]
-    resources: [backups]
+    resources: [backups, clientkeys]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [keelson.dev]
     resources: [storagenodes, deletedvolumes]
@@ -25,7 +26,8 @@ rules:
     verbs: [get, list, watch, update]
   - apiGroups: [keelson.dev]
     resources: [storageclusters/status, storagenodes/status, pools/status, filesystems/status, clientkeys/status, deletedvolumes/status,
-      objectstores/status, buckets/status, bucketaccesses/status, backuptargets/status, backuppolicies/status, backups/status]
+      objectstores/status, buckets/status, bucketaccesses/status, backuptargets/status, backuppolicies/status, backups/status,
+      peers/status, mirrors/status]
     verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -39,8 +41,10 @@ rules:
       - deletedvolumes.keelson.dev
       - disks.keelson.dev
       - filesystems.keelson.dev
+      - mirrors.keelson.dev
       - nodeagents.keelson.dev
       - objectstores.keelson.dev
+      - peers.keelson.dev
       - pools.keelson.dev
       - storageclusters.keelson.dev
       - storagenodes.keelson.dev
@@ -233,7 +237,7 @@ metadata: {name: keelson-agent, namespace: keelson-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-agent}
 subjects: [{kind: ServiceAccount, name: keelson-agent, namespace: keelson-system}]
 ---
-# Whoever may make claims in a namespace may make Buckets and Backups there.
+# Whoever may make claims in a namespace may make Buckets, Backups and Mirrors there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -241,7 +245,7 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
   - apiGroups: [keelson.dev]
-    resources: [buckets, bucketaccesses, backuppolicies, backups]
+    resources: [buckets, bucketaccesses, backuppolicies, backups, mirrors]
     verbs: [get, list, watch, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -251,5 +255,5 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
   - apiGroups: [keelson.dev]
-    resources: [buckets, bucketaccesses, backuppolicies, backups]
+    resources: [buckets, bucketaccesses, backuppolicies, backups, mirrors]
     verbs: [get, list, watch]

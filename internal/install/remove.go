@@ -25,7 +25,7 @@ import (
 )
 
 // usersKinds are those whose objects a user has to delete, while the operator is there to act on that.
-var usersKinds = []string{"StorageCluster", "Pool", "Filesystem", "ObjectStore", "Bucket", "BucketAccess", "ClientKey", "BackupTarget", "BackupPolicy", "Backup"}
+var usersKinds = []string{"StorageCluster", "Pool", "Filesystem", "ObjectStore", "Bucket", "BucketAccess", "ClientKey", "BackupTarget", "BackupPolicy", "Backup", "Peer", "Mirror"}
 
 // Remove undoes Apply. It can be repeated, and refuses while anything depends on Keelson.
 func Remove(ctx context.Context, c client.Client, progress func(string)) error {

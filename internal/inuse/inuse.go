@@ -109,7 +109,7 @@ func CheckDeletion(ctx context.Context, cache client.Reader, cluster *v1alpha1.S
 	}
 	for kind, list := range map[string]client.ObjectList{
 		"Pool": &v1alpha1.PoolList{}, "Filesystem": &v1alpha1.FilesystemList{},
-		"ClientKey": &v1alpha1.ClientKeyList{}, "ObjectStore": &v1alpha1.ObjectStoreList{},
+		"ClientKey": &v1alpha1.ClientKeyList{}, "ObjectStore": &v1alpha1.ObjectStoreList{}, "Peer": &v1alpha1.PeerList{},
 	} {
 		if err := cache.List(ctx, list, index.OfCluster(cluster.Name)); err != nil {
 			return err

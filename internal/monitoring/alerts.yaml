@@ -116,6 +116,20 @@ groups:
         annotations:
           summary: The last Backup of {{ $labels.policy }} lacks {{ $value }} of the claims and Buckets that it selects
           description: The policy's status.unprotected names them, and its last Backup says why.
+      - alert: KeelsonPeerUnreachable
+        expr: max by (name) (keelson_condition{kind="Peer", type="Ready"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The site {{ $labels.name }} cannot be reached
+          description: "`keelson status` names the address that does not answer, or the key that is refused."
+      - alert: KeelsonMirrorLagging
+        expr: max by (kind, name) (keelson_condition{type="Degraded", reason="Lagging"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The secondary of {{ $labels.kind }} {{ $labels.name }} is falling behind
+          description: A disaster would now lose more than it should. `keelson status` says what is late, and why.
 
   # These come from Ceph itself, and so also fire while the operator is away. The label storage_cluster
   # keeps them off any other Ceph that the same Prometheus watches.

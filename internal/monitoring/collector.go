@@ -50,9 +50,13 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		agents      v1alpha1.NodeAgentList
 		targets     v1alpha1.BackupTargetList
 		policies    v1alpha1.BackupPolicyList
+		peers       v1alpha1.PeerList
+		mirrors     v1alpha1.MirrorList
 		err         error
 	)
-	for _, list := range []client.ObjectList{&clusters, &nodes, &pools, &filesystems, &stores, &buckets, &keys, &found, &volumes, &agents, &targets, &policies} {
+	for _, list := range []client.ObjectList{
+		&clusters, &nodes, &pools, &filesystems, &stores, &buckets, &keys, &found, &volumes, &agents, &targets, &policies, &peers, &mirrors,
+	} {
 		err = errors.Join(err, c.reader.List(ctx, list, client.UnsafeDisableDeepCopy))
 	}
 	if err != nil {
@@ -98,6 +102,15 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for i := range policies.Items {
 		s.policy(&policies.Items[i])
+	}
+	for _, peer := range peers.Items {
+		s.conditions(peer.Status.Status, "", "Peer", peer.Name)
+	}
+	for _, m := range mirrors.Items {
+		name := m.Namespace + "/" + m.Name
+		if s.conditions(m.Status.Status, "", "Mirror", name); m.Status.LastSync != nil {
+			s.set(mirrorLastSync, float64(m.Status.LastSync.Unix()), name, m.Spec.Peer)
+		}
 	}
 }
 

@@ -53,6 +53,8 @@ var (
 	backupVerified = gauge("backup_last_verified_timestamp_seconds", "When a verification of one of a BackupPolicy's Backups last passed.", "policy")
 	backupLeftOut  = gauge("backup_left_out_items", "Claims and Buckets with data that a BackupPolicy's newest good Backup had to leave out.", "policy")
 
+	mirrorLastSync = gauge("mirror_last_sync_timestamp_seconds", "The time up to which a Mirror's secondary has every write.", "mirror", "peer")
+
 	deviceLabels = []string{clusterLabel, "node", "path", "id"}
 	deviceSize   = gauge("device_size_bytes", "Size of a disk or directory that a cluster uses.", deviceLabels...)
 	deviceUp     = gauge("device_up", "Whether a device is there and its daemon serves.", deviceLabels...)

@@ -19,6 +19,9 @@ import (
 // LabelJob holds a job's name on all of its objects.
 const LabelJob = "keelson.dev/job"
 
+// LabelMirror is on the jobs of Mirrors, which have a limit of their own.
+const LabelMirror = "keelson.dev/mirror"
+
 // annotationStep holds Job.Step.
 const annotationStep = "keelson.dev/step"
 
@@ -29,6 +32,8 @@ const OrderFile = "/order/order.json"
 const (
 	// Copy makes the Target like the Source.
 	Copy = "copy-volume"
+	// Fetch makes the Target like a snapshot on another site.
+	Fetch = "fetch-volume"
 	// Check repairs the filesystem on the Target, which must be a block volume.
 	Check = "check-volume"
 	// Backup carries out an order on a repository of backups.

@@ -36,6 +36,7 @@ const (
 	KindBucket      = "bucket"
 	KindClientKey   = "clientkey"
 	KindAccess      = "bucketaccess"
+	KindPeer        = "peer"
 )
 
 // Owner is the object that another was made for.
@@ -46,7 +47,7 @@ type Owner struct {
 // ByCluster returns a StorageCluster as an Owner.
 func ByCluster(name string) Owner { return Owner{Kind: KindCluster, Name: name, Cluster: name} }
 
-// Of returns a Pool, Filesystem, ObjectStore or ClientKey as an Owner. It is empty for any other object.
+// Of returns a Pool, Filesystem, ObjectStore, ClientKey or Peer as an Owner. It is empty for any other object.
 func Of(object client.Object) Owner {
 	switch o := object.(type) {
 	case *v1alpha1.Pool:
@@ -57,6 +58,8 @@ func Of(object client.Object) Owner {
 		return Owner{KindObjectStore, o.Name, o.Spec.Cluster}
 	case *v1alpha1.ClientKey:
 		return Owner{KindClientKey, o.Name, o.Spec.Cluster}
+	case *v1alpha1.Peer:
+		return Owner{KindPeer, o.Name, o.Spec.Cluster}
 	}
 	return Owner{}
 }

@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/internal/trash"
 	"keelson.dev/keelson/kit"
 )
@@ -154,8 +155,11 @@ func (r *Registry) Lost(ctx context.Context, parent *Parent) ([]driver.Claimed, 
 
 func (r *Registry) search(ctx context.Context, parent *Parent, before map[string]driver.Claimed) (map[string]driver.Claimed, error) {
 	var lost []driver.Claimed
-	var failed error
+	copies, failed := sites.Copies(ctx, r.reader)
 	isKnown := func(name string) bool {
+		if copies[name] != nil {
+			return true
+		}
 		// The note goes only after the PersistentVolume has come, so it is looked for first.
 		if r.reader.Get(ctx, client.ObjectKey{Namespace: v1alpha1.Namespace, Name: PendingPrefix + name}, &corev1.ConfigMap{}) == nil {
 			return true

@@ -57,18 +57,19 @@ type Settings struct {
 	// RenewedKey is true while the monitors may know the daemon's key only as a pending one.
 	RenewedKey bool `json:"renewedKey,omitempty"`
 
-	Monitor *Monitor `json:"monitor,omitempty"`
-	OSD     *OSD     `json:"osd,omitempty"`
-	Gateway *Gateway `json:"gateway,omitempty"`
-	Export  *Export  `json:"export,omitempty"`
-	Collect *Collect `json:"collect,omitempty"`
-	Examine *Examine `json:"examine,omitempty"`
-	Inherit *Inherit `json:"inherit,omitempty"`
+	Monitor  *Monitor  `json:"monitor,omitempty"`
+	OSD      *OSD      `json:"osd,omitempty"`
+	Gateway  *Gateway  `json:"gateway,omitempty"`
+	Export   *Export   `json:"export,omitempty"`
+	Collect  *Collect  `json:"collect,omitempty"`
+	Examine  *Examine  `json:"examine,omitempty"`
+	Inherit  *Inherit  `json:"inherit,omitempty"`
+	Receiver *Receiver `json:"receiver,omitempty"`
 }
 
-// name is the daemon's ID in Ceph, where a gateway counts as a client.
+// name is the daemon's ID in Ceph, where a gateway and rbd-mirror count as clients.
 func (s *Settings) name() string {
-	if s.Gateway != nil {
+	if s.Gateway != nil || s.Receiver != nil {
 		return s.Type + "." + s.ID
 	}
 	return s.ID

@@ -46,6 +46,8 @@ func Start() error {
 	name := "ceph-" + l.Type
 	if l.Gateway != nil {
 		name = "radosgw"
+	} else if l.Receiver != nil {
+		name = l.Type
 	}
 	program, err := exec.LookPath(name)
 	if err != nil {
@@ -70,6 +72,8 @@ func Start() error {
 		err = l.prepareOSD()
 	case l.Gateway != nil:
 		args, err = l.prepareGateway()
+	case l.Receiver != nil:
+		err = l.prepareReceiver()
 	default:
 		err = l.prepareDataDir()
 	}

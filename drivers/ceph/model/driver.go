@@ -22,7 +22,7 @@ func (Driver) Name() string { return DriverName }
 
 // DaemonTypes implements driver.Driver.
 func (Driver) DaemonTypes() []string {
-	return []string{TypeMon, TypeMgr, TypeOSD, TypeMDS, TypeRGW, TypeNFS}
+	return []string{TypeMon, TypeMgr, TypeOSD, TypeMDS, TypeRGW, TypeNFS, TypeRBDMirror}
 }
 
 // StorageDaemon implements driver.Driver.

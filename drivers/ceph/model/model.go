@@ -22,6 +22,8 @@ const (
 	TypeMDS = "mds"
 	TypeRGW = "rgw"
 	TypeNFS = "nfs"
+	// TypeRBDMirror copies block volumes from another site.
+	TypeRBDMirror = "rbd-mirror"
 )
 
 // ManagerPool is the pool in which Ceph's managers keep their own data.

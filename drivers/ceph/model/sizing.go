@@ -22,11 +22,11 @@ type amounts struct{ cpu, memory string }
 var profiles = map[v1alpha1.Profile]map[string]amounts{
 	v1alpha1.ProfileSmall: {
 		"mon": {"50m", "256Mi"}, "mgr": {"50m", "384Mi"}, "osd": {"100m", "1Gi"},
-		"mds": {"50m", "512Mi"}, "rgw": {"50m", "256Mi"}, "nfs": {"50m", "256Mi"},
+		"mds": {"50m", "512Mi"}, "rgw": {"50m", "256Mi"}, "nfs": {"50m", "256Mi"}, "rbd-mirror": {"50m", "256Mi"},
 	},
 	v1alpha1.ProfileStandard: {
 		"mon": {"200m", "2Gi"}, "mgr": {"100m", "1Gi"}, "osd": {"400m", "4Gi"},
-		"mds": {"200m", "4Gi"}, "rgw": {"200m", "1Gi"}, "nfs": {"200m", "1Gi"},
+		"mds": {"200m", "4Gi"}, "rgw": {"200m", "1Gi"}, "nfs": {"200m", "1Gi"}, "rbd-mirror": {"200m", "1Gi"},
 	},
 }
 

@@ -87,8 +87,12 @@ client_die_on_failed_remount = false
 
 func mountFUSE(ctx context.Context, m driver.Mount, a access.Access, root, target string, options []string) error {
 	conf, keyring := filepath.Join(m.Dir, "ceph.conf"), filepath.Join(m.Dir, "keyring")
+	settings := fuseSettings
+	if a.Encrypted {
+		settings += "ms_client_mode = secure\nms_mon_client_mode = secure\n"
+	}
 	if err := errors.Join(
-		os.WriteFile(conf, append(cephx.Conf(a.FSID, a.Monitors), fuseSettings...), 0o600),
+		os.WriteFile(conf, append(cephx.Conf(a.FSID, a.Monitors), settings...), 0o600),
 		os.WriteFile(keyring, cephx.Keyring(cephx.Entry{Entity: "client." + a.User, Key: a.Key}), 0o600),
 	); err != nil {
 		return err

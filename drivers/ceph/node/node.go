@@ -229,6 +229,8 @@ func (Driver) Login(m driver.Mount) string {
 func kernelMonitors(a access.Access) (monitors, mode string) {
 	if monitors = strings.Join(a.Monitors, ","); strings.HasPrefix(monitors, cephx.Legacy) {
 		return strings.ReplaceAll(monitors, cephx.Legacy, ""), "ms_mode=legacy"
+	} else if a.Encrypted {
+		return monitors, "ms_mode=secure"
 	}
 	return monitors, "ms_mode=prefer-crc"
 }

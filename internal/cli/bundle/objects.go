@@ -35,7 +35,7 @@ func (b *Bundle) objects() []Part {
 		"disks": &v1alpha1.DiskList{}, "pools": &v1alpha1.PoolList{}, "filesystems": &v1alpha1.FilesystemList{},
 		"objectstores": &v1alpha1.ObjectStoreList{}, "buckets": &v1alpha1.BucketList{}, "clientkeys": &v1alpha1.ClientKeyList{},
 		"bucketaccesses": &v1alpha1.BucketAccessList{}, "backuptargets": &v1alpha1.BackupTargetList{},
-		"backuppolicies": &v1alpha1.BackupPolicyList{}, "backups": &v1alpha1.BackupList{},
+		"backuppolicies": &v1alpha1.BackupPolicyList{}, "backups": &v1alpha1.BackupList{}, "peers": &v1alpha1.PeerList{}, "mirrors": &v1alpha1.MirrorList{},
 		"deletedvolumes": &v1alpha1.DeletedVolumeList{}, "nodes": &corev1.NodeList{}, "events": &corev1.EventList{},
 		"storageclasses": &storagev1.StorageClassList{}, "volumeattachments": &storagev1.VolumeAttachmentList{},
 		"persistentvolumes": &corev1.PersistentVolumeList{}, "persistentvolumeclaims": &corev1.PersistentVolumeClaimList{},

@@ -135,5 +135,9 @@ func (r *Report) WithoutAges() Report {
 		ageless.Backups = new(*r.Backups)
 		ageless.Backups.Now = time.Time{}
 	}
+	if r.Sites != nil {
+		ageless.Sites = new(*r.Sites)
+		ageless.Sites.Now = time.Time{}
+	}
 	return ageless
 }

@@ -31,6 +31,7 @@ type objects struct {
 	keys        v1alpha1.ClientKeyList
 	stores      v1alpha1.ObjectStoreList
 	backups     backupObjects
+	sites       siteObjects
 	// hosts are Kubernetes' Nodes. They are absent for a user who may not list them.
 	hosts corev1.NodeList
 	// operatorAdvice is empty unless the operator is known not to run.
@@ -88,6 +89,7 @@ func read(ctx context.Context, api client.Reader) (*objects, error) {
 	})
 	reads.Go(func() error { return listIfAllowed(ctx, api, &all.hosts) })
 	reads.Go(func() error { return all.backups.read(ctx, api) })
+	reads.Go(func() error { return all.sites.read(ctx, api) })
 	reads.Go(func() (err error) {
 		all.operatorAdvice, err = readOperatorAdvice(ctx, api)
 		return err
@@ -184,7 +186,8 @@ func (o *objects) report(only string) (*Report, error) {
 	}
 	slices.SortFunc(r.Clusters, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
 	if only == "" {
-		r.Backups, general = o.backups.report(o.now), append(general, o.backups.findings(o.now)...)
+		r.Backups, r.Sites = o.backups.report(o.now), o.sites.report(o.now)
+		general = slices.Concat(general, o.backups.findings(o.now), o.sites.findings())
 	}
 	r.Findings = gravest(general)
 	return r, nil

@@ -20,6 +20,8 @@ type Report struct {
 	Clusters []Cluster `json:"clusters"`
 	// Backups is absent if there is no BackupPolicy and no BackupTarget.
 	Backups *Backups `json:"backups,omitempty"`
+	// Sites is absent if there is no Peer and no Mirror.
+	Sites *Sites `json:"sites,omitempty"`
 }
 
 // Cluster is a StorageCluster and all that belongs to it.

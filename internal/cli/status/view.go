@@ -45,6 +45,37 @@ func (d detail) showStatus(s *screen.Screen, r *report.Report) {
 		s.Line()
 		d.showBackups(s, r.Backups)
 	}
+	if r.Sites != nil && d.pools > 0 {
+		d.showSites(s, r.Sites)
+	}
+}
+
+func (d detail) showSites(s *screen.Screen, sites *report.Sites) {
+	var peers, mirrors [][]screen.Span
+	for _, p := range sites.Peers {
+		peers = append(peers, []screen.Span{screen.Plain(p.Name), readiness(p.Ready, false), screen.Plain(p.Cluster)})
+	}
+	for _, m := range sites.Mirrors {
+		lastSync := screen.Warning.Of("none")
+		if m.LastSync != nil {
+			lastSync = screen.Plain(screen.Ago(*m.LastSync, sites.Now))
+		}
+		if m.Lag != "" {
+			lastSync.Tone = screen.Bad
+		}
+		mirrors = append(mirrors, []screen.Span{
+			screen.Plain(m.Namespace + "/" + m.Name), readiness(m.Ready, false), screen.Plain(m.Peer), screen.Plain(string(m.State)),
+			screen.Plainf("%d", m.Volumes), lastSync,
+		})
+	}
+	if len(peers) > 0 {
+		s.Line()
+		showRows(s, "peer", d.pools, []string{"PEER", "READY", "CLUSTER"}, peers)
+	}
+	if len(mirrors) > 0 {
+		s.Line()
+		showRows(s, "mirror", d.pools, []string{"MIRROR", "READY", "PEER", "STATE", "VOLUMES", "LAST SYNC"}, mirrors)
+	}
 }
 
 func (d detail) showBackups(s *screen.Screen, b *report.Backups) {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -20,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/datastatus"
 	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/internal/program"
+	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/internal/watch"
 	"keelson.dev/keelson/kit"
@@ -50,6 +52,7 @@ func Setup(mgr manager.Manager, env *program.Env) error {
 		Watches(&corev1.Secret{}, watch.Owner(owned.KindClientKey), watch.NotCreations).
 		Watches(&v1alpha1.Pool{}, watch.All(mgr, list), watch.OnlyDeletions).
 		Watches(&v1alpha1.Filesystem{}, watch.All(mgr, list), watch.OnlyDeletions).
+		Watches(&v1alpha1.Mirror{}, watch.All(mgr, list), builder.WithPredicates(watch.Updates(sites.VolumesDiffer))).
 		Complete(loop)
 }
 
@@ -86,15 +89,23 @@ func (r reconciler) findGrant(ctx context.Context) (grant driver.Grant, lacking,
 		lacking = errors.Join(lacking, why)
 		return false
 	}
-	for _, name := range r.key.Spec.Pools {
+	pools, filesystems := r.key.Spec.Pools, r.key.Spec.Filesystems
+	if r.key.Spec.Peer {
+		pools, filesystems, err = sites.Parents(ctx, r.Client, r.owner.Cluster)
+	}
+	for _, name := range pools {
 		if pool := (&v1alpha1.Pool{}); reaches("Pool", name, pool) {
 			grant.Pools = append(grant.Pools, pool)
 		}
 	}
-	for _, name := range r.key.Spec.Filesystems {
+	for _, name := range filesystems {
 		if fs := (&v1alpha1.Filesystem{}); reaches("Filesystem", name, fs) {
 			grant.Filesystems = append(grant.Filesystems, fs)
 		}
+	}
+	if r.key.Spec.Peer {
+		// The Mirrors say what they lack.
+		lacking = nil
 	}
 	return grant, lacking, err
 }

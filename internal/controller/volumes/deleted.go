@@ -133,7 +133,7 @@ func (r deletedReconciler) bringBack(ctx context.Context, parent *systems.Parent
 	for _, mode := range was.AccessModes {
 		claim.AccessModes = append(claim.AccessModes, string(mode))
 	}
-	return r.Client.Create(ctx, persistentVolume(parent, driver.Claimed{Volume: volume, Name: was.Name, Claim: claim}, policy, r.object.UID))
+	return r.Client.Create(ctx, parent.PersistentVolume(driver.Claimed{Volume: volume, Name: was.Name, Claim: claim}, policy, r.object.UID))
 }
 
 func (r deletedReconciler) reportErasing(parent *systems.Parent, state *trashState) error {

@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/csi/plugin"
+	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/internal/systems"
 )
 
@@ -41,6 +42,9 @@ func (s *Server) ControllerPublishVolume(ctx context.Context, req *spec.Controll
 		}
 		// From here on the volume may hold a user's data, and must never be taken for an orphan.
 		if req.VolumeContext[handle.ContextJob] == "" {
+			if err := s.refuseIfCopy(ctx, h); err != nil {
+				return err
+			}
 			if err := errors.Join(s.dropPending(ctx, h), s.rebind(ctx, h, parent)); err != nil {
 				return err
 			}
@@ -63,6 +67,14 @@ func (s *Server) ControllerPublishVolume(ctx context.Context, req *spec.Controll
 		response.PublishContext[plugin.PublishAttachment] = attachment
 		return err
 	})
+}
+
+func (s *Server) refuseIfCopy(ctx context.Context, h handle.Handle) error {
+	copies, err := sites.Copies(ctx, s.Client)
+	if mirror := copies[h.Name]; mirror != nil {
+		return status.Errorf(codes.FailedPrecondition, "the volume can be used once this site is the primary of the Mirror %s", mirror.Name)
+	}
+	return err
 }
 
 // takeFrom takes the volume from another node only if Kubernetes has no attachment there any more, as

@@ -54,13 +54,17 @@ func (c copier) start(ctx context.Context, job string, _ driver.VolumeRequest, m
 	defer c.starting.Unlock()
 	if active, err := c.Mover.Active(ctx); err != nil {
 		return heldUp(c, err)
-	} else if copies := len(slices.DeleteFunc(active, targets.IsOnTarget)); copies >= mostCopies {
+	} else if copies := len(slices.DeleteFunc(active, hasOwnLimit)); copies >= mostCopies {
 		return waitingFor(c, "waiting for one of %d other copies to finish", copies)
 	}
 	if err := c.Mover.Start(ctx, mover.Job{Name: job, Command: mover.Copy, Volumes: []mover.Volume{source, target}}); err != nil {
 		return heldUp(c, err)
 	}
 	return nil
+}
+
+func hasOwnLimit(job map[string]string) bool {
+	return targets.IsOnTarget(job) || job[mover.LabelMirror] != ""
 }
 
 func (c copier) release(ctx context.Context) error { return c.Erase(ctx, c.view()) }

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"keelson.dev/keelson/driver"
@@ -12,15 +11,8 @@ import (
 	"keelson.dev/keelson/internal/systems"
 )
 
-// attributesOf returns those of a volume's PersistentVolume.
-func attributesOf(parent *systems.Parent, volume driver.Volume) map[string]string {
-	attributes := map[string]string{handle.ContextDriver: parent.Handle.Object.Spec.Driver}
-	maps.Copy(attributes, volume.Context)
-	return attributes
-}
-
 func lend(parent *systems.Parent, role mover.Role, h handle.Handle, volume driver.Volume) mover.Volume {
-	return mover.Volume{Role: role, Handle: h, Size: max(volume.Size, mebibyte), Attributes: attributesOf(parent, volume)}
+	return mover.Volume{Role: role, Handle: h, Size: max(volume.Size, mebibyte), Attributes: parent.Attributes(volume)}
 }
 
 // View makes a read-only volume for a job, which shows what a snapshot or a volume beside it holds now. It copies nothing.

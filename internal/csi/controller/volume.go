@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/csi/plugin"
 	"keelson.dev/keelson/internal/csi/traffic"
 	"keelson.dev/keelson/internal/owned"
+	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/internal/systems"
 	"keelson.dev/keelson/kit"
 )
@@ -47,6 +48,9 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 	source, err := parseSource(req.VolumeContentSource, h)
 	if err != nil {
 		return nil, err
+	}
+	if err := sites.HoldClaim(ctx, s.Client, s.Reader, client.ObjectKey{Namespace: request.Claim.Namespace, Name: request.Claim.Name}); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
 	step, copiedFrom, backup := parent.Volumes.Create, "", ""
 	if asked := req.Parameters[handle.ParamRestore]; asked != "" {
@@ -89,7 +93,7 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 		return nil, status.Errorf(codes.AlreadyExists, "%s exists with %d bytes", h.Name, volume.Size)
 	}
 	return &spec.CreateVolumeResponse{Volume: &spec.Volume{
-		VolumeId: h.String(), CapacityBytes: volume.Size, VolumeContext: attributesOf(parent, volume), ContentSource: req.VolumeContentSource,
+		VolumeId: h.String(), CapacityBytes: volume.Size, VolumeContext: parent.Attributes(volume), ContentSource: req.VolumeContentSource,
 	}}, nil
 }
 
@@ -235,6 +239,10 @@ func (s *Server) DeleteVolume(ctx context.Context, req *spec.DeleteVolumeRequest
 	}
 	return &spec.DeleteVolumeResponse{}, unlessUnknown(s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {
 		if err := s.refuseIfShared(ctx, h); err != nil {
+			return err
+		}
+		// A site that is not the primary needs no claims, and must keep its copies.
+		if copies, err := sites.Copies(ctx, s.Client); err != nil || copies[h.Name] != nil {
 			return err
 		}
 		// The trash lists the volume under its last claim, even if no pod has used that one.

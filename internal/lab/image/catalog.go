@@ -36,7 +36,7 @@ type recipe struct {
 
 var cephPackages = []string{
 	"mount", "iproute2", "procps", "e2fsprogs", "xfsprogs",
-	"ceph-mon", "ceph-mgr", "ceph-osd", "ceph-mds", "radosgw", "ceph-common", "ceph-fuse", "nfs-ganesha", "nfs-ganesha-ceph",
+	"ceph-mon", "ceph-mgr", "ceph-osd", "ceph-mds", "radosgw", "rbd-mirror", "ceph-common", "ceph-fuse", "nfs-ganesha", "nfs-ganesha-ceph",
 }
 
 // catalog lists the images that are one layer of Debian. A new one needs only a row.

@@ -162,3 +162,18 @@ tests:
           - *failing
           - {value: 1, labels: '{alertname="KeelsonBackupOverdue", policy="shop/late"}'}
           - {value: 1, labels: '{alertname="KeelsonClaimsWithoutBackup", policy="shop/partial"}'}
+
+  - name: a site that is cut off, with Mirrors that lag and that are in sync
+    interval: 1m
+    input_series:
+      - {series: keelson_build_info, values: 1x20}
+      - {series: 'keelson_condition{kind="Peer", name="b", type="Ready"}', values: 0x20}
+      - {series: 'keelson_condition{kind="Mirror", name="shop/late", type="Degraded", reason="Lagging"}', values: 1x20}
+      - {series: 'keelson_condition{kind="Mirror", name="shop/well", type="Degraded", reason="InSync"}', values: 0x20}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KeelsonPeerUnreachable", name="b"}'}
+          - {value: 1, labels: '{alertname="KeelsonMirrorLagging", kind="Mirror", name="shop/late"}'}

@@ -26,6 +26,13 @@ type Order struct {
 // Writes reports whether the task changes the repository. The operator runs such a task only while no other uses it.
 func (o *Order) Writes() bool { return o.Restore == nil }
 
+// Fetch is the order of a job that copies a file volume from another site.
+type Fetch struct {
+	Format   int          `json:"format"`
+	Driver   string       `json:"driver"`
+	Snapshot driver.Mount `json:"snapshot"`
+}
+
 // Repository is a restic repository in a target.
 type Repository struct {
 	Target   remote.Location `json:"target"`

@@ -27,6 +27,8 @@ const (
 	identitiesDir = "/identities"
 )
 
+var errOtherVersion = errors.New("the order is from another version of Keelson. This passes once the operator and the agents have the same")
+
 // Pod is where an order is carried out.
 type Pod struct {
 	// Root is / outside tests.
@@ -52,7 +54,7 @@ func (p Pod) follow(ctx context.Context, orderFile, resultFile string) error {
 	}
 	var o order.Order
 	if json.Unmarshal(text, &o) != nil || o.Format != order.Format {
-		return errors.New("the order is from another version of Keelson. This passes once the operator and the agents have the same")
+		return errOtherVersion
 	}
 	if o.Save != nil && o.Save.Live && o.Save.Form == v1alpha1.FormFiles {
 		// The volume's owner can replace a folder by a symbolic link while restic is in it, and so have any file of this

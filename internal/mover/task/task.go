@@ -34,6 +34,11 @@ func Commands(drivers []driver.NodeDriver) []*cobra.Command {
 			return copyBlocks(cmd.Context(), source, target, report)
 		},
 	}, {
+		Use: mover.Fetch, Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return Pod{Root: "/", Drivers: drivers, Out: cmd.OutOrStdout()}.fetch(cmd.Context(), mover.OrderFile)
+		},
+	}, {
 		Use: mover.Check, Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return check(target, cmd.OutOrStdout()) },
 	}, {

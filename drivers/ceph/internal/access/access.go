@@ -31,7 +31,12 @@ type Access struct {
 	Guest bool
 	// Filesystem is what a Filesystem is called in Ceph, if that is not its own name. Its key is FilesystemKey.
 	Filesystem string
+	// Encrypted has a filesystem's client refuse any connection that is not. Its key is EncryptedKey.
+	Encrypted bool
 }
+
+// EncryptedKey is added to the result of Encode for a mount from another site.
+const EncryptedKey = "encrypted"
 
 // FilesystemKey is added to the result of Encode by the package that knows filesystems.
 const FilesystemKey = "filesystem"
@@ -54,6 +59,7 @@ func (a Access) Encode() map[string][]byte {
 func Decode(data map[string]string) (Access, error) {
 	a := Access{FSID: data["fsid"], Monitors: strings.Split(data["monitors"], ","), User: data["userID"], Key: data["key"]}
 	a.OldUser, a.OldKey, a.Filesystem, a.Guest = data["aesUserID"], data["aesKey"], data[FilesystemKey], data["guest"] != ""
+	a.Encrypted = data[EncryptedKey] != ""
 	if a.User == "" || a.Key == "" || data["monitors"] == "" {
 		return a, errors.New("the volume's node-stage Secret is not given, or lacks monitors, userID or key")
 	}

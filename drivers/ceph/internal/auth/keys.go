@@ -88,7 +88,7 @@ func (r Reader) Clients(ctx context.Context) ([]cephx.Entry, error) {
 func (r Reader) Forget() { r.cache.edits.Add(1) }
 
 func isDaemon(entity string) bool {
-	return hasAnyPrefix(entity, []string{"mgr.", "osd.", "mds.", "client.rgw.", "client.nfs."})
+	return hasAnyPrefix(entity, []string{"mgr.", "osd.", "mds.", "client.rgw.", "client.nfs.", "client.rbd-mirror.a"})
 }
 
 func onlyEntry(entries []cephx.Entry, err error) (cephx.Entry, error) {

@@ -19,6 +19,20 @@ import (
 // ViewsSnapshots implements driver.SnapshotViewer. The manager's copies lose extended attributes, hard links and holes.
 func (*Volumes) ViewsSnapshots() {}
 
+// StoredAs implements driver.Mirrorable.
+func (v *Volumes) StoredAs(ctx context.Context) (string, error) {
+	return NameOf(ctx, v.ceph.Reader, v.fs)
+}
+
+// LocateSnapshot implements driver.SnapshotLocator.
+func (v *Volumes) LocateSnapshot(ctx context.Context, name string) (map[string]string, error) {
+	entry, err := v.entry(ctx, name)
+	if entry == nil || entry.Path == "" {
+		return nil, cmp.Or(err, fmt.Errorf("snapshot %s: %w", name, driver.ErrNotFound))
+	}
+	return entry.describeView().Context, nil
+}
+
 // errNoView is for a snapshot whose folder was not recorded, and whose volume has been erased since.
 var errNoView = errors.New("the snapshot's folder is not known")
 

@@ -258,10 +258,31 @@ func (c *Ceph) NewUser(t testing.TB, name string, caps cephx.Caps) string {
 // Kill ends a daemon, such as osd.1, as a crash would.
 func (c *Ceph) Kill(t testing.TB, daemon string) {
 	t.Helper()
+	c.Signal(t, daemon, "KILL")
+	<-c.ended(daemon)
+}
+
+// Spawn runs one of the image's programs as a daemon with a name of the test's choice. files are written first.
+func (c *Ceph) Spawn(t testing.TB, daemon string, files map[string][]byte, line ...string) {
+	t.Helper()
+	for path, text := range files {
+		must(t, c.box.write(path, text))
+	}
+	// Not every program writes its own pid file. The shell stays, because nsenter would stop for good along with its child.
+	must(t, c.spawn(daemon, append([]string{"sh", "-c", `"$@" --foreground & echo $! >"$0"; wait`, pidFile(daemon)}, line...)))
+	t.Cleanup(func() {
+		if log, err := os.ReadFile(c.box.hostPath("/var/log/" + daemon)); err == nil && t.Failed() {
+			t.Logf("%s:\n%s", daemon, log[max(0, len(log)-4000):])
+		}
+	})
+}
+
+// Signal sends a daemon a signal, such as STOP.
+func (c *Ceph) Signal(t testing.TB, daemon, signal string) {
+	t.Helper()
 	pid, err := os.ReadFile(c.box.hostPath(pidFile(daemon)))
 	must(t, err)
-	c.Run(t, "kill", "-KILL", strings.TrimSpace(string(pid)))
-	<-c.ended(daemon)
+	c.Run(t, "kill", "-"+signal, strings.TrimSpace(string(pid)))
 }
 
 // Revive starts a daemon that was killed. It does not wait for the daemon to serve.

@@ -123,7 +123,7 @@ func networkOf(spec *v1alpha1.StorageClusterSpec, daemonType string) launch.Netw
 		return strings.Join(slices.Sorted(slices.Values(texts)), ",")
 	}
 	network := launch.Network{IPv6: spec.Network.Family == corev1.IPv6Protocol, Encrypt: spec.Ceph.EncryptInTransit}
-	if daemonType != model.TypeMon && daemonType != model.TypeRGW {
+	if daemonType != model.TypeMon && daemonType != model.TypeRGW && daemonType != model.TypeRBDMirror {
 		network.Public = list(spec.Network.PublicCIDRs)
 	}
 	if daemonType == model.TypeOSD {

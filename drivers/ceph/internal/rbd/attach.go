@@ -1,6 +1,7 @@
 package rbd
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/fence"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/images"
+	"keelson.dev/keelson/drivers/ceph/internal/rbd/mirror"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/writer"
 )
 
@@ -62,6 +64,9 @@ func (v *Volumes) AttachShared(ctx context.Context, name, node string) (id strin
 
 // attach enters a node in a record, provided that it and its rivals are free.
 func (v *Volumes) attach(ctx context.Context, p images.Pool, name, node string, record writer.Image, rivals []writer.Image) (string, error) {
+	if writable, err := mirror.IsWritable(p, name); err != nil || !writable {
+		return "", cmp.Or(err, errCopy)
+	}
 	attachment, err := record.Attachment()
 	if err == nil && (attachment == nil || attachment.Node != node) {
 		attachment = &writer.Attachment{ID: rand.Text(), Node: node, Since: time.Now().UTC().Truncate(time.Second)}

@@ -35,6 +35,8 @@ type jobs struct {
 	// A sweep looks for deleted snapshots to erase. A survey counts the RBD snapshots of all of a Pool's volumes, a check
 	// those of one volume, and a relief reduces them.
 	sweeps, surveys, checks, reliefs, flattens work.Queue
+	// promotions make copies from another site writable, or discard them.
+	promotions work.Queue
 }
 
 // eraser has room for many erasures, which mostly wait their turn in jobs.deletions, and lets few of them open images.
@@ -103,7 +105,7 @@ func (v *Volumes) sweepSoon() { _ = v.jobs.sweeps.Restart(v.job("", v.sweep)) }
 const revisitAfter = 10 * time.Minute
 
 // sweep starts to erase the deleted snapshots that nothing needs any more, and resumes the reliefs that are on record.
-func (v *Volumes) sweep(_ context.Context, p images.Pool) error {
+func (v *Volumes) sweep(ctx context.Context, p images.Pool) error {
 	archives, err := readArchives(p)
 	if err != nil {
 		return err
@@ -119,7 +121,7 @@ func (v *Volumes) sweep(_ context.Context, p images.Pool) error {
 			err = errors.Join(err, v.erase(&v.jobs.eraseSnapshots, snapshot.ID))
 		}
 	}
-	return err
+	return errors.Join(err, v.claimUnmirrored(ctx, p))
 }
 
 // surveyAll finds the volumes that got their snapshots before this operator started.

@@ -11,6 +11,7 @@
 //   - writer keeps a volume to one writer, and fence locks out a client that has not let go.
 //   - delta copies the changes between two snapshots into an archive (archive.go).
 //   - contents reads a snapshot for a backup.
+//   - mirror sends an image to another site, and promotes the copy of one.
 //   - erasure deletes an image's data.
 //   - deferred lets a node mount a volume while its pool is full.
 package rbd
@@ -50,7 +51,7 @@ func New(rados *pool.Pools, fullness *fullness.Limits) *Pools {
 	p.jobs.copying, p.jobs.deletions = make(gate, 4), semaphore.NewWeighted(16)
 	p.jobs.eraseVolumes.AtOnce, p.jobs.eraseVolumes.opening = 64, make(gate, 4)
 	p.jobs.eraseSnapshots.AtOnce, p.jobs.eraseSnapshots.opening = 16, make(gate, 2)
-	p.jobs.sweeps.AtOnce, p.jobs.reliefs.AtOnce = 8, 4
+	p.jobs.sweeps.AtOnce, p.jobs.reliefs.AtOnce, p.jobs.promotions.AtOnce = 8, 4, 16
 	return p
 }
 

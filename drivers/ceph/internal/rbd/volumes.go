@@ -159,7 +159,8 @@ func (v *Volumes) Claimed(ctx context.Context, skip func(string) bool) (volumes 
 			if origin != nil {
 				size, sizeErr := rbdclass.Size(p.IO, id)
 				created, createdErr := rbdclass.Created(p.IO, id)
-				if err = cmp.Or(sizeErr, createdErr); err == nil {
+				isCopy, copyErr := rbdclass.IsCopy(p.IO, id)
+				if err = cmp.Or(sizeErr, createdErr, copyErr); err == nil && !isCopy {
 					volumes = append(volumes, driver.Claimed{Volume: v.describe(p, size), Name: name, Claim: origin.Claim, Created: created})
 				}
 			}

@@ -32,9 +32,9 @@ type State struct {
 	Muted []string `json:"muted,omitempty"`
 }
 
-// ImageFor returns the image for a type of daemon. NFS servers are only clients, and are upgraded with the gateways.
+// ImageFor returns the image for a type of daemon. NFS servers and rbd-mirror are only clients, and are upgraded with the gateways.
 func (st *State) ImageFor(daemonType string) string {
-	if daemonType == model.TypeNFS {
+	if daemonType == model.TypeNFS || daemonType == model.TypeRBDMirror {
 		daemonType = model.TypeRGW
 	}
 	return cmp.Or(st.Images[daemonType], st.Image)

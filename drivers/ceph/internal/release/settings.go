@@ -47,7 +47,7 @@ func (s setting) receiptKey() string { return "setting/" + s.Section + "/" + s.N
 // concerns reports whether a daemon reads the setting's section.
 func (s setting) concerns(daemonType, id string) bool {
 	name := daemonType + "." + id
-	if daemonType == model.TypeRGW {
+	if daemonType == model.TypeRGW || daemonType == model.TypeRBDMirror {
 		name = "client." + name
 	}
 	return s.Section == "global" || strings.HasPrefix(name+".", s.Section+".")

@@ -2,7 +2,7 @@ import { el, replace } from "./dom.js";
 import { record } from "./activity.js";
 import { showMap } from "./map.js";
 import { showClusters } from "./overview.js";
-import { showBackups, showBuckets, showHolders, showRetained, showVolumes } from "./tables.js";
+import { showBackups, showBuckets, showHolders, showRetained, showSites, showVolumes } from "./tables.js";
 
 // Seconds between reads. Volumes cost most, since they need every pod.
 const intervals = { status: 2, nodes: 5, disks: 5, buckets: 15, volumes: 15 };
@@ -41,6 +41,7 @@ function show(route) {
     showHolders(status, text);
     showRetained(status, text);
     showBackups(status.backups?.policies ?? [], text);
+    showSites(status.sites ?? { peers: [], mirrors: [] }, text);
     document.getElementById("nodes").classList.toggle("outdated", "nodes" in failures || status.clusters.some((cluster) => cluster.stale));
     if (data.buckets) {
       show("buckets");

@@ -102,7 +102,7 @@ function ago(time) {
   return el("time", { datetime: time, title: time }, minutes ? `${count(Math.floor(amount), unit)} ago` : "just now");
 }
 
-const lastBackup = (time) => (time ? ago(time) : badge("warning", "None"));
+const timeOrNone = (time) => (time ? ago(time) : badge("warning", "None"));
 
 export function showBackups(policies, filter) {
   const name = (p) => `${p.namespace}/${p.name}`;
@@ -111,8 +111,22 @@ export function showBackups(policies, filter) {
     ["Policy", "State", "Target", "Last good", "Verified"],
     policies.filter((p) => matches(filter, name(p), p.target)),
     (p) => [
-      name(p), condition(p), p.target ?? faint("snapshots only"), lastBackup(p.lastGood),
+      name(p), condition(p), p.target ?? faint("snapshots only"), timeOrNone(p.lastGood),
       p.lastVerified ? [ago(p.lastVerified), faint(`, in ${count(p.verifySeconds ?? 0, "second")}`)] : "–",
+    ]);
+}
+
+export function showSites({ peers, mirrors }, filter) {
+  showTable("peers", filter, "No Peer yet.", ["Peer", "State", "Cluster"],
+    peers.filter((p) => matches(filter, p.name, p.cluster)),
+    (p) => [p.name, state(p), p.cluster]);
+  const name = (m) => `${m.namespace}/${m.name}`;
+  showTable("mirrors", filter, "No Mirror yet, so no claim has a copy on another site.",
+    ["Mirror", "State", "This site", "Peer", "Volumes", "Last sync"],
+    mirrors.filter((m) => matches(filter, name(m), m.peer, m.state)),
+    (m) => [
+      name(m), m.ready && m.lag ? [badge("warning", "Lagging"), why(m.lag)] : state(m), m.state ?? "–", m.peer,
+      m.volumes.toLocaleString("en"), timeOrNone(m.lastSync),
     ]);
 }
 
@@ -128,7 +142,7 @@ export function showVolumes(volumes, filter) {
       el("span", { title: v.name }, claim(v) ?? v.name), [badge(phaseTones[v.phase] ?? "quiet", v.phase), why(v.message)], size(v.bytes),
       (v.accessModes ?? []).map((mode) => shortModes[mode] ?? mode).join(", "),
       v.pool ? [faint("Pool "), v.pool] : v.filesystem ? [faint("Filesystem "), v.filesystem] : "–", users(v.pods),
-      v.usedBytes === undefined ? "–" : size(v.usedBytes), traffic(v), v.phase === "Bound" ? lastBackup(v.lastBackup) : "–",
+      v.usedBytes === undefined ? "–" : size(v.usedBytes), traffic(v), v.phase === "Bound" ? timeOrNone(v.lastBackup) : "–",
     ]);
 }
 
@@ -138,6 +152,6 @@ export function showBuckets(buckets, filter) {
     buckets.filter((b) => isIn(filter, b) || matches(filter, `${b.namespace}/${b.name}`, b.store, b.bucketName)),
     (b) => [
       `${b.namespace}/${b.name}`, state(b), b.quotaBytes ? usage(b.bytes, b.quotaBytes, b.name) : size(b.bytes),
-      b.objects.toLocaleString("en"), b.store, faint(b.bucketName ?? "–"), b.bucketName ? lastBackup(b.lastBackup) : "–",
+      b.objects.toLocaleString("en"), b.store, faint(b.bucketName ?? "–"), b.bucketName ? timeOrNone(b.lastBackup) : "–",
     ]);
 }

@@ -175,8 +175,8 @@ type TrashEntry struct {
 // list tells neither those nor the ones that are being erased from the others, and fails above 10,240 entries.
 func ListTrash(io *rados.IOContext) (entries []TrashEntry, err error) {
 	err = list(io, trashObject, "trash_list", func(id string, value *wire.Decoder) error {
-		entry, byUser, err := decodeEntry(id, value)
-		if byUser {
+		entry, source, err := decodeEntry(id, value)
+		if source == sourceUser {
 			entries = append(entries, entry)
 		}
 		return err
@@ -186,22 +186,22 @@ func ListTrash(io *rados.IOContext) (entries []TrashEntry, err error) {
 
 // GetTrashed fails with ENOENT if ListTrash would not give the image.
 func GetTrashed(io *rados.IOContext, id string) (TrashEntry, error) {
-	entry, byUser, err := decodeEntry(id, ask(io, trashObject, "trash_get", encodeString(id)))
-	if err == nil && !byUser {
+	entry, source, err := decodeEntry(id, ask(io, trashObject, "trash_get", encodeString(id)))
+	if err == nil && source != sourceUser {
 		err = rados.ErrNotFound
 	}
 	return entry, err
 }
 
-func decodeEntry(id string, reply *wire.Decoder) (entry TrashEntry, byUser bool, err error) {
+func decodeEntry(id string, reply *wire.Decoder) (entry TrashEntry, source byte, err error) {
 	fields, _, _ := reply.Structure()
-	byUser = fields.Byte() == sourceUser
+	source = fields.Byte()
 	entry = TrashEntry{ID: id, Name: fields.Text(), Deleted: fields.Time().Truncate(time.Second)}
 	if until := fields.Time().Truncate(time.Second); until.After(entry.Deleted) {
 		entry.KeptUntil = until
 	}
 	entry.Erasing = len(fields.Rest) > 0 && fields.Byte() == stateRemoving
-	return entry, byUser, cmp.Or(reply.Err, fields.Err)
+	return entry, source, cmp.Or(reply.Err, fields.Err)
 }
 
 // BeginErasure makes Ceph refuse to restore an image. It fails if a restore has come first.

@@ -1,0 +1,125 @@
+package mirrors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/sites"
+	"keelson.dev/keelson/kit"
+)
+
+// receive follows the other site. A site that is new follows one that has been demoted too, in order to be promoted.
+func (r *reconciler) receive(ctx context.Context) error {
+	var listErr error
+	switch {
+	case r.peer == nil && r.own.State != "":
+		// What was on its way when the link was cut may have arrived.
+		return r.each(ctx, func(v volume) error { return r.noteReceived(ctx, v) })
+	case r.peer == nil, r.isDiverged():
+		return nil
+	case r.peer.Leads() && r.peer.State != v1alpha1.MirrorPromoting && (r.own.State != "" || r.peer.State == v1alpha1.MirrorDemoted):
+		r.own.State, r.own.Epoch, r.own.Interval, r.own.Skipped = v1alpha1.MirrorSecondary, r.peer.Epoch, r.peer.Interval, r.peer.Skipped
+		listErr = r.followItems(ctx)
+	case r.peer.Ended:
+		listErr = r.followItems(ctx)
+	default:
+		return nil
+	}
+	pairErr := r.pair(ctx)
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	return errors.Join(listErr, pairErr, r.each(ctx, func(v volume) error {
+		switch theirs := r.peer.Find(v.Name); {
+		case v.Leaving && v.block != nil:
+			// The storage system moves the copy to the trash.
+			return errForget
+		case v.Leaving:
+			return r.discard(ctx, v)
+		case v.files != nil:
+			return r.fetchFiles(ctx, v, theirs)
+		case !v.Holds(theirs):
+			return r.noteReceived(ctx, v)
+		}
+		return nil
+	}))
+}
+
+// followItems lists what the other site lists.
+func (r *reconciler) followItems(ctx context.Context) error {
+	for i := range r.own.Items {
+		item := &r.own.Items[i]
+		if theirs := r.peer.Find(item.Name); theirs == nil {
+			item.Leaving = true
+		} else if theirs.Kind == item.Kind && theirs.Parent == item.Parent {
+			storedAs := item.StoredAs
+			item.Description, item.StoredAs = theirs.Description, storedAs
+		}
+	}
+	var errs []error
+	for _, theirs := range r.peer.Items {
+		if theirs.Leaving || slices.ContainsFunc(r.own.Items, func(own sites.Item) bool { return own.Name == theirs.Name }) {
+			continue
+		}
+		item := sites.Item{Description: theirs.Description, Since: time.Now().UTC().Truncate(time.Second)}
+		if err := r.checkFree(ctx, &item); err != nil {
+			// It must not come up empty if this site is promoted.
+			r.own.Skipped, errs = append(slices.Clip(r.own.Skipped), item.Claim.Name), append(errs[:min(len(errs), 2)], err)
+		} else {
+			r.own.Items = append(r.own.Items, item)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// checkFree makes sure that the other site cannot have a volume of this site's overwritten by naming it.
+func (r *reconciler) checkFree(ctx context.Context, item *sites.Item) error {
+	v, err := r.volumeOf(ctx, item)
+	if err != nil {
+		return err
+	}
+	own, err := v.parent.Volumes.Claimed(ctx, func(name string) bool { return name != item.Name })
+	if err != nil || len(own) == 0 {
+		return err
+	}
+	return kit.Stalled("NameTaken", "The claim %s is not mirrored, because this site has a volume %s of its own, as after a restore from the trash. Delete that",
+		item.Claim.Name, item.Name)
+}
+
+func (r *reconciler) noteReceived(ctx context.Context, v volume) error {
+	if v.block == nil || v.Leaving {
+		return nil
+	}
+	received, err := v.block.Received(ctx, v.Name)
+	if err != nil {
+		return err
+	}
+	if v.Cuts = nil; !received.At.IsZero() {
+		v.Cuts = []sites.Cut{{At: received.At, Final: received.Final}}
+	}
+	return nil
+}
+
+// discard moves a copy to the trash, as it was when it was last whole.
+func (r *reconciler) discard(ctx context.Context, v volume) error {
+	if v.block != nil {
+		return cmp.Or(v.block.Discard(ctx, v.Name), errForget)
+	}
+	if _, err := v.files.Get(ctx, v.Name); errors.Is(err, driver.ErrNotFound) {
+		v.Dirty = false
+	} else if err != nil {
+		return err
+	}
+	if err := r.settleFiles(ctx, v); err != nil {
+		return err
+	}
+	if err := dropCuts(ctx, v, len(v.Cuts)); err != nil {
+		return err
+	}
+	return cmp.Or(v.files.Delete(ctx, v.Name), errForget)
+}
