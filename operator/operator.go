@@ -29,6 +29,7 @@ import (
 	"keelson.dev/keelson/internal/controller"
 	"keelson.dev/keelson/internal/controller/backups"
 	"keelson.dev/keelson/internal/controller/mirrors"
+	"keelson.dev/keelson/internal/controller/objects"
 	"keelson.dev/keelson/internal/csi/blocked"
 	csicontroller "keelson.dev/keelson/internal/csi/controller"
 	"keelson.dev/keelson/internal/csi/plugin"
@@ -110,7 +111,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, env),
 		backups.Setup(ctx, mgr, env, volumes),
-		mirrors.Setup(mgr, env, volumes, jobs),
+		mirrors.Setup(mgr, env, volumes, jobs, objects.Opener(env)),
 		budget.SetupExpiry(mgr),
 		volumes.WatchPending(mgr),
 		blocked.Setup(mgr, env),

@@ -112,18 +112,25 @@ spec:
                 - Delete
                 type: string
               expiry:
-                description: Expiry lists rules that delete objects by age. Lifecycle
-                  rules that the application sets are kept beside them.
+                description: Expiry lists rules that delete or move objects by age.
+                  Lifecycle rules that the application sets are kept beside them.
                 items:
-                  description: ExpiryRule deletes, by age, the objects whose keys
-                    start with a prefix.
+                  description: ExpiryRule deletes or moves, by age, the objects whose
+                    keys start with a prefix.
                   properties:
                     days:
-                      description: Days is the age in days at which an object is deleted.
+                      description: Days is the age in days at which an object is deleted,
+                        or moved.
                       format: int32
                       maximum: 36500
                       minimum: 1
                       type: integer
+                    moveTo:
+                      description: MoveTo names one of the ObjectStore's tiers. The
+                        objects move there instead of being deleted, and stay listed.
+                      maxLength: 40
+                      minLength: 1
+                      type: string
                     oldVersionDays:
                       description: OldVersionDays is how many days a version is kept
                         after a newer one has replaced it.
@@ -151,6 +158,8 @@ spec:
                   x-kubernetes-validations:
                   - message: give days, oldVersionDays or unfinishedUploadDays
                     rule: has(self.days) || has(self.oldVersionDays) || has(self.unfinishedUploadDays)
+                  - message: moveTo needs days
+                    rule: has(self.days) || !has(self.moveTo)
                 maxItems: 64
                 type: array
               publicRead:
@@ -235,6 +244,10 @@ spec:
             - message: bucketName cannot change
               rule: has(self.bucketName) == has(oldSelf.bucketName) && (!has(self.bucketName)
                 || self.bucketName == oldSelf.bucketName)
+            - message: moveTo cannot be used with versioning, where Ceph would hide
+                the objects that it moves
+              rule: '!has(self.versioning) || !self.versioning || !has(self.expiry)
+                || self.expiry.all(r, !has(r.moveTo))'
           status:
             default:
               observedGeneration: 0

@@ -38,8 +38,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Mirror keeps copies of a namespace's volumes on another site.
-          Both sites have one, with the same namespace and name.
+        description: Mirror keeps copies of a namespace's volumes and Buckets on another
+          site. Both sites have one, with the same namespace and name.
         properties:
           apiVersion:
             description: |-
@@ -90,8 +90,8 @@ spec:
                 - Secondary
                 type: string
               selector:
-                description: Selector selects claims by their labels. If it is absent
-                  or empty, it selects all in the namespace.
+                description: Selector selects claims and Buckets by their labels.
+                  If it is absent or empty, it selects all in the namespace.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -145,6 +145,24 @@ spec:
               observedGeneration: 0
             description: MirrorStatus is the observed state of a Mirror.
             properties:
+              buckets:
+                description: Buckets lists those that are open only on the primary.
+                  Their ObjectStores replicate them.
+                items:
+                  description: MirroredBucket is a Bucket, or the copy of one.
+                  properties:
+                    lastSync:
+                      description: LastSync is the time up to which the secondary
+                        has every write. It is absent until there is a whole copy.
+                      format: date-time
+                      type: string
+                    name:
+                      description: Name is that of the Bucket.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               cluster:
                 description: Cluster is the name of the StorageCluster that holds
                   the volumes.
@@ -222,7 +240,7 @@ spec:
                 type: string
               lastSync:
                 description: LastSync is the time up to which the secondary has every
-                  write, of all the volumes that it has a copy of.
+                  write, of all that it has a copy of.
                 format: date-time
                 type: string
               missing:
@@ -240,6 +258,10 @@ spec:
                 description: PeerState is that of the other site. It is absent if
                   that has no such Mirror, or cannot be reached.
                 type: string
+              sending:
+                description: Sending is true on a site that has been demoted, until
+                  the other is known to have its last writes.
+                type: boolean
               state:
                 description: MirrorState is what a site is.
                 type: string

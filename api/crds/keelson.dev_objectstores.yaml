@@ -525,6 +525,21 @@ spec:
                 maximum: 10
                 minimum: 1
                 type: integer
+              replication:
+                description: Replication exchanges every Bucket's objects with the
+                  ObjectStore of the same name on another site. Both take writes.
+                properties:
+                  peer:
+                    description: Peer is the name of the Peer for that site.
+                    maxLength: 40
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and hyphens, start
+                        with a letter and not end with a hyphen
+                      rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+                required:
+                - peer
+                type: object
               resources:
                 description: Resources are the requests and limits of a daemon's container.
                 properties:
@@ -615,6 +630,52 @@ spec:
                 description: Swift also serves the buckets through the Swift API,
                   and adds its keys to each Bucket's Secret.
                 type: boolean
+              tiers:
+                description: Tiers are buckets in other S3 stores, to which a Bucket's
+                  expiry rules can move objects. They need Ceph 20.
+                items:
+                  description: Tier is a bucket in another S3 store. Objects that
+                    have moved there stay readable after the entry has been removed.
+                  properties:
+                    name:
+                      description: Name is what a Bucket's moveTo gives.
+                      maxLength: 40
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters, digits and hyphens, start
+                          with a letter and not end with a hyphen
+                        rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+                    secretName:
+                      description: |-
+                        SecretName names a Secret in keelson-system with the entries AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and optionally
+                        ca.crt and AWS_REGION.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of a Secret, such as archive
+                        rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                    url:
+                      description: URL names the server and a bucket that holds no
+                        other store's objects, as in https://s3.example.com/bucket.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: url must name a server and a bucket, without a login
+                          or a prefix, such as https://s3.example.com/bucket
+                        rule: self.matches(r'^https?://[^/@?#\s]+/[a-z0-9][-.a-z0-9]*/?$')
+                      - message: url cannot change, because the objects are there.
+                          Add a tier with another name
+                        rule: self == oldSelf
+                  required:
+                  - name
+                  - secretName
+                  - url
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               tls:
                 description: TLS names the certificate for HTTPS.
                 properties:
@@ -649,6 +710,11 @@ spec:
                 and deletionPolicy'
               rule: '!has(self.existing) || (!has(self.metadataDeviceClass) && self.deletionPolicy
                 != ''Delete'')'
+            - message: 'an existing store is left as it is: take out replication and
+                tiers'
+              rule: '!has(self.existing) || !(has(self.replication) || has(self.tiers))'
+            - message: a store can have replication or tiers, but not both
+              rule: '!(has(self.replication) && has(self.tiers))'
             - message: give replicas or erasureCoded, not both
               rule: '!(has(self.replicas) && has(self.erasureCoded))'
             - message: 'with one replica, losing one disk loses the data: set allowNoRedundancy
@@ -836,6 +902,20 @@ spec:
                   the data is erasure-coded, of its metadata.
                 format: int32
                 type: integer
+              replication:
+                description: ReplicationStatus says how well this site keeps up with
+                  the other. The other site's ObjectStore tells of the way back.
+                properties:
+                  lastSync:
+                    description: LastSync is the time up to which this site has every
+                      write of the other's.
+                    format: date-time
+                    type: string
+                  serving:
+                    description: Serving is true once every gateway records its writes
+                      for the other site.
+                    type: boolean
+                type: object
               retained:
                 description: Retained lists the deleted Buckets whose objects the
                   store still holds.
@@ -915,6 +995,12 @@ spec:
                 maxItems: 2
                 type: array
                 x-kubernetes-list-type: atomic
+              tiers:
+                description: Tiers names those that have been tried, and that every
+                  gateway knows.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -32,6 +32,7 @@ type Bucket struct {
 
 // BucketSpec is the desired state of a Bucket.
 // +kubebuilder:validation:XValidation:rule="has(self.bucketName) == has(oldSelf.bucketName) && (!has(self.bucketName) || self.bucketName == oldSelf.bucketName)",message="bucketName cannot change"
+// +kubebuilder:validation:XValidation:rule="!has(self.versioning) || !self.versioning || !has(self.expiry) || self.expiry.all(r, !has(r.moveTo))",message="moveTo cannot be used with versioning, where Ceph would hide the objects that it moves"
 type BucketSpec struct {
 	// Store is the name of the ObjectStore that holds the bucket.
 	// +kubebuilder:validation:MaxLength=40
@@ -51,7 +52,7 @@ type BucketSpec struct {
 	// Versioning keeps the old versions of overwritten and deleted objects. If it is not set, the application decides.
 	Versioning *bool `json:"versioning,omitempty"`
 
-	// Expiry lists rules that delete objects by age. Lifecycle rules that the application sets are kept beside them.
+	// Expiry lists rules that delete or move objects by age. Lifecycle rules that the application sets are kept beside them.
 	// +kubebuilder:validation:MaxItems=64
 	Expiry []ExpiryRule `json:"expiry,omitempty"`
 
@@ -105,17 +106,22 @@ type BucketQuota struct {
 	Objects *int64 `json:"objects,omitempty"`
 }
 
-// ExpiryRule deletes, by age, the objects whose keys start with a prefix.
+// ExpiryRule deletes or moves, by age, the objects whose keys start with a prefix.
 // +kubebuilder:validation:XValidation:rule="has(self.days) || has(self.oldVersionDays) || has(self.unfinishedUploadDays)",message="give days, oldVersionDays or unfinishedUploadDays"
+// +kubebuilder:validation:XValidation:rule="has(self.days) || !has(self.moveTo)",message="moveTo needs days"
 type ExpiryRule struct {
 	// Prefix selects the objects that the rule applies to. An empty prefix selects the whole bucket.
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^[^\x00-\x1f]*$')`,message="prefix cannot hold a control character, such as a tab or a line break"
 	Prefix string `json:"prefix,omitempty"`
-	// Days is the age in days at which an object is deleted.
+	// Days is the age in days at which an object is deleted, or moved.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=36500
 	Days int32 `json:"days,omitempty"`
+	// MoveTo names one of the ObjectStore's tiers. The objects move there instead of being deleted, and stay listed.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=40
+	MoveTo string `json:"moveTo,omitempty"`
 	// OldVersionDays is how many days a version is kept after a newer one has replaced it.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=36500

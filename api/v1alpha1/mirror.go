@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Mirror keeps copies of a namespace's volumes on another site. Both sites have one, with the same namespace and name.
+// Mirror keeps copies of a namespace's volumes and Buckets on another site. Both sites have one, with the same namespace and name.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=keelson
@@ -46,7 +46,7 @@ type MirrorSpec struct {
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^([0-9]{1,5}(h|m|s)){1,3}$') && duration(self) >= duration('10s')`,message="interval must be hours, minutes or seconds, at least 10s, such as 5m"
 	Interval *metav1.Duration `json:"interval,omitempty"`
 
-	// Selector selects claims by their labels. If it is absent or empty, it selects all in the namespace.
+	// Selector selects claims and Buckets by their labels. If it is absent or empty, it selects all in the namespace.
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }
 
@@ -99,10 +99,14 @@ type MirrorStatus struct {
 	Epoch string `json:"epoch,omitempty"`
 	// Diverged is true if each site may have writes that the other lacks. Neither is overwritten.
 	Diverged bool `json:"diverged,omitempty"`
-	// LastSync is the time up to which the secondary has every write, of all the volumes that it has a copy of.
+	// Sending is true on a site that has been demoted, until the other is known to have its last writes.
+	Sending bool `json:"sending,omitempty"`
+	// LastSync is the time up to which the secondary has every write, of all that it has a copy of.
 	LastSync *metav1.Time `json:"lastSync,omitempty"`
 	// Volumes lists what is mirrored.
 	Volumes []MirroredVolume `json:"volumes,omitempty"`
+	// Buckets lists those that are open only on the primary. Their ObjectStores replicate them.
+	Buckets []MirroredBucket `json:"buckets,omitempty"`
 	// Missing names the claims whose data has not reached this site. They get no empty volume unless they ask for one.
 	Missing []string `json:"missing,omitempty"`
 }
@@ -116,6 +120,14 @@ type MirroredVolume struct {
 	// Size is the volume's capacity.
 	Size resource.Quantity `json:"size"`
 	// LastSync is the time at which the volume held what the secondary's copy holds. It is absent until there is a whole copy.
+	LastSync *metav1.Time `json:"lastSync,omitempty"`
+}
+
+// MirroredBucket is a Bucket, or the copy of one.
+type MirroredBucket struct {
+	// Name is that of the Bucket.
+	Name string `json:"name"`
+	// LastSync is the time up to which the secondary has every write. It is absent until there is a whole copy.
 	LastSync *metav1.Time `json:"lastSync,omitempty"`
 }
 

@@ -33,6 +33,8 @@ type ObjectStore struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.service) || !has(self.service.nodePort) || !has(self.port) || self.port != 0",message="service.nodePort needs a port"
 // +kubebuilder:validation:XValidation:rule="!has(self.service) || !has(self.service.secureNodePort) || has(self.securePort)",message="service.secureNodePort needs a securePort"
 // +kubebuilder:validation:XValidation:rule="!has(self.existing) || (!has(self.metadataDeviceClass) && self.deletionPolicy != 'Delete')",message="an existing store is left as it is: take out metadataDeviceClass and deletionPolicy"
+// +kubebuilder:validation:XValidation:rule="!has(self.existing) || !(has(self.replication) || has(self.tiers))",message="an existing store is left as it is: take out replication and tiers"
+// +kubebuilder:validation:XValidation:rule="!(has(self.replication) && has(self.tiers))",message="a store can have replication or tiers, but not both"
 type ObjectStoreSpec struct {
 	// Cluster is the name of the StorageCluster.
 	// +kubebuilder:validation:MaxLength=40
@@ -77,12 +79,46 @@ type ObjectStoreSpec struct {
 	// AllowedNamespaces selects the namespaces whose Buckets may use the store. If it is absent or empty, all may.
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
 
+	Replication *Replication `json:"replication,omitempty"`
+
+	// Tiers are buckets in other S3 stores, to which a Bucket's expiry rules can move objects. They need Ceph 20.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=8
+	Tiers []Tier `json:"tiers,omitempty"`
+
 	DaemonOptions `json:",inline"`
 
 	// DeletionPolicy says what happens to the data when the ObjectStore is deleted. Retain keeps it, so that applying
 	// the ObjectStore again adopts it, and Delete erases it.
 	// +kubebuilder:default=Retain
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// Replication exchanges every Bucket's objects with the ObjectStore of the same name on another site. Both take writes.
+type Replication struct {
+	// Peer is the name of the Peer for that site.
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')`,message="must be lower-case letters, digits and hyphens, start with a letter and not end with a hyphen"
+	Peer string `json:"peer"`
+}
+
+// Tier is a bucket in another S3 store. Objects that have moved there stay readable after the entry has been removed.
+type Tier struct {
+	// Name is what a Bucket's moveTo gives.
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')`,message="must be lower-case letters, digits and hyphens, start with a letter and not end with a hyphen"
+	Name string `json:"name"`
+	// URL names the server and a bucket that holds no other store's objects, as in https://s3.example.com/bucket.
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^https?://[^/@?#\s]+/[a-z0-9][-.a-z0-9]*/?$')`,message="url must name a server and a bucket, without a login or a prefix, such as https://s3.example.com/bucket"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="url cannot change, because the objects are there. Add a tier with another name"
+	URL string `json:"url"`
+	// SecretName names a Secret in keelson-system with the entries AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and optionally
+	// ca.crt and AWS_REGION.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')`,message="must be the name of a Secret, such as archive"
+	SecretName string `json:"secretName"`
 }
 
 // TLS names the certificate for HTTPS.
@@ -138,6 +174,17 @@ type ObjectStoreStatus struct {
 	Erasing bool `json:"erasing,omitempty"`
 	// Gateways counts the store's gateways.
 	Gateways *DaemonCount `json:"gateways,omitempty"`
+	// Tiers names those that have been tried, and that every gateway knows.
+	Tiers       []string           `json:"tiers,omitempty"`
+	Replication *ReplicationStatus `json:"replication,omitempty"`
+}
+
+// ReplicationStatus says how well this site keeps up with the other. The other site's ObjectStore tells of the way back.
+type ReplicationStatus struct {
+	// Serving is true once every gateway records its writes for the other site.
+	Serving bool `json:"serving,omitempty"`
+	// LastSync is the time up to which this site has every write of the other's.
+	LastSync *metav1.Time `json:"lastSync,omitempty"`
 }
 
 // ServiceNames returns the names of the store's Service in a Kubernetes with the usual cluster domain. The first is the

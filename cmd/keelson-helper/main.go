@@ -5,6 +5,7 @@ package main
 import (
 	"keelson.dev/keelson/driver/steward"
 	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/relay"
 	"keelson.dev/keelson/drivers/glusterfs/glusterd"
 	"keelson.dev/keelson/drivers/nfs/server"
 	"keelson.dev/keelson/drivers/nfs/tunnel"
@@ -17,6 +18,7 @@ func main() {
 		"ceph collect":    launch.CollectMaps,
 		"ceph examine":    launch.ExamineGroups,
 		"ceph relabel":    launch.Relabel,
+		"ceph relay":      relay.Run,
 		"ceph version":    launch.Version,
 		"ceph zone":       launch.PrintZoneArgs,
 		"hold":            steward.Idle,

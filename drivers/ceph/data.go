@@ -81,7 +81,7 @@ func (s *system) ObserveStore(ctx context.Context, c *driver.Cluster, store *v1a
 }
 
 func (s *system) Gateway(ctx context.Context, c *driver.Cluster, store *v1alpha1.ObjectStore, certificate []byte) (driver.Daemon, error) {
-	return rgw.Daemon(ctx, s.view(c), store, certificate)
+	return s.LinkedGateway(ctx, c, store, certificate, nil)
 }
 
 func (s *system) ReleaseStore(ctx context.Context, c *driver.Cluster, store *v1alpha1.ObjectStore) error {
@@ -89,7 +89,7 @@ func (s *system) ReleaseStore(ctx context.Context, c *driver.Cluster, store *v1a
 }
 
 func (s *system) Buckets(c *driver.Cluster, store *v1alpha1.ObjectStore, endpoint driver.Endpoint) (driver.Buckets, error) {
-	return s.stores.Buckets(s.view(c), store, endpoint)
+	return s.stores.Buckets(s.view(c), s.Notes(c), store, endpoint)
 }
 
 func (s *system) AdminCertificate(c *driver.Cluster, store *v1alpha1.ObjectStore) ([]byte, error) {

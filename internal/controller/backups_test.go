@@ -43,9 +43,9 @@ func (r *rig) finish(text string, result order.Result) (given order.Order) {
 		}
 		return fmt.Errorf("there is no job for %q", text)
 	})
-	secret := &corev1.Secret{ObjectMeta: ours(job.Name)}
-	r.must(r.get(secret))
-	r.must(json.Unmarshal(secret.Data["order.json"], &given))
+	if secret := (&corev1.Secret{ObjectMeta: ours(job.Name)}); r.get(secret) == nil {
+		r.must(json.Unmarshal(secret.Data["order.json"], &given))
+	}
 	message, err := json.Marshal(result)
 	r.must(err)
 	p := &corev1.Pod{ObjectMeta: ours(job.Name), Spec: pod("image")}

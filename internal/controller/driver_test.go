@@ -46,6 +46,7 @@ type storage struct {
 	guests          int
 	// made holds the volumes and snapshots that CSI has made, by their names.
 	made map[string]driver.VolumeRequest
+	siteState
 }
 
 func (s *storage) set(change func()) {
@@ -70,7 +71,7 @@ func (s *storage) called(call string) (was bool) {
 }
 
 func (*storage) Name() string          { return "memory" }
-func (*storage) DaemonTypes() []string { return []string{"osd", "mds", "gateway"} }
+func (*storage) DaemonTypes() []string { return []string{"osd", "mds", "gateway", "receiver"} }
 func (*storage) StorageDaemon() string { return "osd" }
 func (s *storage) Open() driver.System { return managed{connected{s}} }
 
@@ -122,6 +123,9 @@ func (c connected) ReleasePool(_ context.Context, _ *driver.Cluster, pool *v1alp
 }
 
 func (c connected) BlockVolumes(*driver.Cluster, *v1alpha1.Pool) driver.BlockVolumes {
+	if read(c.s, &c.s.other) != nil {
+		return mirroredBlocks{mirrorable{volumes{s: c.s}}}
+	}
 	return volumes{s: c.s}
 }
 
@@ -163,6 +167,9 @@ func (c connected) ReleaseFilesystem(_ context.Context, _ *driver.Cluster, fs *v
 }
 
 func (c connected) FileVolumes(*driver.Cluster, *v1alpha1.Filesystem) driver.Volumes {
+	if read(c.s, &c.s.other) != nil {
+		return mirroredFiles{mirrorable{volumes{s: c.s}}}
+	}
 	return volumes{s: c.s}
 }
 

@@ -124,12 +124,19 @@ groups:
           summary: The site {{ $labels.name }} cannot be reached
           description: "`keelson status` names the address that does not answer, or the key that is refused."
       - alert: KeelsonMirrorLagging
-        expr: max by (kind, name) (keelson_condition{type="Degraded", reason="Lagging"}) == 1
+        expr: max by (name) (keelson_condition{kind="Mirror", type="Degraded"}) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The secondary of {{ $labels.kind }} {{ $labels.name }} is falling behind
+          summary: The secondary of Mirror {{ $labels.name }} is falling behind
           description: A disaster would now lose more than it should. `keelson status` says what is late, and why.
+      - alert: KeelsonStoreLagging
+        expr: time() - max by (storage_cluster, name) (keelson_store_last_sync_timestamp_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: ObjectStore {{ $labels.name }} is {{ $value | humanizeDuration }} behind the other site
+          description: "`keelson status` names the bucket or the address that holds it up."
 
   # These come from Ceph itself, and so also fire while the operator is away. The label storage_cluster
   # keeps them off any other Ceph that the same Prometheus watches.

@@ -1,6 +1,7 @@
 package monitoring
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -83,6 +84,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, store := range stores.Items {
 		clusterOf[store.Name] = store.Spec.Cluster
 		s.data(store.Status.DataStatus, store.Spec.Cluster, "ObjectStore", store.Name)
+		if replication := store.Status.Replication; replication != nil {
+			// A store that has never caught up lags since it was made.
+			s.set(storeLastSync, float64(cmp.Or(replication.LastSync, &store.CreationTimestamp).Unix()), store.Spec.Cluster, store.Name)
+		}
 	}
 	for i, bucket := range buckets.Items {
 		s.bucket(&buckets.Items[i], clusterOf[bucket.Spec.Store])

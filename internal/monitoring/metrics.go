@@ -54,6 +54,7 @@ var (
 	backupLeftOut  = gauge("backup_left_out_items", "Claims and Buckets with data that a BackupPolicy's newest good Backup had to leave out.", "policy")
 
 	mirrorLastSync = gauge("mirror_last_sync_timestamp_seconds", "The time up to which a Mirror's secondary has every write.", "mirror", "peer")
+	storeLastSync  = gauge("store_last_sync_timestamp_seconds", "The time up to which a replicated ObjectStore has the other site's writes.", clusterLabel, "name")
 
 	deviceLabels = []string{clusterLabel, "node", "path", "id"}
 	deviceSize   = gauge("device_size_bytes", "Size of a disk or directory that a cluster uses.", deviceLabels...)

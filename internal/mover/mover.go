@@ -21,6 +21,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -61,9 +62,20 @@ func (r Runner) Start(ctx context.Context, job Job) error {
 		}
 		if err != nil {
 			return err
+		} else if pv, ok := object.(*corev1.PersistentVolume); ok {
+			r.awaitAvailable(ctx, pv)
 		}
 	}
 	return nil
+}
+
+// awaitAvailable only saves time. Kubernetes fails to bind a claim while it is still writing the status of its new volume,
+// and tries again only 15 seconds later.
+func (r Runner) awaitAvailable(ctx context.Context, pv *corev1.PersistentVolume) {
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Second, true, func(ctx context.Context) (bool, error) {
+		err := r.Reader.Get(ctx, client.ObjectKeyFromObject(pv), pv)
+		return pv.Status.Phase != corev1.VolumePending, err
+	})
 }
 
 // Phase is how far a job is.

@@ -25,12 +25,17 @@ func Diverged(a, b *Ledger) bool {
 	return (a.Leads() && b.Leads() && !a.succeeds(b) && !b.succeeds(a)) || strays(a, b) || strays(b, a)
 }
 
-// Behind names the claims of which a secondary lacks the primary's last state.
+// Behind names the claims and Buckets of which a secondary lacks the primary's last state.
 func (l *Ledger) Behind(primary *Ledger) (claims []string) {
 	for i := range primary.Items {
 		theirs := &primary.Items[i]
 		if !theirs.Leaving && (!theirs.Last().Final || !l.Find(theirs.Name).Holds(theirs)) {
 			claims = append(claims, theirs.Claim.Name)
+		}
+	}
+	for _, theirs := range primary.Buckets {
+		if own := l.FindBucket(theirs.Name); own == nil || !own.Cut.Final {
+			claims = append(claims, "Bucket "+theirs.Name)
 		}
 	}
 	return claims

@@ -80,6 +80,30 @@ func hold(claim *corev1.PersistentVolumeClaim, mirrors []v1alpha1.Mirror, peers 
 	return nil
 }
 
+// Replicates reports whether a store's Buckets can be in a Mirror.
+func Replicates(store *v1alpha1.ObjectStore, m *v1alpha1.Mirror) bool {
+	return store.Spec.Replication != nil && store.Spec.Replication.Peer == m.Spec.Peer
+}
+
+// Withholder names the Mirror that keeps a Bucket closed on this site, if there is one. A new primary closes none.
+func Withholder(ctx context.Context, cache client.Reader, bucket *v1alpha1.Bucket, store *v1alpha1.ObjectStore) (string, error) {
+	var mirrors v1alpha1.MirrorList
+	if store.Spec.Replication == nil {
+		return "", nil
+	}
+	err := cache.List(ctx, &mirrors, client.InNamespace(bucket.Namespace), client.UnsafeDisableDeepCopy)
+	for i := range mirrors.Items {
+		m := &mirrors.Items[i]
+		selector, selectorErr := Selector(m)
+		isSelected := selectorErr == nil && selector.Matches(labels.Set(bucket.Labels))
+		isListed := slices.ContainsFunc(m.Status.Buckets, func(b v1alpha1.MirroredBucket) bool { return b.Name == bucket.Name })
+		if Replicates(store, m) && !m.IsWritable() && (isListed || (isSelected && (m.Spec.Role == v1alpha1.RoleSecondary || m.Status.State == v1alpha1.MirrorSecondary))) {
+			return m.Name, nil
+		}
+	}
+	return "", err
+}
+
 // Parents names the Pools and the Filesystems in which a cluster has mirrored volumes.
 func Parents(ctx context.Context, cache client.Reader, cluster string) (pools, filesystems []v1alpha1.Name, _ error) {
 	var mirrors v1alpha1.MirrorList

@@ -51,6 +51,39 @@ type Ledger struct {
 	// Skipped names the primary's claims that cannot be mirrored. Missing names those that a promotion has had to go without.
 	Skipped []string `json:"skipped,omitempty"`
 	Missing []string `json:"missing,omitempty"`
+
+	// SkippedBuckets names those whose stores are not replicated.
+	Buckets        []Bucket `json:"buckets,omitempty"`
+	SkippedBuckets []string `json:"skippedBuckets,omitempty"`
+}
+
+// Bucket is one that is open only on the primary.
+type Bucket struct {
+	Name   string    `json:"name"`
+	Store  string    `json:"store"`
+	S3Name string    `json:"s3Name"`
+	Since  time.Time `json:"since"`
+	// Cut is how far a secondary's copy is.
+	Cut Cut `json:"cut,omitzero"`
+}
+
+// FindBucket returns nil unless the Bucket is listed. A Ledger that is nil has none.
+func (l *Ledger) FindBucket(name string) *Bucket {
+	if l == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(l.Buckets, func(b Bucket) bool { return b.Name == name }); i >= 0 {
+		return &l.Buckets[i]
+	}
+	return nil
+}
+
+// Synced is zero for a Bucket that is nil.
+func (b *Bucket) Synced() time.Time {
+	if b == nil {
+		return time.Time{}
+	}
+	return b.Cut.At
 }
 
 // Item is one volume. It has the same name on both sites.

@@ -156,8 +156,10 @@ func (d Daemon) pin(pod *corev1.PodSpec, p topology.Placement) {
 func (d Daemon) mount(pod *corev1.PodSpec, spec *v1alpha1.StorageClusterSpec, helperDir string) {
 	add := func(name, path string, readOnly bool, source corev1.VolumeSource) {
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: source})
-		main := &pod.Containers[0]
-		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: readOnly})
+		for i := range pod.Containers {
+			c := &pod.Containers[i]
+			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: readOnly})
+		}
 	}
 	hostPath := func(path string, kind corev1.HostPathType) corev1.VolumeSource {
 		return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: &kind}}

@@ -217,7 +217,12 @@ func TestMirrors(t *testing.T) {
 		}
 		startRecording(b)
 		applyRecorded(a)
-		a.Await(func() error { return a.Told("data", "primary") })
+		for _, pod := range recorded {
+			a.Await(func() error { return a.Told(pod, "the volume can be used once this site is the primary") })
+		}
+		syncedSince(a, time.Now())
+		scenario.Equal(a, "the pods on the secondary", a.Field("pods", ".items[*].status.phase"), "Pending Pending")
+		a.Delete("pod/data", "pod/uploads")
 	})
 	var lost map[string]record
 	step("after a disaster, each volume is as it was at one instant", func(a, b *scenario.World) {
@@ -229,6 +234,7 @@ func TestMirrors(t *testing.T) {
 		b.Must(b.Lab.SiteOff(b.Ctx()))
 		off := time.Now()
 		a.Must(scenario.Holds(onShop(a, "promote", "--force"), "The oldest data is from"))
+		applyRecorded(a)
 		a.Running(recorded...)
 		a.Logf("the pods run %v after the other site went off", time.Since(off).Round(time.Second))
 		for _, claim := range recorded {

@@ -101,7 +101,8 @@ func TestTakeoverOfLogicalVolumes(t *testing.T) {
 	})
 	w.Step("the node loses power", func(w *scenario.World) {
 		w.Must(w.Lab.NodeOff(w.Ctx(), scenario.Machine))
-		w.CephSays("osd tree down", "osd.1", "osd.2")
+		// One host's report does not suffice for that.
+		w.Ceph("osd down osd.1 osd.2")
 		w.Must(w.Lab.NodeOn(w.Ctx(), scenario.Machine))
 		isWhole(w)
 	})

@@ -56,8 +56,14 @@ func Released(t *testing.T, size lab.Size) *World {
 	w.Lab, err = lab.Open(programs, io.Discard)
 	w.Must(err)
 	w.up(size)
-	w.must(Output(w.Command(filepath.Join(released, "keelson"), "install")))
+	w.InstallRelease()
 	return w
+}
+
+// InstallRelease is for the second site of a lab that Released has started.
+func (w *World) InstallRelease() {
+	w.Helper()
+	w.must(Output(w.Command(filepath.Join(w.ReleasedPrograms(), "keelson"), "install")))
 }
 
 // UpgradeKeelson installs this checkout over the release.
@@ -66,6 +72,10 @@ func (w *World) UpgradeKeelson() {
 	const next = "keelson.local/keelson:next"
 	current, err := lab.Open(Path("bin"), io.Discard)
 	w.Must(err)
+	if w.isSiteB {
+		current, err = current.Site("b")
+		w.Must(err)
+	}
 	w.Must(current.Load(w.Ctx()))
 	for _, node := range strings.Fields(w.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].metadata.name}")) {
 		w.On(node, "ctr -n k8s.io images tag "+image.Keelson+" "+next)

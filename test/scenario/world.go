@@ -40,6 +40,8 @@ type World struct {
 	Namespace string
 	// Cluster is the one that Ceph talks to.
 	Cluster string
+
+	isSiteB bool
 }
 
 // Path is that of a file in the repository. Tests run two folders below its top.
@@ -98,6 +100,7 @@ func (w *World) up(size lab.Size) {
 // SiteB returns the second site of a lab that has two.
 func (w *World) SiteB() *World {
 	other := *w
+	other.isSiteB = true
 	var err error
 	other.Lab, err = w.Lab.Site("b")
 	w.Must(err)

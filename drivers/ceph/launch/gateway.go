@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -27,19 +26,17 @@ const (
 	// AdminCertificatePath is where it finds AdminCertificateFile.
 	AdminCertificatePath = confDir + "/" + AdminCertificateFile
 
-	zoneName  = "keelson"
-	placement = "default-placement"
-	// Gateways that start together write the same zone, so its IDs are fixed.
-	zoneID  = "6b65656c-736f-4e00-8000-000000000001"
-	groupID = "6b65656c-736f-4e00-8000-000000000002"
-)
+	// GatewaySystem is the user that may do anything in a replicated store, and the ID of its key. SystemKeyFile holds the secret.
+	GatewaySystem = "keelson-system"
+	// Placement is where every bucket is, and IndexShards is the number of parts that a new one's index has.
+	Placement   = "default-placement"
+	IndexShards = 11
+	// GroupID is fixed, as zoneID is, because gateways that start together write the same zone.
+	GroupID = "6b65656c-736f-4e00-8000-000000000002"
 
-// zonePools are the fields of a zone that name a pool, as far as Ceph 20. A later release's are found in its zone.
-var zonePools = []string{
-	"domain_root", "control_pool", "gc_pool", "lc_pool", "log_pool", "intent_log_pool", "usage_log_pool", "roles_pool", "reshard_pool",
-	"user_keys_pool", "user_email_pool", "user_swift_pool", "user_uid_pool", "otp_pool", "notif_pool",
-	"topics_pool", "account_pool", "group_pool", "dedup_pool", "restore_pool",
-}
+	zoneName = "keelson"
+	zoneID   = "6b65656c-736f-4e00-8000-000000000001"
+)
 
 // prepareGateway makes sure of the store's zone and of the operator's user, which only radosgw-admin can make.
 func (l *launcher) prepareGateway() ([]string, error) {
@@ -53,28 +50,56 @@ func (l *launcher) prepareGateway() ([]string, error) {
 		}
 	}
 	args, err := l.zoneArgs()
-	admin := gatewayTool(slices.Concat([]string{"--id", l.name()}, args))
 	if err == nil && l.Gateway.Zone == "" {
-		err = admin.ensureZone(l.Gateway)
+		err = l.prepareZone()
 	}
+	if err == nil {
+		err = l.tool(args).ensureUser(GatewayAdmin, KeyFile, false)
+	}
+	if err == nil && l.Gateway.Replicated {
+		err = l.tool(args).ensureUser(GatewaySystem, SystemKeyFile, true)
+	}
+	return args, err
+}
+
+func (l *launcher) prepareZone() error {
+	plain := l.tool(l.ownZoneArgs(plainRoot))
+	z, err := plain.ensureZone(l.Gateway)
 	if err != nil {
-		return nil, err
+		return err
+	} else if l.Gateway.Realm != nil {
+		return l.tool(l.realmArgs()).ensureRealm(z, *l.Gateway.Realm)
 	}
-	return args, admin.ensureUser()
+	return plain.ensureTiers()
+}
+
+func (s *Settings) tool(args []string) gatewayTool {
+	return append(gatewayTool{"--id", s.name()}, args...)
 }
 
 // zoneArgs lead a gateway or radosgw-admin to the store's zone. Without them, either would make a default one.
 func (s *Settings) zoneArgs() ([]string, error) {
-	args := []string{"--keyring", filepath.Join(confDir, KeyringFile)}
-	if s.Gateway.Zone != "" {
-		place, err := gatewayTool(append([]string{"--id", s.name()}, args...)).findZone(s.Gateway.Zone)
-		return append(args, place...), err
+	switch {
+	case s.Gateway.Zone != "":
+		place, err := s.tool(keyringArgs()).findZone(s.Gateway.Zone)
+		return append(keyringArgs(), place...), err
+	case s.Gateway.Realm != nil:
+		return s.realmArgs(), nil
 	}
-	args = append(args, "--rgw-zone", zoneName, "--rgw-zonegroup", Region)
+	return s.ownZoneArgs(plainRoot), nil
+}
+
+func keyringArgs() []string { return []string{"--keyring", filepath.Join(confDir, KeyringFile)} }
+
+// plainRoot is the namespace that holds the zone of a store which is not replicated.
+const plainRoot = "root"
+
+func (s *Settings) ownZoneArgs(namespace string) []string {
+	args := append(keyringArgs(), "--rgw-zone", zoneName, "--rgw-zonegroup", Region)
 	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
-		args = append(args, "--rgw-"+root+"-root-pool="+s.Gateway.MetaPool+":root")
+		args = append(args, "--rgw-"+root+"-root-pool="+s.Gateway.MetaPool+":"+namespace)
 	}
-	return args, nil
+	return args
 }
 
 // findZone returns the arguments that name a zone, its zone group, and its realm if it has one. It only reads.
@@ -112,6 +137,15 @@ func ask[T any](t gatewayTool, args ...string) (answer T, _ error) {
 	return answer, err
 }
 
+// set writes a zone or a zone group whole.
+func (t gatewayTool) set(kind string, value any) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		_, err = t.run(text, kind, "set")
+	}
+	return err
+}
+
 // PrintZoneArgs prints, in a gateway's container, the arguments that radosgw-admin needs there, one to a line.
 func PrintZoneArgs() error {
 	settings, err := readSettings()
@@ -142,73 +176,23 @@ func (t gatewayTool) run(input []byte, args ...string) ([]byte, error) {
 	return nil, fmt.Errorf("radosgw-admin %s failed: %w", strings.Join(args, " "), err)
 }
 
-// zone keeps the fields that it does not know as they are.
-type zone map[string]json.RawMessage
-
-func quoted(text string) json.RawMessage { return json.RawMessage(strconv.Quote(text)) }
-
-func newZone(g *Gateway) zone {
-	z := zone{"id": quoted(zoneID), "name": quoted(zoneName), "placement_pools": fmt.Appendf(nil,
-		`[{"key":%q,"val":{"index_pool":%q,"data_extra_pool":%q,"storage_classes":{"STANDARD":{"data_pool":%q}},"index_type":0,"inline_data":true}}]`,
-		placement, g.MetaPool+":index", g.MetaPool+":extra", g.DataPool)}
-	for _, field := range zonePools {
-		z[field] = nil
-	}
-	return z
-}
-
-// confine moves each pool that is not the store's into a namespace of one that is, and reports whether there was any.
-func (z zone) confine(metaPool string) (changed bool) {
-	for field, value := range z {
-		if (strings.HasSuffix(field, "_pool") || slices.Contains(zonePools, field)) && !bytes.HasPrefix(value, []byte(`"`+metaPool+":")) {
-			z[field], changed = quoted(metaPool+":"+strings.TrimSuffix(field, "_pool")), true
-		}
-	}
-	return changed
-}
-
-func (t gatewayTool) ensureZone(g *Gateway) error {
-	var z zone
-	out, err := t.run(nil, "zone", "get")
-	if errors.Is(err, fs.ErrNotExist) {
-		// The zone goes last: once it exists, so does its group.
-		z = newZone(g)
-		_, err = t.run(fmt.Appendf(nil, `{"id":%[1]q,"name":%[2]q,"api_name":%[2]q,"is_master":true,"master_zone":%[3]q,
-			"zones":[{"id":%[3]q,"name":%[4]q,"bucket_index_max_shards":11,"supported_features":["resharding"]}],"enabled_features":["resharding"],
-			"placement_targets":[{"name":%[5]q,"storage_classes":["STANDARD"]}],"default_placement":%[5]q}`,
-			groupID, Region, zoneID, zoneName, placement), "zonegroup", "set")
-	} else if err == nil {
-		err = json.Unmarshal(out, &z)
-	}
-	for round := 0; err == nil && round < 2 && z.confine(g.MetaPool); round++ {
-		if out, err = json.Marshal(z); err != nil {
-			return err
-		}
-		if out, err = t.run(out, "zone", "set"); err == nil {
-			z = nil
-			err = json.Unmarshal(out, &z)
-		}
-	}
-	return err
-}
-
 // ensureUser writes the user whole, because `user create` would take the key as an argument.
-func (t gatewayTool) ensureUser() error {
-	secret, err := os.ReadFile(givenFile(KeyFile))
+func (t gatewayTool) ensureUser(name, keyFile string, isSystem bool) error {
+	secret, err := os.ReadFile(givenFile(keyFile))
 	if err != nil {
 		return err
 	}
 	exists := func() bool {
-		out, err := t.run(nil, "user", "info", "--uid", GatewayAdmin)
+		out, err := t.run(nil, "user", "info", "--uid", name)
 		return err == nil && bytes.Contains(out, secret) && bytes.Contains(out, []byte(`"user-policy"`))
 	}
 	if exists() {
 		return nil
 	}
 	_, err = t.run(fmt.Appendf(nil, `{"key":"user:%[1]s","ver":{"tag":"keelson","ver":1},"mtime":%[3]q,"data":{"user_id":%[1]q,"display_name":"Keelson's operator",
-		"max_buckets":-1,"op_mask":"read, write, delete","type":"rgw","keys":[{"user":%[1]q,"access_key":%[1]q,"secret_key":%[2]q}],
+		"max_buckets":-1,"op_mask":"read, write, delete","type":"rgw","system":%[4]t,"keys":[{"user":%[1]q,"access_key":%[1]q,"secret_key":%[2]q}],
 		"caps":[{"type":"buckets","perm":"*"},{"type":"users","perm":"*"},{"type":"user-policy","perm":"*"}]}}`,
-		GatewayAdmin, secret, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")), "metadata", "put", "user:"+GatewayAdmin)
+		name, secret, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), isSystem), "metadata", "put", "user:"+name)
 	if err != nil && exists() {
 		// Another gateway was first.
 		return nil

@@ -28,6 +28,10 @@ const (
 	AdminCertificateFile = "admin.pem"
 	// KeyFile holds a bare key: an OSD's for its label, or that of GatewayAdmin.
 	KeyFile = "key"
+	// SystemKeyFile holds the bare key of GatewaySystem.
+	SystemKeyFile = "system-key"
+	// TiersFile holds a list of Tier. Its name carries the version.
+	TiersFile = "tiers-v1.json"
 	// DiskKeysFile holds DiskKeys.
 	DiskKeysFile = "disk-keys.json"
 	// BlockFile is an OSD's data in its folder.
@@ -39,6 +43,8 @@ const (
 	Format = 1
 	// FormatOfUnits is for an OSD that is encrypted, has a database or is on a claim. An earlier helper must not start it.
 	FormatOfUnits = 2
+	// FormatOfLinks is for a gateway whose store has tiers or replication.
+	FormatOfLinks = 3
 )
 
 // DiskKeys holds the passphrases of OSDs by their UUIDs. The first of each is the present one.
@@ -81,6 +87,9 @@ type Gateway struct {
 	MetaPool string `json:"metaPool"`
 	// Zone, if set, is one that Keelson did not make. It is served as it is.
 	Zone string `json:"zone,omitempty"`
+	// Replicated is true if the store asks for that, and Realm is set once it has met the other site's.
+	Replicated bool   `json:"replicated,omitempty"`
+	Realm      *Realm `json:"realm,omitempty"`
 }
 
 // Monitor is the part of Settings for a monitor.
@@ -143,7 +152,7 @@ type Database struct {
 	Link string `json:"link,omitempty"`
 }
 
-func readSettings() (*Settings, error) { return steward.ReadPlan[*Settings](FormatOfUnits) }
+func readSettings() (*Settings, error) { return steward.ReadPlan[*Settings](FormatOfLinks) }
 
 // givenFile is the path of one of the files that the operator has given the daemon.
 func givenFile(name string) string { return filepath.Join(steward.FilesDir, name) }

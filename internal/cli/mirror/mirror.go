@@ -61,7 +61,10 @@ func onMirror(conn *kube.Connection, cmd *cobra.Command, run func(session, conte
 func follow(ctx context.Context, api client.Reader, object kit.Object, say func(string), done func() bool, except ...string) error {
 	said := "the operator has not answered"
 	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		if err := api.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil || object.CommonStatus().ObservedGeneration != object.GetGeneration() {
+		// Near the deadline, the client would fail with an error of its own.
+		reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+		defer cancel()
+		if err := api.Get(reading, client.ObjectKeyFromObject(object), object); err != nil || object.CommonStatus().ObservedGeneration != object.GetGeneration() {
 			return false, err
 		} else if done() {
 			return true, nil
@@ -181,14 +184,16 @@ func (s session) showVolumes(heading, never string) {
 		}
 		rows = append(rows, []screen.Span{screen.Plain(volume.Claim), screen.Plain(screen.Size(volume.Size.Value())), synced})
 	}
-	s.out.Table([]string{"CLAIM", "SIZE", heading}, rows)
+	if s.out.Table([]string{"CLAIM", "SIZE", heading}, rows); len(s.mirror.Status.Buckets) > 0 {
+		s.out.Paragraph("The Buckets get the writes of both sites once the two meet again. Of two under one key, the later stays.")
+	}
 }
 
 // DemoteCommand returns `keelson mirror demote`.
 func DemoteCommand(conn *kube.Connection) *cobra.Command {
 	return onMirror(conn, &cobra.Command{
 		Use: "demote NAME", Short: "Stop writing to a Mirror's volumes on this site, so that the other can be promoted",
-		Long:    "Wait until no pod uses the volumes, and offer their last state to the other site. `keelson mirror promote` takes this back.",
+		Long:    "Wait until no pod uses the volumes, and until the other site has their last state. `keelson mirror promote` takes this back.",
 		Example: "  keelson mirror demote shop -n shop",
 	}, func(s session, ctx context.Context) error {
 		if s.mirror.Status.Diverged {
@@ -197,7 +202,11 @@ func DemoteCommand(conn *kube.Connection) *cobra.Command {
 		if err := s.request(ctx, v1alpha1.RoleSecondary, "", []v1alpha1.MirrorState{v1alpha1.MirrorDemoted, v1alpha1.MirrorSecondary}); err != nil {
 			return err
 		}
-		s.out.Paragraph(fmt.Sprintf("This site writes no more. %s On the other site, run: keelson mirror promote %s -n %s", keepInGit, s.mirror.Name, s.mirror.Namespace))
+		s.out.Line(screen.Faint.Of("Waiting for the other site to have the last writes. It is safe to interrupt this."))
+		if err := follow(ctx, s.api, s.mirror, func(string) {}, func() bool { return !s.mirror.Status.Sending }); err != nil {
+			return err
+		}
+		s.out.Paragraph(fmt.Sprintf("This site writes no more, and the other has every write. %s On the other site, run: keelson mirror promote %s -n %s", keepInGit, s.mirror.Name, s.mirror.Namespace))
 		return nil
 	})
 }

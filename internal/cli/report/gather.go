@@ -186,7 +186,7 @@ func (o *objects) report(only string) (*Report, error) {
 	}
 	slices.SortFunc(r.Clusters, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
 	if only == "" {
-		r.Backups, r.Sites = o.backups.report(o.now), o.sites.report(o.now)
+		r.Backups, r.Sites = o.backups.report(o.now), o.sites.report(o.stores.Items, o.now)
 		general = slices.Concat(general, o.backups.findings(o.now), o.sites.findings())
 	}
 	r.Findings = gravest(general)

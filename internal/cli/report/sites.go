@@ -17,6 +17,15 @@ type Sites struct {
 	Now     time.Time `json:"now"`
 	Peers   []Peer    `json:"peers"`
 	Mirrors []Mirror  `json:"mirrors"`
+	Stores  []Replica `json:"replicatedStores"`
+}
+
+// Replica is the state of a replicated ObjectStore.
+type Replica struct {
+	Name string `json:"name"`
+	Peer string `json:"peer"`
+	// LastSync is the time up to which it has the other site's writes. It is absent until it has once had them all.
+	LastSync *time.Time `json:"lastSync,omitempty"`
 }
 
 // Peer is the state of the link to another site.
@@ -51,11 +60,20 @@ func (o *siteObjects) read(ctx context.Context, api client.Reader) error {
 	return cmp.Or(listIfAllowed(ctx, api, &o.peers), listIfAllowed(ctx, api, &o.mirrors))
 }
 
-func (o *siteObjects) report(now time.Time) *Sites {
+func (o *siteObjects) report(stores []v1alpha1.ObjectStore, now time.Time) *Sites {
 	if len(o.peers.Items)+len(o.mirrors.Items) == 0 {
 		return nil
 	}
-	s := &Sites{Now: now, Peers: []Peer{}, Mirrors: []Mirror{}}
+	s := &Sites{Now: now, Peers: []Peer{}, Mirrors: []Mirror{}, Stores: []Replica{}}
+	for _, store := range stores {
+		if store.Spec.Replication != nil {
+			replica := Replica{Name: store.Name, Peer: store.Spec.Replication.Peer}
+			if status := store.Status.Replication; status != nil && status.LastSync != nil {
+				replica.LastSync = &status.LastSync.Time
+			}
+			s.Stores = append(s.Stores, replica)
+		}
+	}
 	for _, p := range o.peers.Items {
 		s.Peers = append(s.Peers, Peer{
 			Name: p.Name, Cluster: p.Spec.Cluster, Ready: kit.IsTrue(&p, v1alpha1.ConditionReady), Message: kit.Condition(&p, v1alpha1.ConditionReady).Message,

@@ -51,15 +51,21 @@ func (d detail) showStatus(s *screen.Screen, r *report.Report) {
 }
 
 func (d detail) showSites(s *screen.Screen, sites *report.Sites) {
-	var peers, mirrors [][]screen.Span
+	var peers, mirrors, stores [][]screen.Span
+	ago := func(lastSync *time.Time) screen.Span {
+		if lastSync == nil {
+			return screen.Warning.Of("none")
+		}
+		return screen.Plain(screen.Ago(*lastSync, sites.Now))
+	}
+	for _, store := range sites.Stores {
+		stores = append(stores, []screen.Span{screen.Plain(store.Name), screen.Plain(store.Peer), ago(store.LastSync)})
+	}
 	for _, p := range sites.Peers {
 		peers = append(peers, []screen.Span{screen.Plain(p.Name), readiness(p.Ready, false), screen.Plain(p.Cluster)})
 	}
 	for _, m := range sites.Mirrors {
-		lastSync := screen.Warning.Of("none")
-		if m.LastSync != nil {
-			lastSync = screen.Plain(screen.Ago(*m.LastSync, sites.Now))
-		}
+		lastSync := ago(m.LastSync)
 		if m.Lag != "" {
 			lastSync.Tone = screen.Bad
 		}
@@ -75,6 +81,10 @@ func (d detail) showSites(s *screen.Screen, sites *report.Sites) {
 	if len(mirrors) > 0 {
 		s.Line()
 		showRows(s, "mirror", d.pools, []string{"MIRROR", "READY", "PEER", "STATE", "VOLUMES", "LAST SYNC"}, mirrors)
+	}
+	if len(stores) > 0 {
+		s.Line()
+		showRows(s, "store", d.pools, []string{"REPLICATED STORE", "PEER", "LAST SYNC"}, stores)
 	}
 }
 

@@ -40,8 +40,8 @@ func (r *reconciler) fetchFiles(ctx context.Context, v volume, theirs *sites.Ite
 
 func (r *reconciler) tryFetch(ctx context.Context, v volume, theirs *sites.Item) error {
 	offered := func(cut sites.Cut) bool { return cut.Snapshot == v.Pending.Snapshot }
-	if v.Pending != nil && !slices.ContainsFunc(theirs.Cuts, offered) {
-		// What was read of a snapshot that has been deleted is worth nothing.
+	if last := theirs.Last(); v.Pending != nil && (!slices.ContainsFunc(theirs.Cuts, offered) || (last.Final && !offered(last))) {
+		// What was read of a snapshot that has been deleted is worth nothing, and a promotion waits only for the last.
 		if err := dropPending(ctx, v); err != nil {
 			return err
 		}
@@ -88,10 +88,11 @@ func (r *reconciler) startFetch(ctx context.Context, v volume, theirs *sites.Ite
 	return r.jobs.Start(ctx, job)
 }
 
-// lend also gives the volume the size that it has on the other site.
+// lend also gives the volume the size that it has on the other site. The job's mount is kept apart from any pod's, or else a
+// pod on its node would get the volume without asking.
 func (r *reconciler) lend(ctx context.Context, v volume, role mover.Role) (mover.Volume, error) {
 	made, err := v.files.Expand(ctx, v.Name, v.Size)
-	return mover.Volume{Role: role, Handle: r.handleOf(v.Item), Size: made.Size, Attributes: v.parent.Attributes(made)}, err
+	return mover.Volume{Role: role, Handle: r.handleOf(v.Item), Live: true, Size: made.Size, Attributes: v.parent.Attributes(made)}, err
 }
 
 // runJob returns nil once the volume's job has done a step, and has let go of the volume. It first ends one that has another step.

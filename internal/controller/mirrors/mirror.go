@@ -119,7 +119,7 @@ func (r *reconciler) reconcile(ctx context.Context, report *kit.Report) {
 		return
 	}
 	r.ask(ctx)
-	busy := r.awaitIdle(ctx)
+	busy, bucketsErr := r.awaitIdle(ctx), r.followBuckets(ctx)
 	approves := func(annotation string) bool {
 		return r.own.Epoch != "" && r.mirror.Annotations[annotation] == r.own.Epoch
 	}
@@ -133,6 +133,7 @@ func (r *reconciler) reconcile(ctx context.Context, report *kit.Report) {
 	// The status must not get ahead of the ledger: it lets pods have the volumes.
 	if report.Require("store the record", r.save(ctx)) {
 		r.record(report, waiting, err)
+		report.Advise("follow the Buckets", bucketsErr)
 	}
 }
 

@@ -9,6 +9,7 @@
 //	Resyncing            put this site's writes in the trash (resync.go)
 //
 // The storage system copies block volumes itself. A file volume is copied by a job, from a snapshot on the other site (files.go).
+// Buckets are copied by their stores (buckets.go).
 package mirrors
 
 import (
@@ -48,10 +49,14 @@ type Jobs interface {
 	Active(ctx context.Context) ([]map[string]string, error)
 }
 
+// StoreOpener reaches the buckets of an ObjectStore.
+type StoreOpener func(ctx context.Context, name string) (*v1alpha1.ObjectStore, driver.Buckets, error)
+
 type controller struct {
 	*program.Env
-	volumes Volumes
-	jobs    Jobs
+	volumes   Volumes
+	jobs      Jobs
+	openStore StoreOpener
 	// links holds a link for the name of each Peer that has been reconciled.
 	links sync.Map
 	// starting is held from counting the jobs until another has been started.
@@ -66,8 +71,8 @@ type link struct {
 }
 
 // Setup adds the two controllers to the manager.
-func Setup(mgr manager.Manager, env *program.Env, volumes Volumes, jobs Jobs) error {
-	c := &controller{Env: env, volumes: volumes, jobs: jobs}
+func Setup(mgr manager.Manager, env *program.Env, volumes Volumes, jobs Jobs, openStore StoreOpener) error {
+	c := &controller{Env: env, volumes: volumes, jobs: jobs, openStore: openStore}
 	peers := &v1alpha1.PeerList{}
 	return errors.Join(
 		watch.InCluster(mgr, peers).For(&v1alpha1.Peer{}, watch.NotOwnWrites).

@@ -37,7 +37,7 @@ func (r *reconciler) selectClaims(ctx context.Context) error {
 	slices.SortFunc(claims.Items, func(a, b corev1.PersistentVolumeClaim) int { return cmp.Compare(a.Name, b.Name) })
 	r.own.Interval, r.own.Skipped = r.mirror.Every(), nil
 	selected := map[string]bool{}
-	var errs []error
+	errs := []error{r.selectBuckets(ctx, selector)}
 	for _, claim := range claims.Items {
 		pv := &corev1.PersistentVolume{}
 		if claim.Status.Phase != corev1.ClaimBound || r.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, pv) != nil {

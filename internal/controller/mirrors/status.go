@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/api/v1alpha1"
-	"keelson.dev/keelson/internal/csi/handle"
 	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/kit"
 )
@@ -22,8 +21,8 @@ func (r *reconciler) record(report *kit.Report, waiting, work error) {
 	status := &r.mirror.Status
 	status.Diverged = r.isDiverged()
 	status.State, status.Epoch, status.Missing, status.PeerState = r.own.State, r.own.Epoch, r.own.Missing, cmp.Or(r.peer, &sites.Ledger{}).State
-	uncopied := r.recordVolumes()
-	r.recordLag(time.Now())
+	status.Sending = r.own.State == v1alpha1.MirrorDemoted && (r.peer == nil || (!r.peer.Leads() && len(r.peer.Behind(r.own)) > 0))
+	uncopied := r.recordCopies(time.Now())
 	r.noteSkipped()
 	switch r.own.State {
 	case v1alpha1.MirrorPromoting, v1alpha1.MirrorDemoting, v1alpha1.MirrorResyncing:
@@ -51,79 +50,95 @@ func (r *reconciler) awaitCopies(uncopied []string) error {
 	switch {
 	case len(uncopied) > 0:
 		return kit.Waiting("Copying", "There is no whole copy yet of %s", kit.Names(uncopied))
-	case len(r.own.Items) == 0 && (r.peer == nil || !r.peer.Leads()):
+	case len(r.own.Items)+len(r.own.Buckets) == 0 && (r.peer == nil || !r.peer.Leads()):
 		return kit.Waiting("NoPrimary", "Waiting for the other site to have this Mirror too, with the role Primary")
 	}
 	return nil
 }
 
 func (r *reconciler) noteSkipped() {
-	if len(r.own.Skipped) == 0 {
-		meta.RemoveStatusCondition(&r.mirror.Status.Conditions, v1alpha1.ConditionNotice)
-		return
+	var notices []string
+	if len(r.own.Skipped) > 0 {
+		notices = append(notices, fmt.Sprintf("These claims are not mirrored: %s. Only volumes in the Peer's cluster can be, and no read-only view of a snapshot",
+			kit.Names(r.own.Skipped)))
 	}
-	kit.SetCondition(r.mirror, v1alpha1.ConditionNotice, true, "NotMirrored", fmt.Sprintf("These claims are not mirrored: %s. Only volumes in the "+
-		"Peer's cluster can be, and no read-only view of a snapshot", kit.Names(r.own.Skipped)))
+	if len(r.own.SkippedBuckets) > 0 {
+		notices = append(notices, "These Buckets are not mirrored, because their ObjectStores lack spec.replication: "+kit.Names(r.own.SkippedBuckets))
+	}
+	if len(notices) == 0 {
+		meta.RemoveStatusCondition(&r.mirror.Status.Conditions, v1alpha1.ConditionNotice)
+	} else {
+		kit.SetCondition(r.mirror, v1alpha1.ConditionNotice, true, "NotMirrored", strings.Join(notices, ". "))
+	}
 }
 
-// recordVolumes names the claims that have no whole copy. While the link is cut, a primary keeps what it last heard.
-func (r *reconciler) recordVolumes() (uncopied []string) {
-	status, heard := &r.mirror.Status, map[string]*metav1.Time{}
-	for _, volume := range status.Volumes {
-		heard[volume.Handle] = volume.LastSync
+// tally sums up how far the secondary's copies are.
+type tally struct {
+	// due is the time that a copy must be newer than.
+	due               time.Time
+	oldest            *metav1.Time
+	uncopied, lagging []string
+}
+
+// add takes a copy that has been asked for since some time, and returns its last sync. hasAll excuses an old one.
+func (t *tally) add(name string, since, synced time.Time, hasAll bool) (lastSync *metav1.Time) {
+	if synced.IsZero() {
+		t.uncopied, synced = append(t.uncopied, name), since
+	} else if lastSync = new(metav1.NewTime(synced)); t.oldest == nil || lastSync.Before(t.oldest) {
+		t.oldest = lastSync
 	}
-	var oldest *metav1.Time
-	status.Volumes = nil
-	for i := range r.own.Items {
-		item := &r.own.Items[i]
-		if item.Leaving {
-			continue
+	if synced.Before(t.due) && (lastSync == nil || !hasAll) {
+		t.lagging = append(t.lagging, name)
+	}
+	return lastSync
+}
+
+// recordCopies names what has no whole copy. It allows a lag of one interval, as long again for the copying, and a minute.
+func (r *reconciler) recordCopies(now time.Time) (uncopied []string) {
+	status, allowed := &r.mirror.Status, 2*cmp.Or(r.own.Interval, r.mirror.Every())+time.Minute
+	// While the link is cut, a primary keeps what it last heard.
+	secondary, heard := r.own, map[string]time.Time{}
+	if r.own.Leads() && !r.own.Copies {
+		if secondary = r.peer; secondary == nil || status.Diverged {
+			secondary, heard = nil, lastHeard(status)
 		}
-		volume := v1alpha1.MirroredVolume{Claim: item.Claim.Name, Handle: r.handleOf(item).String(), Size: *resource.NewQuantity(item.Size, resource.BinarySI)}
-		switch {
-		case !r.own.Leads() || r.own.Copies:
-			volume.LastSync = timeOf(item)
-		case r.peer == nil || status.Diverged:
-			volume.LastSync = heard[volume.Handle]
-		default:
-			volume.LastSync = timeOf(r.peer.Find(item.Name))
+	}
+	t := tally{due: now.Add(-allowed)}
+	status.Volumes, status.Buckets = nil, nil
+	for _, item := range r.own.Items {
+		if !item.Leaving {
+			volume := v1alpha1.MirroredVolume{Claim: item.Claim.Name, Handle: r.handleOf(&item).String(), Size: *resource.NewQuantity(item.Size, resource.BinarySI)}
+			synced := cmp.Or(secondary.Find(item.Name).Last().At, heard[volume.Handle])
+			// The last state of a site that has been demoted stays the newest until the other has been promoted.
+			isLast := item.Last().Final && synced.Equal(item.Last().At) && status.PeerState != v1alpha1.MirrorPrimary
+			volume.LastSync = t.add(volume.Claim, item.Since, synced, isLast)
+			status.Volumes = append(status.Volumes, volume)
 		}
-		if status.Volumes = append(status.Volumes, volume); volume.LastSync == nil {
-			uncopied = append(uncopied, volume.Claim)
-		} else if oldest == nil || volume.LastSync.Before(oldest) {
-			oldest = volume.LastSync
-		}
+	}
+	for _, bucket := range r.own.Buckets {
+		synced := cmp.Or(secondary.FindBucket(bucket.Name).Synced(), heard[bucket.Name])
+		status.Buckets = append(status.Buckets, v1alpha1.MirroredBucket{Name: bucket.Name, LastSync: t.add("Bucket "+bucket.Name, bucket.Since, synced, false)})
 	}
 	// The first sync is complete only with every volume. A claim that comes later does not undo it.
-	if status.LastSync != nil || len(uncopied) == 0 {
-		status.LastSync = oldest
+	if status.LastSync != nil || len(t.uncopied) == 0 {
+		status.LastSync = t.oldest
 	}
-	return uncopied
-}
-
-func timeOf(item *sites.Item) *metav1.Time {
-	if at := item.Last().At; !at.IsZero() {
-		return new(metav1.NewTime(at))
-	}
-	return nil
-}
-
-// recordLag allows for one interval, as long again for the copying, and a minute.
-func (r *reconciler) recordLag(now time.Time) {
-	allowed := 2*cmp.Or(r.own.Interval, r.mirror.Every()) + time.Minute
-	var lagging []string
-	for _, volume := range r.mirror.Status.Volumes {
-		h, _ := handle.Parse(volume.Handle) // It was written from one.
-		item := r.own.Find(h.Name)
-		synced := cmp.Or(volume.LastSync, &metav1.Time{Time: item.Since}).Time
-		hasAll := item.Last().Final && synced.Equal(item.Last().At)
-		if now.Sub(synced) > allowed && !hasAll {
-			lagging = append(lagging, volume.Claim)
-		}
-	}
-	if len(lagging) == 0 {
+	if len(t.lagging) == 0 {
 		kit.SetCondition(r.mirror, v1alpha1.ConditionDegraded, false, "InSync", "")
 	} else {
-		kit.SetCondition(r.mirror, v1alpha1.ConditionDegraded, true, "Lagging", fmt.Sprintf("The secondary is more than %s behind with %s", allowed, kit.Names(lagging)))
+		kit.SetCondition(r.mirror, v1alpha1.ConditionDegraded, true, "Lagging", fmt.Sprintf("The secondary is more than %s behind with %s", allowed, kit.Names(t.lagging)))
 	}
+	return t.uncopied
+}
+
+// lastHeard holds the times in a status, by the volumes' handles and the Buckets' names.
+func lastHeard(status *v1alpha1.MirrorStatus) map[string]time.Time {
+	heard := map[string]time.Time{}
+	for _, volume := range status.Volumes {
+		heard[volume.Handle] = cmp.Or(volume.LastSync, &metav1.Time{}).Time
+	}
+	for _, bucket := range status.Buckets {
+		heard[bucket.Name] = cmp.Or(bucket.LastSync, &metav1.Time{}).Time
+	}
+	return heard
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,7 @@ import (
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/internal/index"
 	"keelson.dev/keelson/internal/owned"
+	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/internal/watch"
 	"keelson.dev/keelson/kit"
 )
@@ -39,7 +41,7 @@ func bucketOwner(name string) owned.Owner { return owned.Owner{Kind: owned.KindB
 var storeChanged = watch.Updates(func(was, now *v1alpha1.ObjectStore) bool {
 	a, b := &was.Status, &now.Status
 	sameWayIn := a.Endpoint == b.Endpoint && a.SecureEndpoint == b.SecureEndpoint && a.CA == b.CA
-	return !sameWayIn || a.ObservedGeneration != b.ObservedGeneration ||
+	return !sameWayIn || !slices.Equal(a.Tiers, b.Tiers) || a.ObservedGeneration != b.ObservedGeneration ||
 		kit.IsTrue(was, v1alpha1.ConditionReady) != kit.IsTrue(now, v1alpha1.ConditionReady)
 })
 
@@ -59,7 +61,12 @@ func (c *controller) setupBuckets(mgr manager.Manager) error {
 	}
 	list := &v1alpha1.BucketList{}
 	inNamespace := func(namespace client.Object) client.ListOption { return client.InNamespace(namespace.GetName()) }
+	beside := func(mirror client.Object) client.ListOption { return client.InNamespace(mirror.GetNamespace()) }
+	roleChanged := watch.Updates(func(was, now *v1alpha1.Mirror) bool {
+		return was.Generation != now.Generation || was.Status.State != now.Status.State
+	})
 	return watch.NewController(mgr).For(&v1alpha1.Bucket{}, watch.NotOwnWrites).
+		Watches(&v1alpha1.Mirror{}, watch.Listed(mgr, list, beside), builder.WithPredicates(roleChanged)).
 		Watches(&v1alpha1.ObjectStore{}, watch.Indexed(mgr, list, index.Store, client.Object.GetName), builder.WithPredicates(storeChanged)).
 		Watches(&corev1.Namespace{}, watch.Listed(mgr, list, inNamespace), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(ownerOfSecret(owned.KindBucket)), watch.NotCreations).
@@ -79,7 +86,8 @@ func ownerOfSecret(kind string) handler.MapFunc {
 
 func (r bucketReconciler) reconcile(ctx context.Context, report *kit.Report) {
 	store, buckets, err := r.openStore(ctx, r.bucket.Spec.Store, false)
-	if !report.Require("find the store", err) || !report.Require("check the namespace", r.checkNamespace(ctx, store, buckets)) {
+	if !report.Require("find the store", err) || !report.Require("check the namespace", r.checkNamespace(ctx, store, buckets)) ||
+		!report.Require("wait for its Mirror", r.standBy(ctx, store, buckets)) {
 		return
 	}
 	if state, err := r.ensure(ctx, store, buckets); report.Require("make the bucket", err) {
@@ -189,6 +197,10 @@ func (r bucketReconciler) release(ctx context.Context) error {
 		if gone := store.Status.Endpoint == ""; r.bucket.Status.BucketName == "" || (gone && !erase) {
 			return nil
 		}
+		return err
+	}
+	if mirror, err := sites.Withholder(ctx, r.Client, r.bucket, store); err != nil || mirror != "" {
+		// It is the other site's copy, which the store keeps closed.
 		return err
 	}
 	if err := buckets.Revoke(ctx, r.bucket); err != nil || !erase {

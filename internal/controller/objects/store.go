@@ -53,6 +53,8 @@ type storeState struct {
 	// closed holds the buckets that have been closed, so that each costs requests only once. It has nil for a bucket
 	// that is not Keelson's. Only the store's own reconcile uses it.
 	closed map[string]*driver.ClosedBucket
+	// trials holds the last result of each tier. Only the store's own reconcile uses it.
+	trials map[driver.Tier]tierTrial
 }
 
 func (c *controller) stateOf(store *v1alpha1.ObjectStore) *storeState {
@@ -122,11 +124,15 @@ func (r storeReconciler) reconcile(ctx context.Context, report *kit.Report) erro
 	if err = r.Workloads.GuardNodes(ctx, h, r.store); !report.Require("guard against drains", err) {
 		return err
 	}
-	report.Advise("run the gateways", r.runGateways(ctx, h, system))
+	report.Advise("meet the other site's store", r.exchange(ctx, h, system))
+	tiers, err := r.readTiers(ctx, h, system)
+	report.Advise("try the tiers", err)
+	report.Advise("run the gateways", r.runGateways(ctx, h, system, tiers))
 	report.Advise("publish the Service", r.publish(ctx, system))
 	buckets, err := r.try(ctx, state)
 	if report.Require("try a request", err) {
 		report.Advise("close retained buckets", r.tendRetained(ctx, buckets))
+		report.Advise("follow the other site", r.follow(ctx, buckets))
 	}
 	return err
 }
@@ -158,13 +164,19 @@ func allowedNamespaces(store *v1alpha1.ObjectStore) (labels.Selector, error) {
 	return selector, nil
 }
 
-func (r storeReconciler) runGateways(ctx context.Context, h *systems.Handle, system driver.Object) error {
+func (r storeReconciler) runGateways(ctx context.Context, h *systems.Handle, system driver.Object, tiers []driver.Tier) error {
 	certificate, err := r.readCertificate(ctx, r.store)
 	if err != nil {
 		return err
 	}
 	gateway := workload.Daemon{Owner: r.data.Owner, Options: r.store.Spec.DaemonOptions}
-	if gateway.Daemon, err = system.Gateway(ctx, h.Cluster, r.store, cmp.Or(certificate, &storeCertificate{}).pem); err != nil {
+	pem := cmp.Or(certificate, &storeCertificate{}).pem
+	if linked, ok := system.(driver.LinkedObject); ok {
+		gateway.Daemon, err = linked.LinkedGateway(ctx, h.Cluster, r.store, pem, tiers)
+	} else {
+		gateway.Daemon, err = system.Gateway(ctx, h.Cluster, r.store, pem)
+	}
+	if err != nil {
 		return err
 	}
 	live, err := r.Workloads.ApplyReplicas(ctx, h, gateway)
@@ -172,8 +184,21 @@ func (r storeReconciler) runGateways(ctx context.Context, h *systems.Handle, sys
 		return err
 	}
 	r.store.Status.Gateways = &v1alpha1.DaemonCount{Type: gateway.Type, Up: live.Status.ReadyReplicas, Total: gateway.Replicas}
-	err = r.awaitGateways(ctx, gateway, live)
+	if err = r.awaitGateways(ctx, gateway, live); err == nil {
+		r.recordLinks(gateway.Daemon, tiers)
+	}
 	return errors.Join(err, recordCertificate(r.store, certificate, err == nil))
+}
+
+// recordLinks is for when every gateway runs as described.
+func (r storeReconciler) recordLinks(gateway driver.Daemon, tiers []driver.Tier) {
+	status := &r.store.Status
+	if status.Tiers = nil; status.Replication != nil {
+		status.Replication.Serving = servesPeer(gateway)
+	}
+	for _, tier := range tiers {
+		status.Tiers = append(status.Tiers, tier.Name)
+	}
 }
 
 // awaitGateways also waits for those that have been replaced, since they may have an older certificate.
@@ -253,6 +278,11 @@ func (r storeReconciler) release(ctx context.Context) error {
 	h, system, err := r.findCluster(ctx, r.store)
 	if err != nil {
 		return systems.IgnoreAbsent(err)
+	}
+	if linked, ok := system.(driver.LinkedObject); ok && r.store.Status.Replication != nil {
+		if err := r.withdraw(ctx, h, linked); err != nil {
+			return r.data.HoldsUpDeletion(h.Object, err)
+		}
 	}
 	return r.data.HoldsUpDeletion(h.Object, system.ReleaseStore(ctx, h.Cluster, r.store))
 }

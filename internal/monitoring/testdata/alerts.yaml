@@ -170,10 +170,13 @@ tests:
       - {series: 'keelson_condition{kind="Peer", name="b", type="Ready"}', values: 0x20}
       - {series: 'keelson_condition{kind="Mirror", name="shop/late", type="Degraded", reason="Lagging"}', values: 1x20}
       - {series: 'keelson_condition{kind="Mirror", name="shop/well", type="Degraded", reason="InSync"}', values: 0x20}
+      - {series: 'keelson_store_last_sync_timestamp_seconds{storage_cluster="main", name="late"}', values: 0x20}
+      - {series: 'keelson_store_last_sync_timestamp_seconds{storage_cluster="main", name="well"}', values: 0+60x20}
     promql_expr_test:
       - {eval_time: 4m, expr: *firing, exp_samples: []}
-      - eval_time: 6m
+      - eval_time: 12m
         expr: *firing
         exp_samples:
           - {value: 1, labels: '{alertname="KeelsonPeerUnreachable", name="b"}'}
-          - {value: 1, labels: '{alertname="KeelsonMirrorLagging", kind="Mirror", name="shop/late"}'}
+          - {value: 1, labels: '{alertname="KeelsonMirrorLagging", name="shop/late"}'}
+          - {value: 1, labels: '{alertname="KeelsonStoreLagging", storage_cluster="main", name="late"}'}

@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/driver"
 )
 
 // deepest is the depth from which slashes make no more folders, so that no path gets longer than Linux allows.
@@ -101,11 +103,13 @@ func (v *view) readFolder(prefix string) (listing, error) {
 		files[i] = &entry{key: key}
 		heads.Go(func() error {
 			head, err := v.bucket.s3.HeadObject(asking, &s3.HeadObjectInput{Bucket: v.bucket.name, Key: &key})
-			if err == nil {
+			if err == nil && strings.HasPrefix(string(head.StorageClass), driver.TierClassPrefix) {
+				v.withheld.Store(key, true)
+			} else if err == nil {
 				err = files[i].update(asking, v.bucket, headersOf(head.ResultMetadata))
 			}
 			if statusOf(err) == http.StatusBadRequest {
-				v.sealed.Store(key, true)
+				v.withheld.Store(key, true)
 			} else if err != nil && statusOf(err) != http.StatusNotFound {
 				return fmt.Errorf("the object %q: %w", key, err)
 			}

@@ -26,9 +26,9 @@ type view struct {
 	ctx    context.Context
 	bucket *Bucket
 	read   atomic.Int64
-	// sealed holds the keys of the objects that the store gives out only with a client's own encryption key.
-	sealed sync.Map
-	failed atomic.Pointer[error]
+	// withheld holds the keys of the objects that have moved to a tier, or need a client's own encryption key.
+	withheld sync.Map
+	failed   atomic.Pointer[error]
 
 	mu sync.Mutex
 	// listings holds the folders that were used last, by their prefixes. restic finishes one folder before it starts the next.
@@ -37,7 +37,7 @@ type view struct {
 
 // Show mounts a bucket on a folder for as long as work takes. It returns the bytes that were read from the bucket, and
 // the objects that it had to leave out, because a client has encrypted them with its own key.
-func Show(ctx context.Context, bucket *Bucket, dir string, work func() error) (read int64, sealed []string, _ error) {
+func Show(ctx context.Context, bucket *Bucket, dir string, work func() error) (read int64, withheld []string, _ error) {
 	v := &view{ctx: ctx, bucket: bucket, listings: lru.New(deepest + 8)}
 	server, err := fs.Mount(dir, &folder{view: v}, &fs.Options{MountOptions: fuse.MountOptions{
 		DirectMountStrict: true, FsName: "keelson-bucket", MaxWrite: 1 << 20, DisableReadDirPlus: true, DisableSplice: true,
@@ -49,10 +49,10 @@ func Show(ctx context.Context, bucket *Bucket, dir string, work func() error) (r
 	if failed := v.failed.Load(); failed != nil {
 		err = fmt.Errorf("reading the bucket: %w", *failed)
 	}
-	for key := range v.sealed.Range {
-		sealed = append(sealed, key.(string))
+	for key := range v.withheld.Range {
+		withheld = append(withheld, key.(string))
 	}
-	return v.read.Load(), sealed, errors.Join(err, server.Unmount())
+	return v.read.Load(), withheld, errors.Join(err, server.Unmount())
 }
 
 // fail keeps the first cause, of which restic would learn only that there was an error.

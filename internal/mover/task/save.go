@@ -52,9 +52,9 @@ func (w work) saveObjects(ctx context.Context, at *remote.Location, saving resti
 	if err := cmp.Or(err, os.MkdirAll(w.path(objectsDir), 0o700)); err != nil {
 		return err
 	}
-	read, sealed, err := bucketfs.Show(ctx, bucket, w.path(objectsDir), w.saver(ctx, objectsDir, saving))
-	if w.result.BytesRead = read; len(sealed) > 0 {
-		w.result.Skipped = fmt.Sprintf("only those %d of its objects that need a client's own encryption key, such as %.100q", len(sealed), slices.Min(sealed))
+	read, withheld, err := bucketfs.Show(ctx, bucket, w.path(objectsDir), w.saver(ctx, objectsDir, saving))
+	if w.result.BytesRead = read; len(withheld) > 0 {
+		w.result.Skipped = fmt.Sprintf("only those %d of its objects that have moved to a tier or need a client's own encryption key, such as %.100q", len(withheld), slices.Min(withheld))
 	}
 	return err
 }

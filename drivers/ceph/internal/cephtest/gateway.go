@@ -11,9 +11,10 @@ import (
 // StartGateway starts radosgw with Ceph's default zone and further arguments, and returns its URL.
 func (c *Ceph) StartGateway(t testing.TB, args ...string) string {
 	t.Helper()
-	const name = "rgw.a"
+
 	address, err := freeAddress()
 	must(t, err)
+	name := "rgw." + address
 	line := []string{"radosgw", "--foreground", "--keyring=/etc/ceph/keyring", "--rgw-frontends=beast tcp_nodelay=1 endpoint=" + address}
 	for _, setting := range settings {
 		line = append(line, "--default-"+setting)

@@ -179,7 +179,7 @@ func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []stri
 			fmt.Sprint("rgw-thread-pool-size=", min(max(target>>22, 32), 512)),
 			// Each gateway counts only its own writes between two looks at a bucket's size, by default ten minutes apart.
 			"rgw-bucket-quota-ttl=5",
-			// There is no other zone to copy from.
+			// Most stores have no other zone to copy from.
 			"rgw-run-sync-thread=false",
 		}
 	case model.TypeOSD:

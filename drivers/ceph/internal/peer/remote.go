@@ -93,6 +93,9 @@ func (r *Remotes) close() {
 
 func (r *Remote) ID() string { return r.login.FSID }
 
+// Monitors are the addresses at which the cluster is found.
+func (r *Remote) Monitors() []string { return r.login.Monitors }
+
 // Entity is who this site is in the other's cluster.
 func (r *Remote) Entity() string { return "client." + r.login.User }
 

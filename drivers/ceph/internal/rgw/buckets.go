@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cluster"
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
+	"keelson.dev/keelson/drivers/ceph/internal/rgw/replica"
 	"keelson.dev/keelson/drivers/ceph/internal/work"
 	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/kit"
@@ -24,6 +26,8 @@ import (
 type Stores struct {
 	// purges empties buckets, which can take hours, and so has a queue of its own.
 	purges work.Queue
+	// memories holds a *replica.Memory for each store's name.
+	memories sync.Map
 }
 
 // Buckets are those of one ObjectStore.
@@ -31,20 +35,23 @@ type Buckets struct {
 	admin  gateway.Client
 	store  *v1alpha1.ObjectStore
 	purges *work.Queue
-	// background is the context of a purge.
-	background context.Context
+
+	cluster cluster.View
+	notes   driver.NoteReader
+	memory  *replica.Memory
 }
 
 var _ driver.BucketCloser = (*Buckets)(nil)
 
 // Buckets asks the gateways nothing until a method of its result is called.
-func (s *Stores) Buckets(c cluster.View, store *v1alpha1.ObjectStore, endpoint driver.Endpoint) (driver.Buckets, error) {
+func (s *Stores) Buckets(c cluster.View, notes driver.NoteReader, store *v1alpha1.ObjectStore, endpoint driver.Endpoint) (driver.Buckets, error) {
 	key, err := adminOf(c, store)
 	if err != nil {
 		return nil, err
 	}
 	admin := gateway.Client{Endpoint: endpoint, Region: launch.Region, Key: key}
-	return &Buckets{admin: admin, store: store, purges: &s.purges, background: c.Ceph.Background()}, nil
+	memory, _ := s.memories.LoadOrStore(store.Name, &replica.Memory{})
+	return &Buckets{admin: admin, store: store.DeepCopy(), purges: &s.purges, cluster: c, notes: notes, memory: memory.(*replica.Memory)}, nil
 }
 
 func (b *Buckets) Check(ctx context.Context) error {
@@ -58,28 +65,41 @@ func (b *Buckets) Check(ctx context.Context) error {
 func (b *Buckets) List(ctx context.Context) ([]string, error) { return b.admin.ListBuckets(ctx) }
 
 func (b *Buckets) Ensure(ctx context.Context, bucket *v1alpha1.Bucket) (state driver.BucketState, _ error) {
-	found, err := b.find(ctx, bucket)
+	done, err := b.memory.Turns.Take(ctx, bucket.S3Name())
 	if err != nil {
 		return state, err
 	}
-	user, err := b.ensureUser(ctx, loginOf(bucket, b.store.Spec.Swift))
+	defer done()
+	pair, pairErr := b.pair(ctx)
+	found, err := b.find(ctx, bucket)
+	if err := cmp.Or(pairErr, err); err != nil {
+		return state, err
+	}
+	user, err := b.ensureUser(ctx, pair, bucket, loginOf(bucket, b.store.Spec.Swift))
 	if err != nil {
 		return state, err
 	}
 	owner := b.admin
 	owner.Key = user.Keys[0]
 	if found == nil {
-		found, err = b.create(ctx, owner, bucket, user)
+		found, err = b.create(ctx, pair, owner, bucket, user)
+	}
+	if err == nil && pair != nil && pair.Offered != nil && pair.Offered.Since != "" {
+		err = pair.Resume(ctx, gateway.BucketID{Name: bucket.S3Name(), ID: found.ID})
 	}
 	if err != nil {
 		return state, err
 	}
-	if err := b.configure(ctx, owner, bucket, found); err != nil {
+	rules, refusal, err := b.usableRules(ctx, owner, bucket)
+	if err == nil {
+		err = b.configure(ctx, owner, bucket, found, rules)
+	}
+	if err != nil {
 		return state, err
 	}
 	state = driver.BucketState{
 		Region: owner.Region, AccessKey: owner.Access, SecretKey: owner.Secret,
-		Size: found.Usage.Main.Size, Objects: found.Usage.Main.Objects, Unfinished: b.confine(ctx, bucket, user),
+		Size: found.Usage.Main.Size, Objects: found.Usage.Main.Objects, Unfinished: errors.Join(refusal, b.confine(ctx, bucket, user)),
 	}
 	if len(user.SwiftKeys) > 0 {
 		state.Swift = &driver.SwiftLogin{Path: "/auth/1.0", User: user.SwiftKeys[0].User, Key: user.SwiftKeys[0].Secret}
@@ -107,11 +127,12 @@ func (b *Buckets) confine(ctx context.Context, bucket *v1alpha1.Bucket, user *ga
 }
 
 // create lets the user make one bucket for as long as that takes, because only its maker can own a bucket from the start.
-func (b *Buckets) create(ctx context.Context, owner gateway.Client, bucket *v1alpha1.Bucket,
+func (b *Buckets) create(ctx context.Context, pair *replica.Pair, owner gateway.Client, bucket *v1alpha1.Bucket,
 	user *gateway.User) (*gateway.Bucket, error) {
-	createErr := b.admin.Do(ctx, gateway.LimitUser(userOf(bucket), 1))
-	user.MaxBuckets = gateway.NoBuckets
-	if createErr == nil {
+	var createErr error
+	if user.MaxBuckets = gateway.NoBuckets; pair != nil {
+		createErr = pair.Create(ctx, bucket.S3Name(), userOf(bucket))
+	} else if createErr = b.admin.Do(ctx, gateway.LimitUser(userOf(bucket), 1)); createErr == nil {
 		createErr = owner.CreateBucket(ctx, bucket.S3Name())
 	}
 	// Whatever the answer was, the bucket may have been made, or somebody else may have been first.
@@ -152,9 +173,9 @@ func quotaOf(spec v1alpha1.BucketQuota) gateway.Quota {
 	return quota
 }
 
-func (b *Buckets) configure(ctx context.Context, owner gateway.Client, bucket *v1alpha1.Bucket, found *gateway.Bucket) error {
+func (b *Buckets) configure(ctx context.Context, owner gateway.Client, bucket *v1alpha1.Bucket, found *gateway.Bucket, rules []v1alpha1.ExpiryRule) error {
 	name := bucket.S3Name()
-	errs := []error{owner.TryBucket(ctx, name), owner.EnsureExpiry(ctx, name, bucket.Spec.Expiry)}
+	errs := []error{owner.TryBucket(ctx, name), owner.EnsureExpiry(ctx, name, rules)}
 	if bucket.Spec.Versioning != nil {
 		errs = append(errs, owner.EnsureVersioning(ctx, name, *bucket.Spec.Versioning))
 	}
@@ -166,6 +187,10 @@ func (b *Buckets) configure(ctx context.Context, owner gateway.Client, bucket *v
 
 // Revoke implements driver.Buckets. The user stays for as long as it has a bucket to own.
 func (b *Buckets) Revoke(ctx context.Context, bucket *v1alpha1.Bucket) error {
+	return b.memory.Turns.Do(ctx, bucket.S3Name(), func() error { return b.revoke(ctx, bucket) })
+}
+
+func (b *Buckets) revoke(ctx context.Context, bucket *v1alpha1.Bucket) error {
 	found, err := b.findOwn(ctx, bucket)
 	if err != nil {
 		return err
@@ -200,29 +225,42 @@ func (b *Buckets) Close(ctx context.Context, name string) (*driver.ClosedBucket,
 }
 
 func (b *Buckets) Erase(ctx context.Context, bucket *v1alpha1.Bucket) error {
-	job := b.store.Name + "/" + userOf(bucket)
 	found, err := b.findOwn(ctx, bucket)
 	if err != nil {
 		return err
 	}
-	if found == nil && !b.purges.IsRunning(job) {
+	if found == nil && !b.isPurging(bucket.S3Name()) {
 		return b.admin.Do(ctx, gateway.RemoveUser(userOf(bucket)))
 	}
-	failed := b.purges.Start(job, func() error {
-		// A purge that is cut short goes on from where it was.
-		ctx, cancel := context.WithTimeout(b.background, time.Hour)
-		defer cancel()
-		// The name may have found another owner while this waited its turn.
-		if found, err := b.findOwn(ctx, bucket); found == nil {
-			return err
-		}
-		return b.admin.Do(ctx, gateway.PurgeBucket(bucket.S3Name()))
-	})
+	failed := b.purges.Start(b.store.Name+"/"+bucket.S3Name(), func() error { return b.purge(bucket) })
 	var left int64
 	if found != nil {
 		left = found.Usage.Main.Objects
 	}
 	return errors.Join(kit.Waiting("Emptying", "The bucket is being emptied: %d objects are left", left), failed)
+}
+
+func (b *Buckets) isPurging(name string) bool { return b.purges.IsRunning(b.store.Name + "/" + name) }
+
+// purge goes on from where it was, if it is cut short.
+func (b *Buckets) purge(bucket *v1alpha1.Bucket) error {
+	ctx, cancel := context.WithTimeout(b.cluster.Ceph.Background(), time.Hour)
+	defer cancel()
+	pair, pairErr := b.pair(ctx)
+	// The name may have found another owner while this waited its turn.
+	found, err := b.findOwn(ctx, bucket)
+	if err = cmp.Or(pairErr, err); err != nil || found == nil {
+		return err
+	} else if pair == nil {
+		return b.admin.Do(ctx, gateway.PurgeBucket(bucket.S3Name()))
+	}
+	for done := false; !done && err == nil; {
+		err = pair.Turns.Do(ctx, bucket.S3Name(), func() (err error) {
+			done, err = pair.EraseSome(ctx, gateway.BucketID{Name: bucket.S3Name(), ID: found.ID})
+			return err
+		})
+	}
+	return err
 }
 
 // userOf includes the bucket's name, so that new keys never open a bucket that an earlier Bucket left behind.
@@ -295,16 +333,20 @@ func suspension(uid string, user *gateway.User) []gateway.Change {
 }
 
 // ensureUser returns a user that has exactly the login's keys.
-func (b *Buckets) ensureUser(ctx context.Context, l login) (*gateway.User, error) {
+func (b *Buckets) ensureUser(ctx context.Context, pair *replica.Pair, bucket *v1alpha1.Bucket, l login) (*gateway.User, error) {
 	// Each round takes one step, and the next reads its result.
-	for range 8 {
+	for round := range 8 {
 		user, err := b.admin.GetUser(ctx, l.uid)
 		if err != nil {
 			return nil, err
 		}
 		changes := l.nextChanges(user)
-		if len(changes) == 0 {
+		if len(changes) == 0 && pair == nil {
 			return user, nil
+		} else if len(changes) == 0 {
+			if changed, err := pair.AgreeOnKeys(ctx, l.uid, bucket.S3Name(), round > 0); err != nil || !changed {
+				return user, err
+			}
 		}
 		if err := b.admin.Do(ctx, changes...); err != nil {
 			return nil, err

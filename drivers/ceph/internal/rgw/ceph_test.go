@@ -47,7 +47,7 @@ func newStore() *v1alpha1.ObjectStore {
 func TestAStoresPoolsKeyAndGateways(t *testing.T) {
 	real, store, pools, ctx := sharedCeph(t), newStore(), &pool.Pools{}, t.Context()
 	operator, reader := clustertest.Open(t, real), clustertest.OpenReadOnly(t, real)
-	if _, err := Daemon(ctx, reader.View, store, nil); !kit.IsWaiting(err) {
+	if _, err := Daemon(ctx, reader.View, store, nil, Links{}); !kit.IsWaiting(err) {
 		t.Errorf("before it has a key: %v", err)
 	}
 	eventually(t, "it is made", func() error { return Ensure(ctx, operator, pools, store) })
@@ -59,7 +59,7 @@ func TestAStoresPoolsKeyAndGateways(t *testing.T) {
 	if err := Ensure(ctx, operator, pools, store); !errors.Is(err, driver.ErrTopology) {
 		t.Errorf("with three replicas on one OSD: %v", err)
 	}
-	gateways, err := Daemon(ctx, reader.View, store, []byte("certificate"))
+	gateways, err := Daemon(ctx, reader.View, store, []byte("certificate"), Links{})
 	key, keyErr := reader.Keys.Get(ctx, Entity("s3"))
 	must(t, err, keyErr)
 	if plan := string(gateways.Files[launch.PlanFile]); !strings.Contains(plan, `"objects"`) || !strings.Contains(plan, "ssl_port=443") {
@@ -128,7 +128,7 @@ func TestBuckets(t *testing.T) {
 	real, ctx, writes := sharedCeph(t), t.Context(), &countWrites{}
 	view := clustertest.Open(t, real).View
 	url := real.StartGateway(t, "--rgw-admin-entry="+gateway.AdminEntry)
-	opened, err := (&Stores{}).Buckets(view, newStore(), driver.Endpoint{URL: url, Client: &http.Client{Transport: writes}})
+	opened, err := (&Stores{}).Buckets(view, nil, newStore(), driver.Endpoint{URL: url, Client: &http.Client{Transport: writes}})
 	must(t, err)
 	b := opened.(*Buckets)
 	real.Run(t, "radosgw-admin", "user", "create", "--uid", b.admin.User, "--display-name", "operator",

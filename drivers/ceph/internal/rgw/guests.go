@@ -53,7 +53,11 @@ func (b *Buckets) Share(ctx context.Context, bucket *v1alpha1.Bucket, guests []v
 
 // EnsureGuest implements driver.BucketSharer.
 func (b *Buckets) EnsureGuest(ctx context.Context, bucket *v1alpha1.Bucket, guest *v1alpha1.BucketAccess) (driver.BucketState, error) {
-	user, err := b.ensureUser(ctx, login{uid: guestOf(guest), access: accessKeyOf(guestOf(guest), 0)})
+	pair, err := b.pair(ctx)
+	if err != nil {
+		return driver.BucketState{}, err
+	}
+	user, err := b.ensureUser(ctx, pair, bucket, login{uid: guestOf(guest), access: accessKeyOf(guestOf(guest), 0)})
 	if err != nil {
 		return driver.BucketState{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -150,12 +151,13 @@ func hostArgs(store *v1alpha1.ObjectStore) []string {
 }
 
 // Daemon describes a store's gateways. certificate is nil if the store has no TLS.
-func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, certificate []byte) (driver.Daemon, error) {
+func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, certificate []byte, links Links) (driver.Daemon, error) {
+	added, linkErr := links.additionsFor(ctx, c, store)
 	pools, poolErr := pool.Locate(ctx, c.Ceph, pool.OfStore(store))
 	key, keyErr := c.Keys.Issued(ctx, Entity(store.Name))
 	admin, adminErr := adminOf(c, store)
 	adminCertificate, certificateErr := AdminCertificate(c, store)
-	if err := cmp.Or(poolErr, keyErr, adminErr, certificateErr); err != nil {
+	if err := cmp.Or(poolErr, keyErr, adminErr, certificateErr, linkErr); err != nil {
 		return driver.Daemon{}, err
 	}
 	apis := "s3,admin,iam"
@@ -167,13 +169,21 @@ func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, ce
 		apis += ",s3website"
 	}
 	c.Cluster = c.With(store.Spec.DaemonOptions, model.TypeRGW)
-	gateways := daemon.Describe(c, launch.Settings{
+	settings := launch.Settings{
 		Type: model.TypeRGW, ID: store.Name,
-		Gateway: &launch.Gateway{DataPool: pools.Data, MetaPool: pools.Meta, Zone: string(store.Spec.Existing)},
-		Args: append([]string{
+		Gateway: &launch.Gateway{
+			DataPool: pools.Data, MetaPool: pools.Meta, Zone: string(store.Spec.Existing), Replicated: store.Spec.Replication != nil, Realm: added.realm,
+		},
+		Args: slices.Concat([]string{
 			"--rgw-frontends=" + frontends(certificate != nil), "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry,
-		}, hosts...),
-	}, cephx.Keyring(key), append([]string{key.Key, apis, string(certificate), string(adminCertificate.PEM)}, hosts...)...)
+		}, hosts, added.args),
+	}
+	if len(added.restartFor) > 0 {
+		settings.Format = launch.FormatOfLinks
+	}
+	gateways := daemon.Describe(c, settings, cephx.Keyring(key),
+		slices.Concat([]string{key.Key, apis, string(certificate), string(adminCertificate.PEM)}, hosts, added.restartFor)...)
+	maps.Copy(gateways.Files, added.files)
 	gateways.Files[launch.AdminCertificateFile] = adminCertificate.PEM
 	gateways.Files[launch.KeyFile] = []byte(admin.Secret)
 	if certificate != nil {
@@ -195,5 +205,8 @@ func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, ce
 	main.StartupProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 900}
 	main.ReadinessProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 10, TimeoutSeconds: 5}
 	main.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: drainSeconds}}}
+	if added.realm != nil {
+		gateways.Pod.Containers = append(gateways.Pod.Containers, relayContainer(main.Image))
+	}
 	return gateways, daemon.GiveCrashKey(ctx, c, gateways)
 }

@@ -41,7 +41,7 @@ function show(route) {
     showHolders(status, text);
     showRetained(status, text);
     showBackups(status.backups?.policies ?? [], text);
-    showSites(status.sites ?? { peers: [], mirrors: [] }, text);
+    showSites(status.sites ?? { peers: [], mirrors: [], replicatedStores: [] }, text);
     document.getElementById("nodes").classList.toggle("outdated", "nodes" in failures || status.clusters.some((cluster) => cluster.stale));
     if (data.buckets) {
       show("buckets");

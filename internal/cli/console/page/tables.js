@@ -116,10 +116,11 @@ export function showBackups(policies, filter) {
     ]);
 }
 
-export function showSites({ peers, mirrors }, filter) {
-  showTable("peers", filter, "No Peer yet.", ["Peer", "State", "Cluster"],
+export function showSites({ peers, mirrors, replicatedStores }, filter) {
+  const storesOf = (p) => replicatedStores.filter((s) => s.peer === p.name).map((s) => el("div", {}, s.name, faint(", last sync "), timeOrNone(s.lastSync)));
+  showTable("peers", filter, "No Peer yet.", ["Peer", "State", "Cluster", "Replicated stores"],
     peers.filter((p) => matches(filter, p.name, p.cluster)),
-    (p) => [p.name, state(p), p.cluster]);
+    (p) => [p.name, state(p), p.cluster, storesOf(p)]);
   const name = (m) => `${m.namespace}/${m.name}`;
   showTable("mirrors", filter, "No Mirror yet, so no claim has a copy on another site.",
     ["Mirror", "State", "This site", "Peer", "Volumes", "Last sync"],

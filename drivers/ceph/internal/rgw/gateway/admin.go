@@ -25,6 +25,7 @@ const NoBuckets = -1
 
 // Bucket is what the admin API knows of a bucket.
 type Bucket struct {
+	ID    string `json:"id"`
 	Owner string `json:"owner"`
 	Quota Quota  `json:"bucket_quota"`
 	Usage struct {
@@ -98,6 +99,13 @@ func (c Client) Do(ctx context.Context, changes ...Change) error {
 func CreateUser(uid, accessKey string, maxBuckets int) Change {
 	return change(http.MethodPut, "user", url.Values{
 		"uid": {uid}, "display-name": {uid}, "access-key": {accessKey}, "max-buckets": {strconv.Itoa(maxBuckets)},
+	})
+}
+
+// CreateClosedUser makes a user who is suspended, and has no key.
+func CreateClosedUser(uid string) Change {
+	return change(http.MethodPut, "user", url.Values{
+		"uid": {uid}, "display-name": {uid}, "generate-key": {"false"}, "suspended": {"true"}, "max-buckets": {strconv.Itoa(NoBuckets)},
 	})
 }
 

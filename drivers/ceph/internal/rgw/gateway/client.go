@@ -57,11 +57,15 @@ func (r *Refusal) Error() string {
 
 // ignoreMissing returns nil if err says that there is no such bucket, user or setting.
 func ignoreMissing(err error) error {
-	var refusal *Refusal
-	if errors.As(err, &refusal) && refusal.Status == http.StatusNotFound {
+	if isRefusal(err, http.StatusNotFound) {
 		return nil
 	}
 	return err
+}
+
+func isRefusal(err error, status int) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Status == status
 }
 
 const requestTimeout = 10 * time.Second
@@ -75,6 +79,8 @@ type request struct {
 	unbounded bool
 	// iam requests have a form as their body.
 	iam bool
+	// alone requests close their connection.
+	alone bool
 }
 
 // String leaves out the query, which names users and keys.
@@ -94,6 +100,7 @@ func (c Client) send(ctx context.Context, r request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	req.Close = r.alone
 	query := req.URL.Query()
 	maps.Copy(query, r.query)
 	req.URL.RawQuery = query.Encode()
@@ -136,5 +143,8 @@ func unreachable(err error) error {
 	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
 		err = cause
 	}
-	return kit.Waiting("NoGateway", "No gateway answers: %v", err)
+	return kit.Waiting(string(ErrNoGateway), "No gateway answers: %v", err)
 }
+
+// ErrNoGateway matches the error of a request that got no answer.
+const ErrNoGateway = kit.Cause("NoGateway")

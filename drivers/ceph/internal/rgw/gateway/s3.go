@@ -18,6 +18,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/driver"
 )
 
 // CreateBucket makes a bucket that belongs to the client's user.
@@ -32,6 +33,19 @@ func (c Client) TryBucket(ctx context.Context, name string) error {
 	input := &s3.ListObjectsInput{Bucket: &name, MaxKeys: new(int32(1)), EncodingType: types.EncodingTypeUrl}
 	_, err := callS3(ctx, c, (*s3.Client).ListObjects, input)
 	return err
+}
+
+// IsEmpty reports whether a bucket has no version of any object.
+func (c Client) IsEmpty(ctx context.Context, name string) (bool, error) {
+	input := &s3.ListObjectVersionsInput{Bucket: &name, MaxKeys: new(int32(1)), EncodingType: types.EncodingTypeUrl}
+	list, err := callS3(ctx, c, (*s3.Client).ListObjectVersions, input)
+	return err == nil && len(list.Versions)+len(list.DeleteMarkers) == 0, err
+}
+
+// HasVersions reports whether versioning has ever been enabled.
+func (c Client) HasVersions(ctx context.Context, bucket string) (bool, error) {
+	have, err := callS3(ctx, c, (*s3.Client).GetBucketVersioning, &s3.GetBucketVersioningInput{Bucket: &bucket})
+	return err == nil && have.Status != "", err
 }
 
 // EnsureVersioning enables or suspends versioning, if it is not so already.
@@ -109,6 +123,12 @@ type rule struct {
 	Days       *int32 `xml:"Expiration>Days"`
 	OldDays    *int32 `xml:"NoncurrentVersionExpiration>NoncurrentDays"`
 	UploadDays *int32 `xml:"AbortIncompleteMultipartUpload>DaysAfterInitiation"`
+	Transition *transition
+}
+
+type transition struct {
+	Days         int32
+	StorageClass string
 }
 
 func (r rule) text() ruleText {
@@ -138,10 +158,14 @@ func mergeRules(have []ruleText, expiry []v1alpha1.ExpiryRule) (merged []ruleTex
 	}
 	for i, e := range expiry {
 		// The gateway sorts rules by their IDs.
-		want = append(want, rule{
+		r := rule{
 			ID: fmt.Sprintf("%s%02d", rulePrefix, i), Prefix: e.Prefix, Status: "Enabled",
 			Days: unlessZero(e.Days), OldDays: unlessZero(e.OldVersionDays), UploadDays: unlessZero(e.UnfinishedUploadDays),
-		}.text())
+		}
+		if e.MoveTo != "" {
+			r.Days, r.Transition = nil, &transition{e.Days, driver.TierClass(e.MoveTo)}
+		}
+		want = append(want, r.text())
 	}
 	return append(merged, want...), !slices.Equal(ours, want)
 }

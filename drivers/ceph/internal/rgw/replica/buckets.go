@@ -1,0 +1,127 @@
+package replica
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
+	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/kit"
+)
+
+// Create makes a bucket for an owner who exists. Two sites that do so without hearing of each other choose the same ID.
+func (p Pair) Create(ctx context.Context, name, owner string) error {
+	// Follow mends what a site chooses without the other, as long as one of the two buckets is empty.
+	if entry, err := theirs(ctx, p, gateway.Entries, name); err == nil && entry != nil && entry.Data.Owner == owner {
+		if original, err := theirs(ctx, p, gateway.Instances, entry.Data.Bucket.String()); err == nil && original != nil && p.checkID(ctx, entry.Data.Bucket) == nil {
+			return p.place(ctx, entry.Data.Bucket, owner, original.Data.Info.Flags&inherited)
+		}
+	}
+	for number := 0; ; number++ {
+		id := fmt.Sprintf("keelson.%.12x.%d", sha256.Sum256([]byte(owner+"/"+name)), number)
+		bucket := gateway.BucketID{Name: name, Marker: id, ID: id}
+		if instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); err != nil {
+			return err
+		} else if !gateway.Has(instance, gateway.Deleted) {
+			return p.place(ctx, bucket, owner, 0)
+		}
+	}
+}
+
+// inherited are the flags that a copy must have before its first object.
+const inherited = gateway.Versioned | gateway.VersionsSuspended | gateway.ObjectLock
+
+// checkID returns nil if a bucket can have the other site's ID. Stores that were not replicated all drew from the same IDs.
+func (p Pair) checkID(ctx context.Context, bucket gateway.BucketID) error {
+	instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String())
+	if gateway.Has(instance, gateway.Deleted) {
+		return kit.Waiting("BucketDiffers", "An application has deleted it here, and the other site has not yet followed")
+	} else if err != nil || instance != nil || strings.HasPrefix(bucket.ID, "keelson.") {
+		return err
+	}
+	keys, err := gateway.Instances.Keys(ctx, p.Own)
+	if slices.ContainsFunc(keys, func(key string) bool {
+		return strings.HasSuffix(key, ":"+bucket.ID) || strings.HasSuffix(key, ":"+bucket.Marker)
+	}) {
+		return kit.Stalled("BucketDiffers", "Another bucket has its ID here. On the other site, copy its objects to a new Bucket")
+	}
+	return err
+}
+
+// place makes a bucket, or gives its name back to one that has been erased.
+func (p Pair) place(ctx context.Context, bucket gateway.BucketID, owner string, flags gateway.Flags) error {
+	if err := p.ensureInstance(ctx, bucket, owner, flags); err != nil {
+		return err
+	}
+	entry := gateway.Entry{Bucket: bucket, Owner: owner, Created: gateway.Now(), Linked: true}
+	if err := p.Own.Do(ctx, gateway.Entries.Put(bucket.Name, entry)); err != nil {
+		return err
+	}
+	// An erased bucket keeps the flag that it was closed with.
+	return errors.Join(p.Own.ResetSettings(ctx, bucket.Name, owner), p.Own.Do(ctx, gateway.SuspendUser(owner, flags&gateway.Suspended != 0)))
+}
+
+func (p Pair) ensureInstance(ctx context.Context, bucket gateway.BucketID, owner string, flags gateway.Flags) error {
+	if have, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); err != nil || have != nil {
+		return err
+	}
+	var instance gateway.Instance
+	info := &instance.Info
+	info.Bucket, info.Owner, info.Created, info.Flags, info.Quota = bucket, owner, gateway.Now(), flags, gateway.Quota{Size: -1, Objects: -1}
+	info.Group, info.Placement, info.HasRecord, info.Shards = launch.GroupID, launch.Placement, true, launch.IndexShards
+	return p.Own.Do(ctx, gateway.Instances.Put(bucket.String(), instance))
+}
+
+// Resume undoes the start of an erasure.
+func (p Pair) Resume(ctx context.Context, bucket gateway.BucketID) error {
+	instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String())
+	if !gateway.Has(instance, gateway.Unlogged) {
+		return err
+	}
+	return p.Own.Do(ctx, gateway.SetLogging(bucket.Name, true))
+}
+
+// EraseSome takes a step towards erasing a bucket on this site alone, and reports whether that was the last. The empty instance
+// stays: a gateway would refuse to delete it while the other site has objects.
+func (p Pair) EraseSome(ctx context.Context, bucket gateway.BucketID) (done bool, _ error) {
+	instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String())
+	if err != nil {
+		return false, err
+	} else if !gateway.Has(instance, gateway.Unlogged) {
+		return false, p.Own.Do(ctx, gateway.SetLogging(bucket.Name, false))
+	}
+	if empty, err := p.Own.DeleteSome(ctx, bucket.Name); err != nil || !empty {
+		return false, err
+	}
+	if err := p.Own.ResetSettings(ctx, bucket.Name, instance.Data.Info.Owner); err != nil {
+		return false, err
+	}
+	return true, p.Own.Do(ctx, gateway.Entries.Remove(bucket.Name))
+}
+
+// yield removes this site's bucket if the other has a different one of that name, which is to stay.
+func (p Pair) yield(ctx context.Context, own, other gateway.Entry) error {
+	name := own.Bucket.Name
+	differs := kit.Stalled("BucketDiffers", "Each site has made a bucket of its own under this name. Empty one of them, or erase it")
+	if own.Owner != other.Owner {
+		return kit.Stalled("BucketDiffers", "The name has another owner on each site. Erase one of the two buckets")
+	}
+	here, hereErr := p.Own.GetBucket(ctx, name)
+	there, err := ask(ctx, p, func(ctx context.Context, c gateway.Client) (bool, error) { return c.IsEmpty(ctx, name) })
+	switch err := errors.Join(hereErr, err); {
+	case err != nil || here == nil:
+		return err
+	case there && (here.Usage.Main.Objects > 0 || own.Created+own.Bucket.ID > other.Created+other.Bucket.ID):
+		return kit.Waiting("BucketDiffers", "The other site has an empty bucket of its own under this name, and is about to replace it")
+	case here.Usage.Main.Objects > 0:
+		return differs
+	}
+	if err := p.checkID(ctx, other.Bucket); err != nil {
+		return err
+	}
+	return p.Own.Do(ctx, gateway.RemoveEmptyBucket(name))
+}
