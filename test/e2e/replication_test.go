@@ -125,6 +125,7 @@ func TestReplicatedStores(t *testing.T) {
 	})
 	step("a Bucket that is erased on one site stays on the other", func(a, b *scenario.World) {
 		a.Delete("Bucket/both")
+		// The gateways look for changes every 20 seconds.
 		storeSyncedSince(b, time.Now().Add(20*time.Second))
 		b.Must(b.OpenBucket("both").Has("cut-a", "a"))
 		b.Delete("Bucket/both")

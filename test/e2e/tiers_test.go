@@ -43,13 +43,18 @@ func awaitKeys(w *scenario.World, bucket scenario.Bucket, want string) {
 
 const tieredBucket = "store: s3, expiry: [{prefix: old/, days: 1, moveTo: cold}, {prefix: tmp/, days: 1}]"
 
+func openTiered(w *scenario.World, name string) scenario.Bucket {
+	w.Put("Bucket/"+name, "store: s3")
+	defer w.Put("Bucket/"+name, tieredBucket)
+	return w.OpenBucket(name)
+}
+
 func TestTiers(t *testing.T) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 1, Disks: 1})
 	w.Put(cluster, scenario.OnNode1+", "+shortDays)
 	w.Put("ObjectStore/s3", smallStore)
 	url := strings.TrimSuffix(serveOtherS3(w), "backups") + "cold"
-	w.Put("Bucket/logs", tieredBucket)
-	logs := w.OpenBucket("logs")
+	logs := openTiered(w, "logs")
 	objects := map[string]string{"old/small": "text", "old/a b+ü%": "odd", "old/large": strings.Repeat("0123456789abcdef", 5<<19), "stays": "here"}
 	for key, text := range objects {
 		w.Must(logs.Put(key, text))
@@ -96,10 +101,9 @@ func TestTiersAreRefusedOnCeph18(t *testing.T) {
 	w.Put("ObjectStore/s3", smallStore)
 	addTierKeys(w)
 	addTier(w, "s3", "http://127.0.0.1:1/cold")
-	w.Put("Bucket/logs", tieredBucket)
+	logs := openTiered(w, "logs")
 	w.Stalled("ObjectStore/s3", "Tiers need Ceph 20")
 	w.Stalled("Bucket/logs", "not a working tier")
-	logs := w.OpenBucket("logs")
 	w.Must(logs.Put("old/file", "stays"))
 	w.Must(logs.Put("tmp/file", "goes"))
 	awaitKeys(w, logs, "old/file=STANDARD")

@@ -148,7 +148,7 @@ func (g Gateway) route(r *http.Request) (path string, allowed bool) {
 func (g Gateway) Inbound() http.Handler {
 	proxy := &httputil.ReverseProxy{
 		Transport: Transport(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", g.Address) }),
-		Rewrite:   func(*httputil.ProxyRequest) {},
+		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.Close = r.In.Close },
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		path, allowed := g.route(r)

@@ -35,18 +35,18 @@ func (c Client) CopySettings(ctx context.Context, from Client, bucket string) er
 	return errors.Join(errs...)
 }
 
-// ResetSettings leaves a bucket as a new one is, but for its versioning, which cannot be undone.
-func (c Client) ResetSettings(ctx context.Context, bucket, owner string) error {
+// MakePrivate gives a bucket the access control list of a new one.
+func (c Client) MakePrivate(ctx context.Context, bucket, owner string) error {
 	grant := types.Grant{Permission: types.PermissionFullControl, Grantee: &types.Grantee{Type: types.TypeCanonicalUser, ID: &owner}}
 	_, err := callS3(ctx, c, (*s3.Client).PutBucketAcl, &s3.PutBucketAclInput{
 		Bucket: &bucket, AccessControlPolicy: &types.AccessControlPolicy{Owner: &types.Owner{ID: &owner}, Grants: []types.Grant{grant}},
 	})
-	for _, setting := range []string{"publicAccessBlock", "policy", "lifecycle", "cors", "website", "tagging"} {
-		if failed := c.Do(ctx, Change{request{method: http.MethodDelete, path: bucket + "?" + setting}}); !hasNoWebsites(failed) {
-			err = errors.Join(err, failed)
-		}
-	}
 	return err
+}
+
+// RemoveLifecycle takes a bucket off the gateways' list of those with expiry rules.
+func RemoveLifecycle(bucket string) Change {
+	return Change{request{method: http.MethodDelete, path: bucket + "?lifecycle"}}
 }
 
 // hasNoWebsites tells the answer of a store without host names.

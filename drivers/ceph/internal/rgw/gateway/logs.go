@@ -52,32 +52,6 @@ func (c Client) EndOfLog(ctx context.Context, bucket BucketID) (Position, error)
 	return end, nil
 }
 
-// Copied returns how far the gateways have come in another zone's logs. That is nowhere until they have copied all that
-// the bucket held at first.
-func (c Client) Copied(ctx context.Context, bucket BucketID, zone string) (Position, error) {
-	status, err := fetch[struct {
-		Whole struct {
-			State      string `json:"state"`
-			Generation int    `json:"incremental_gen"`
-		} `json:"sync_status"`
-		Shards []struct {
-			Marker struct{ Position string } `json:"inc_marker"`
-		} `json:"inc_status"`
-	}](ctx, c, "log", url.Values{"type": {"bucket-index"}, "status": {""}, "version": {"2"}, "bucket": {bucket.String()}, "source-zone": {zone}})
-	if isRefusal(err, http.StatusInternalServerError) {
-		// That is the answer between an order to start over and the start.
-		return Position{}, nil
-	} else if status == nil || status.Whole.State != "incremental-sync" {
-		return Position{}, err
-	}
-	copied := Position{Generation: status.Whole.Generation}
-	for _, shard := range status.Shards {
-		position := shard.Marker.Position
-		copied.Markers = append(copied.Markers, position[strings.Index(position, "#")+1:])
-	}
-	return copied, nil
-}
-
 // Wake has a gateway look at some shards of another zone's bucket. Only the gateway that works on a shard acts, so each such
 // request takes a connection of its own.
 func Wake(bucket BucketID, zone string, generation int, shards []int) Change {

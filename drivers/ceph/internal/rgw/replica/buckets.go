@@ -26,7 +26,7 @@ func (p Pair) Create(ctx context.Context, name, owner string) error {
 		bucket := gateway.BucketID{Name: name, Marker: id, ID: id}
 		if instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); err != nil {
 			return err
-		} else if !gateway.Has(instance, gateway.Deleted) {
+		} else if !gateway.Has(instance, spent) {
 			return p.place(ctx, bucket, owner, 0)
 		}
 	}
@@ -35,11 +35,18 @@ func (p Pair) Create(ctx context.Context, name, owner string) error {
 // inherited are the flags that a copy must have before its first object.
 const inherited = gateway.Versioned | gateway.VersionsSuspended | gateway.ObjectLock
 
+// spent are the flags of an instance that must never be used again. The gateways remember what they have deleted from it and
+// what it has sent, and would not copy that back.
+const spent = gateway.Deleted | gateway.Unlogged
+
+var errSpent = kit.Stalled("BucketErased", "It has been erased on this site, and cannot be copied here again. "+
+	"On the other site, erase it too, or copy its objects to a new Bucket")
+
 // checkID returns nil if a bucket can have the other site's ID. Stores that were not replicated all drew from the same IDs.
 func (p Pair) checkID(ctx context.Context, bucket gateway.BucketID) error {
 	instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String())
-	if gateway.Has(instance, gateway.Deleted) {
-		return kit.Waiting("BucketDiffers", "An application has deleted it here, and the other site has not yet followed")
+	if gateway.Has(instance, spent) {
+		return errSpent
 	} else if err != nil || instance != nil || strings.HasPrefix(bucket.ID, "keelson.") {
 		return err
 	}
@@ -52,7 +59,7 @@ func (p Pair) checkID(ctx context.Context, bucket gateway.BucketID) error {
 	return err
 }
 
-// place makes a bucket, or gives its name back to one that has been erased.
+// place makes a bucket.
 func (p Pair) place(ctx context.Context, bucket gateway.BucketID, owner string, flags gateway.Flags) error {
 	if err := p.ensureInstance(ctx, bucket, owner, flags); err != nil {
 		return err
@@ -61,12 +68,13 @@ func (p Pair) place(ctx context.Context, bucket gateway.BucketID, owner string, 
 	if err := p.Own.Do(ctx, gateway.Entries.Put(bucket.Name, entry)); err != nil {
 		return err
 	}
-	// An erased bucket keeps the flag that it was closed with.
-	return errors.Join(p.Own.ResetSettings(ctx, bucket.Name, owner), p.Own.Do(ctx, gateway.SuspendUser(owner, flags&gateway.Suspended != 0)))
+	return p.Own.MakePrivate(ctx, bucket.Name, owner)
 }
 
 func (p Pair) ensureInstance(ctx context.Context, bucket gateway.BucketID, owner string, flags gateway.Flags) error {
-	if have, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); err != nil || have != nil {
+	if have, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); gateway.Has(have, spent) {
+		return errSpent
+	} else if err != nil || have != nil {
 		return err
 	}
 	var instance gateway.Instance
@@ -97,7 +105,7 @@ func (p Pair) EraseSome(ctx context.Context, bucket gateway.BucketID) (done bool
 	if empty, err := p.Own.DeleteSome(ctx, bucket.Name); err != nil || !empty {
 		return false, err
 	}
-	if err := p.Own.ResetSettings(ctx, bucket.Name, instance.Data.Info.Owner); err != nil {
+	if err := p.Own.Do(ctx, gateway.RemoveLifecycle(bucket.Name)); err != nil {
 		return false, err
 	}
 	return true, p.Own.Do(ctx, gateway.Entries.Remove(bucket.Name))

@@ -9,11 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ceph/go-ceph/rados"
 	"golang.org/x/sync/errgroup"
 
 	"keelson.dev/keelson/driver"
-	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
 )
 
@@ -23,6 +21,7 @@ type progress struct {
 	pairing string
 	// settings is when the original had last changed, as its settings were copied.
 	settings string
+	copied   gateway.Position
 	// goal is where the other site's log ended at goalAt. Once the copy is there, it has all that was written before.
 	goal           gateway.Position
 	goalAt, synced time.Time
@@ -101,12 +100,12 @@ func (p Pair) follow(ctx context.Context, name string, seen *progress) (final bo
 	if original == nil || gateway.Has(original, gateway.Unlogged) {
 		return false, cmp.Or(err, errNothing)
 	}
-	own, closed, err := p.ensureCopy(ctx, entry.Data, original)
+	closed, err := p.ensureCopy(ctx, entry.Data, original)
 	if err != nil {
 		return false, err
 	}
-	// Whenever a bucket is made anew, or a site has not logged its writes for a while, the gateways must compare everything.
-	if pairing := strings.Join([]string{p.Seen.Zone, p.Seen.Since, bucket.ID, entry.Data.Created, own.Created}, " "); pairing != seen.pairing {
+	// Whenever the other site has not logged its writes for a while, the gateways must compare everything.
+	if pairing := strings.Join([]string{p.Seen.Zone, p.Seen.Since, bucket.ID}, " "); pairing != seen.pairing {
 		if err := p.startOver(ctx, bucket, pairing); err != nil {
 			return false, err
 		}
@@ -126,17 +125,17 @@ func (p Pair) follow(ctx context.Context, name string, seen *progress) (final bo
 	return hasAll && !isOpenThere, errors.Join(err, measureErr)
 }
 
-// ensureCopy returns this site's entry for the other's bucket, and whether the bucket is closed here.
-func (p Pair) ensureCopy(ctx context.Context, entry gateway.Entry, original *gateway.Record[gateway.Instance]) (_ gateway.Entry, closed bool, _ error) {
+// ensureCopy reports whether the bucket is closed here.
+func (p Pair) ensureCopy(ctx context.Context, entry gateway.Entry, original *gateway.Record[gateway.Instance]) (closed bool, _ error) {
 	bucket := entry.Bucket
 	own, err := gateway.Entries.Get(ctx, p.Own, bucket.Name)
 	switch {
 	case err != nil:
-	case own == nil && gateway.Has(original, gateway.Suspended) && p.wasErased(ctx, bucket):
-		// It is only retained there.
-		err = errNothing
 	case own == nil:
-		err = p.checkID(ctx, bucket)
+		if err = p.checkID(ctx, bucket); errors.Is(err, errSpent) && gateway.Has(original, gateway.Suspended) {
+			// It is only retained there.
+			err = errNothing
+		}
 	case own.Data.Bucket.ID != bucket.ID || own.Data.Owner != entry.Owner:
 		err, own = p.yield(ctx, own.Data, entry), nil
 	}
@@ -149,64 +148,10 @@ func (p Pair) ensureCopy(ctx context.Context, entry gateway.Entry, original *gat
 	}
 	switch {
 	case err != nil:
-		return entry, closed, err
+		return closed, err
 	case own != nil:
 		// A gateway can remove an instance that it has looked for just before that was made.
-		return own.Data, closed, cmp.Or(p.ensureInstance(ctx, bucket, entry.Owner, flags), p.Resume(ctx, bucket))
+		return closed, p.ensureInstance(ctx, bucket, entry.Owner, flags)
 	}
-	if err := p.place(ctx, bucket, entry.Owner, flags); err != nil {
-		return entry, closed, err
-	}
-	return p.ensureCopy(ctx, entry, original)
-}
-
-// wasErased is also true if that cannot be told.
-func (p Pair) wasErased(ctx context.Context, bucket gateway.BucketID) bool {
-	instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String())
-	return err != nil || gateway.Has(instance, gateway.Unlogged)
-}
-
-// pairingsObject holds each bucket's pairing, by its name. Its own name carries the version.
-const pairingsObject = "keelson.v1.pairings"
-
-// startOver does what `radosgw-admin bucket sync init` does, once for each pairing. The admin API has no such request.
-func (p Pair) startOver(ctx context.Context, bucket gateway.BucketID, pairing string) error {
-	return p.Ceph.InPool(ctx, p.MetaPool, func(_ *rados.Conn, pool *rados.IOContext) error {
-		pool.SetNamespace("log")
-		stored, err := pool.GetOmapValues(pairingsObject, "", bucket.Name+"/", 1)
-		if err = client.IgnoreMissing(err); err != nil || string(stored[bucket.Name+"/"]) == pairing {
-			return err
-		}
-		// A gateway that finds no status at all would go on from those of the shards.
-		status := "bucket.full-sync-status." + p.Seen.Zone + ":" + bucket.String()
-		if err := cmp.Or(client.IgnoreMissing(pool.Delete(status)), pool.Create(status, rados.CreateIdempotent), pool.Truncate(status, 0)); err != nil {
-			return err
-		}
-		return pool.SetOmap(pairingsObject, map[string][]byte{bucket.Name + "/": []byte(pairing)})
-	})
-}
-
-// measure moves seen.synced on, and reports whether the copy has all that the other site has now. It wakes the gateways otherwise,
-// since they look for work only every 20 seconds, and drop the news of a bucket that they did not have yet.
-func (p Pair) measure(ctx context.Context, bucket gateway.BucketID, seen *progress) (hasAll bool, _ error) {
-	now := time.Now()
-	end, endErr := ask(ctx, p, func(ctx context.Context, other gateway.Client) (gateway.Position, error) {
-		return other.EndOfLog(ctx, bucket)
-	})
-	copied, err := p.Own.Copied(ctx, bucket, p.Seen.Zone)
-	if err := cmp.Or(endErr, err); err != nil {
-		return false, err
-	}
-	behind := copied.Behind(end)
-	switch {
-	case len(behind) == 0:
-		seen.synced, seen.goalAt = now, time.Time{}
-		return true, nil
-	case seen.goalAt.IsZero():
-		seen.goal, seen.goalAt = end, now
-	case len(copied.Behind(seen.goal)) == 0:
-		seen.synced, seen.goal, seen.goalAt = seen.goalAt, end, now
-	}
-	wake := gateway.Wake(bucket, p.Seen.Zone, end.Generation, behind)
-	return false, p.Own.Do(ctx, slices.Repeat([]gateway.Change{wake}, min(2*p.Gateways-1, 15))...)
+	return closed, p.place(ctx, bucket, entry.Owner, flags)
 }

@@ -7,7 +7,8 @@
 //	offer.go     the two stores find each other
 //	buckets.go   a bucket is made with the ID that it has, or will get, on the other site, and is erased on one site alone
 //	users.go     a user has the same keys on both
-//	follow.go    each of the other site's buckets gets a closed copy, whose progress is measured
+//	follow.go    each of the other site's buckets gets a closed copy
+//	progress.go  the gateways' progress with a copy is measured
 //
 // No site ever writes to the other.
 package replica
