@@ -440,6 +440,10 @@ spec:
                 - objects
                 - size
                 type: object
+              withheld:
+                description: Withheld is true while the Bucket is closed, as the copy
+                  in a Mirror. Deleting it then erases nothing.
+                type: boolean
             type: object
         required:
         - spec

@@ -235,8 +235,7 @@ spec:
                   other lacks. Neither is overwritten.
                 type: boolean
               epoch:
-                description: Epoch identifies the promotion that this site's data
-                  comes from.
+                description: Epoch changes with each promotion and each resync.
                 type: string
               lastSync:
                 description: LastSync is the time up to which the secondary has every

@@ -1001,6 +1001,24 @@ spec:
                 items:
                   type: string
                 type: array
+              usedTiers:
+                description: UsedTiers lists each tier that has ever worked, and so
+                  may hold objects.
+                items:
+                  description: UsedTier is a Tier as it was when it last worked.
+                  properties:
+                    name:
+                      type: string
+                    secretName:
+                      type: string
+                    url:
+                      type: string
+                  required:
+                  - name
+                  - secretName
+                  - url
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -162,6 +162,9 @@ spec:
               id:
                 description: ID is that of the other site's cluster.
                 type: string
+              invitation:
+                description: Invitation is a digest of the Secret.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the metadata.generation that the
                   conditions describe.

@@ -141,6 +141,8 @@ type BucketStatus struct {
 	Usage      *BucketUsage `json:"usage,omitempty"`
 	// Rotation is the value of spec.rotation for which the keys in the Secret were issued.
 	Rotation int32 `json:"rotation,omitempty"`
+	// Withheld is true while the Bucket is closed, as the copy in a Mirror. Deleting it then erases nothing.
+	Withheld bool `json:"withheld,omitempty"`
 	// Restore is set if the Bucket asks to be filled from a Backup.
 	Restore *BucketRestore `json:"restore,omitempty"`
 }

@@ -95,7 +95,7 @@ type MirrorStatus struct {
 	State   MirrorState `json:"state,omitempty"`
 	// PeerState is that of the other site. It is absent if that has no such Mirror, or cannot be reached.
 	PeerState MirrorState `json:"peerState,omitempty"`
-	// Epoch identifies the promotion that this site's data comes from.
+	// Epoch changes with each promotion and each resync.
 	Epoch string `json:"epoch,omitempty"`
 	// Diverged is true if each site may have writes that the other lacks. Neither is overwritten.
 	Diverged bool `json:"diverged,omitempty"`

@@ -175,8 +175,17 @@ type ObjectStoreStatus struct {
 	// Gateways counts the store's gateways.
 	Gateways *DaemonCount `json:"gateways,omitempty"`
 	// Tiers names those that have been tried, and that every gateway knows.
-	Tiers       []string           `json:"tiers,omitempty"`
+	Tiers []string `json:"tiers,omitempty"`
+	// UsedTiers lists each tier that has ever worked, and so may hold objects.
+	UsedTiers   []UsedTier         `json:"usedTiers,omitempty"`
 	Replication *ReplicationStatus `json:"replication,omitempty"`
+}
+
+// UsedTier is a Tier as it was when it last worked.
+type UsedTier struct {
+	Name       string `json:"name"`
+	URL        string `json:"url"`
+	SecretName string `json:"secretName"`
 }
 
 // ReplicationStatus says how well this site keeps up with the other. The other site's ObjectStore tells of the way back.

@@ -44,6 +44,8 @@ type PeerStatus struct {
 	ID string `json:"id,omitempty"`
 	// Addresses are those at which the other site's cluster was last found. They are tried beside those in the Secret.
 	Addresses []string `json:"addresses,omitempty"`
+	// Invitation is a digest of the Secret.
+	Invitation string `json:"invitation,omitempty"`
 	// Answered is true once this site has sent its own key to the other, in answer to an invitation.
 	Answered bool `json:"answered,omitempty"`
 	// Offered lists the other site's Mirrors that this site lacks. Their claims get no volume here.

@@ -149,6 +149,13 @@ func TestTwoSites(t *testing.T) {
 	b.gone(keys)
 	b.check(b.holds("files") && b.holds("unrelated"), nil)
 
+	t.Log("a claim that has another volume there is named")
+	stray := volume("fast", "stray")
+	b.create(stray)
+	b.patch(claimFor(in("shop", "data")), `{"spec":{"volumeName":%q}}`, stray.Name)
+	b.says(shop(), stalled, "bound to other volumes on this site, and hold up a promotion: data")
+	b.deleteClaim("data")
+
 	t.Log("a move waits for the pods, the last snapshot and the Bucket's last writes")
 	b.patch(shop(), `{"spec":{"role":"Primary"}}`)
 	b.says(shop(), stalled, "The other site is the primary")
@@ -156,7 +163,8 @@ func TestTwoSites(t *testing.T) {
 	a.says(shop(), ready, "Stop the pods that use these claims: data on n1")
 	a.gone(keys)
 	a.delete(attachment)
-	a.check(a.isIn(v1alpha1.MirrorDemoted).Status.Sending, nil)
+	demoted := a.isIn(v1alpha1.MirrorDemoted)
+	a.check(demoted.Status.Sending, demoted)
 	b.says(shop(), ready, "Waiting for the last writes to files, Bucket photos")
 	b.finish("fetch", order.Result{})
 	b.says(shop(), ready, "Waiting for the last writes to Bucket photos")
@@ -172,15 +180,18 @@ func TestTwoSites(t *testing.T) {
 	}), reserved)
 	epoch := b.isIn(v1alpha1.MirrorPrimary).Status.Epoch
 	m := shop()
-	a.await(m, func() bool { return m.Status.State == v1alpha1.MirrorSecondary && m.Status.Epoch == epoch })
+	a.await(m, func() bool {
+		return m.Status.State == v1alpha1.MirrorSecondary && m.Status.Epoch != demoted.Status.Epoch
+	})
 
 	t.Log("only an approval of the present epoch forces a promotion")
 	setCut(true)
+	a.check(a.holds("unheard"), nil)
 	a.says(otherSite(), ready, "10.0.0.1:3300 does not answer")
 	a.patch(shop(), `{"metadata":{"annotations":{%q:"old"}},"spec":{"role":"Primary"}}`, v1alpha1.AnnotationForcePromotion)
 	a.says(shop(), ready, "cannot be asked whether it still writes")
-	a.annotate(shop(), v1alpha1.AnnotationForcePromotion, epoch)
-	a.isIn(v1alpha1.MirrorPrimary)
+	a.annotate(shop(), v1alpha1.AnnotationForcePromotion, m.Status.Epoch)
+	a.check(slices.Equal(a.isIn(v1alpha1.MirrorPrimary).Status.Missing, []string{"unheard"}) && a.holds("unheard"), nil)
 	a.wasCalled("Promote pvc-data true", true)
 
 	t.Log("neither site is overwritten until a resync, which keeps what it discards")
@@ -230,4 +241,9 @@ func TestTiers(t *testing.T) {
 	moved := client.RawPatch(types.JSONPatchType, []byte(`[{"op":"replace","path":"/spec/tiers/0/url","value":"https://s3.example.com/other"}]`))
 	refusal := fmt.Sprint(r.api.Patch(r.Context(), store, moved))
 	r.check(strings.Contains(refusal, "url cannot change"), refusal)
+	r.patch(store, `{"spec":{"tiers":null,"replication":{"peer":"other"}}}`)
+	r.says(store, stalled, "has had a tier cannot be replicated")
+	r.patch(store, `{"spec":{"replication":null,"tiers":[{"name":"cold","url":"%s/other","secretName":"cold"}]}}`, server.URL)
+	r.says(store, stalled, "has had another url")
+	r.check(len(store.Status.Tiers) == 0, store.Status)
 }

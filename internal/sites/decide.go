@@ -63,7 +63,9 @@ type Situation struct {
 // Promoting and Resyncing are left by whoever has finished their work.
 func (l *Ledger) Next(s Situation) error {
 	wanted := l.Wants
-	l.Wants, l.Ended = false, false
+	// A Mirror that has been applied anew stays ended until the other site has let go of the old one's copies.
+	defer func() { l.Ended = l.Ended && l.State == "" }()
+	l.Wants = false
 	diverged := s.Peer != nil && Diverged(l, s.Peer)
 	switch {
 	case l.State == v1alpha1.MirrorPromoting, l.State == v1alpha1.MirrorResyncing:
@@ -100,7 +102,7 @@ func (l *Ledger) promote(s Situation, wanted bool) error {
 	case obstacle != nil || l.State != v1alpha1.MirrorDemoted:
 		l.From, l.Epoch, l.Forced = l.Epoch, s.NewEpoch, obstacle != nil
 	}
-	l.State, l.Copies = v1alpha1.MirrorPromoting, l.State == v1alpha1.MirrorSecondary
+	l.State, l.Copies, l.Turns = v1alpha1.MirrorPromoting, l.State == v1alpha1.MirrorSecondary, l.Turns+1
 	return nil
 }
 
@@ -124,6 +126,8 @@ func (l *Ledger) obstacleTo(peer *Ledger) error {
 		if behind := l.Behind(peer); len(behind) > 0 || l.Epoch != peer.Epoch {
 			return kit.Waiting("Copying", "Waiting for the last writes to %s", kit.Names(behind))
 		}
+	case len(peer.Items) > 0 && l.Ended:
+		return kit.Waiting("PeerHasCopies", "Waiting for the other site to move the copies from an earlier Mirror of this name to its trash")
 	case len(peer.Items) > 0:
 		return kit.Stalled("PeerHasCopies", "The other site has copies of the namespace's volumes, and no primary. "+
 			"Promote it with --force, and give this one the role Secondary")

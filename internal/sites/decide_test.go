@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/kit"
 )
 
 // site plays an operator, whose every step can fall between any two of the other's.
@@ -78,6 +79,30 @@ func TestWithoutForceOneSiteWritesAndNothingIsLost(t *testing.T) {
 	})
 	if moves == 0 {
 		t.Error("the right to write never passed")
+	}
+}
+
+func TestAnApprovalCountsOnce(t *testing.T) {
+	l := &Ledger{State: v1alpha1.MirrorDemoted, Epoch: "one"}
+	approved := l.Token()
+	for range 2 {
+		_ = l.Next(Situation{Request: Request{Role: v1alpha1.RolePrimary, Force: true}, Peer: &Ledger{State: v1alpha1.MirrorSecondary, Epoch: "one"}})
+	}
+	if l.State != v1alpha1.MirrorPromoting || l.Token() == approved {
+		t.Errorf("after a demotion is taken back, the ledger is %+v", l)
+	}
+}
+
+func TestAMirrorThatIsAppliedAnewWaitsForTheOldCopiesToGo(t *testing.T) {
+	l, peer := &Ledger{Ended: true}, &Ledger{State: v1alpha1.MirrorSecondary, Epoch: "old", Items: []Item{{}}}
+	primary := Situation{Request: Request{Role: v1alpha1.RolePrimary}, Peer: peer, NewEpoch: "new"}
+	if err := l.Next(primary); !kit.IsWaiting(err) || !l.Ended {
+		t.Errorf("the ledger is %+v: %v", l, err)
+	}
+	peer.Items = nil
+	_ = l.Next(primary)
+	if err := l.Next(primary); err != nil || l.Ended || l.State != v1alpha1.MirrorPromoting {
+		t.Errorf("the ledger is %+v: %v", l, err)
 	}
 }
 

@@ -38,6 +38,8 @@ type Ledger struct {
 	Epoch  string `json:"epoch,omitempty"`
 	From   string `json:"from,omitempty"`
 	Forced bool   `json:"forced,omitempty"`
+	// Turns counts this site's promotions and resyncs, so that no approval counts twice.
+	Turns int `json:"turns,omitempty"`
 	// Copies is true during a promotion if the volumes are copies, and not this site's own from before a demotion.
 	Copies bool `json:"copies,omitempty"`
 	// Wants is stored before a site looks whether it may be promoted. Of two that do so at once, at least one sees the other.
@@ -55,6 +57,14 @@ type Ledger struct {
 	// SkippedBuckets names those whose stores are not replicated.
 	Buckets        []Bucket `json:"buckets,omitempty"`
 	SkippedBuckets []string `json:"skippedBuckets,omitempty"`
+}
+
+// Token is what an approval must name. It is empty for a site that has no data.
+func (l *Ledger) Token() string {
+	if l.Epoch == "" {
+		return ""
+	}
+	return fmt.Sprint(l.Epoch, "-", l.Turns)
 }
 
 // Bucket is one that is open only on the primary.
@@ -89,7 +99,7 @@ func (b *Bucket) Synced() time.Time {
 // Item is one volume. It has the same name on both sites.
 type Item struct {
 	Description
-	// Since is when this site first listed it.
+	// Since is when this site first listed it, or when a secondary learnt that it is leaving.
 	Since time.Time `json:"since"`
 	// Cuts are the states that the primary offers, or that a secondary holds. The newest is the last.
 	Cuts []Cut `json:"cuts,omitempty"`

@@ -50,8 +50,9 @@ func (l *launcher) prepareGateway() ([]string, error) {
 		}
 	}
 	args, err := l.zoneArgs()
+	var more []string
 	if err == nil && l.Gateway.Zone == "" {
-		err = l.prepareZone()
+		more, err = l.prepareZone()
 	}
 	if err == nil {
 		err = l.tool(args).ensureUser(GatewayAdmin, KeyFile, false)
@@ -59,16 +60,17 @@ func (l *launcher) prepareGateway() ([]string, error) {
 	if err == nil && l.Gateway.Replicated {
 		err = l.tool(args).ensureUser(GatewaySystem, SystemKeyFile, true)
 	}
-	return args, err
+	return append(args, more...), err
 }
 
-func (l *launcher) prepareZone() error {
+// prepareZone returns further arguments for the gateway.
+func (l *launcher) prepareZone() ([]string, error) {
 	plain := l.tool(l.ownZoneArgs(plainRoot))
 	z, err := plain.ensureZone(l.Gateway)
 	if err != nil {
-		return err
+		return nil, err
 	} else if l.Gateway.Realm != nil {
-		return l.tool(l.realmArgs()).ensureRealm(z, *l.Gateway.Realm)
+		return []string{"--rgw-run-sync-thread=true"}, l.tool(l.realmArgs()).ensureRealm(z, *l.Gateway.Realm)
 	}
 	return plain.ensureTiers()
 }

@@ -59,28 +59,23 @@ func (t *target) add(tiers []Tier) error {
 	return nil
 }
 
-// ensureTiers writes the zone group whole, because `zonegroup placement modify` would take the keys as arguments.
-func (t gatewayTool) ensureTiers() error {
+// ensureTiers writes the zone group whole, because `zonegroup placement modify` would take the keys as arguments. It returns
+// the arguments for a gateway that has, or has had, a tier.
+func (t gatewayTool) ensureTiers() (args []string, _ error) {
 	var tiers []Tier
-	text, err := os.ReadFile(givenFile(TiersFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil || json.Unmarshal(text, &tiers) != nil {
-		return fmt.Errorf("%s cannot be read", TiersFile)
+	if text, err := os.ReadFile(givenFile(TiersFile)); !errors.Is(err, fs.ErrNotExist) && (err != nil || json.Unmarshal(text, &tiers) != nil) {
+		return nil, fmt.Errorf("%s cannot be read", TiersFile)
 	}
 	g, err := ask[group](t, "zonegroup", "get")
-	if err != nil {
-		return err
+	i := slices.IndexFunc(g.Targets, func(t target) bool { return t.Name == Placement })
+	if err != nil || i < 0 || len(tiers)+len(g.Targets[i].Tiers) == 0 {
+		return nil, err
 	}
-	for i := range g.Targets {
-		if g.Targets[i].Name == Placement {
-			err = g.Targets[i].add(tiers)
-		}
+	if err = g.Targets[i].add(tiers); err == nil && len(tiers) > 0 {
+		err = errors.Join(t.set("zonegroup", g), trust(tiers))
 	}
-	if err != nil {
-		return err
-	}
-	return errors.Join(t.set("zonegroup", g), trust(tiers))
+	// An object that is asked for would otherwise wait up to 15 minutes to be fetched.
+	return []string{"--default-rgw-restore-processor-period=5"}, err
 }
 
 // trust has the gateway accept the tiers' certificate authorities beside the image's.

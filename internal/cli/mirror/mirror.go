@@ -87,21 +87,21 @@ func follow(ctx context.Context, api client.Reader, object kit.Object, say func(
 // request sets the role, and approves a loss if an annotation is given. It then waits for one of some states.
 func (s session) request(ctx context.Context, role v1alpha1.MirrorRole, annotation string, states []v1alpha1.MirrorState, except ...string) error {
 	patch := client.MergeFrom(s.mirror.DeepCopy())
+	// An approval that was given for an attempt that did not happen must not count for this one.
+	delete(s.mirror.Annotations, v1alpha1.AnnotationForcePromotion)
+	delete(s.mirror.Annotations, v1alpha1.AnnotationResync)
 	if s.mirror.Spec.Role = role; annotation != "" {
 		metav1.SetMetaDataAnnotation(&s.mirror.ObjectMeta, annotation, s.mirror.Status.Epoch)
-	} else {
-		// An approval that was given for an attempt that did not happen must not count for this one.
-		delete(s.mirror.Annotations, v1alpha1.AnnotationForcePromotion)
-		delete(s.mirror.Annotations, v1alpha1.AnnotationResync)
 	}
 	if err := s.api.Patch(ctx, s.mirror, patch); err != nil {
 		return err
 	}
-	say := func(text string) { s.out.Line(screen.Faint.Of(text)) }
-	return follow(ctx, s.api, s.mirror, say, func() bool {
+	return follow(ctx, s.api, s.mirror, s.say, func() bool {
 		return slices.Contains(states, s.mirror.Status.State) && (annotation != v1alpha1.AnnotationResync || !s.mirror.Status.Diverged)
 	}, except...)
 }
+
+func (s session) say(text string) { s.out.Line(screen.Faint.Of(text)) }
 
 const keepInGit = "If Git has this Mirror, change its role there too."
 
@@ -202,11 +202,18 @@ func DemoteCommand(conn *kube.Connection) *cobra.Command {
 		if err := s.request(ctx, v1alpha1.RoleSecondary, "", []v1alpha1.MirrorState{v1alpha1.MirrorDemoted, v1alpha1.MirrorSecondary}); err != nil {
 			return err
 		}
-		s.out.Line(screen.Faint.Of("Waiting for the other site to have the last writes. It is safe to interrupt this."))
-		if err := follow(ctx, s.api, s.mirror, func(string) {}, func() bool { return !s.mirror.Status.Sending }); err != nil {
+		if err := follow(ctx, s.api, s.mirror, s.say, func() bool { return !s.mirror.Status.Sending }); err != nil {
 			return err
 		}
-		s.out.Paragraph(fmt.Sprintf("This site writes no more, and the other has every write. %s On the other site, run: keelson mirror promote %s -n %s", keepInGit, s.mirror.Name, s.mirror.Namespace))
+		if notice := kit.Condition(s.mirror, v1alpha1.ConditionNotice).Message; notice != "" {
+			s.out.Line(screen.Warning.Of(notice + "."))
+		}
+		if s.mirror.Status.State == v1alpha1.MirrorSecondary {
+			s.out.Paragraph("This site is the secondary. " + keepInGit)
+			return nil
+		}
+		s.out.Paragraph(fmt.Sprintf("This site writes no more, and the other has the last state of all that is mirrored. %s "+
+			"On the other site, run: keelson mirror promote %s -n %s", keepInGit, s.mirror.Name, s.mirror.Namespace))
 		return nil
 	})
 }

@@ -121,7 +121,7 @@ func (r *reconciler) reconcile(ctx context.Context, report *kit.Report) {
 	r.ask(ctx)
 	busy, bucketsErr := r.awaitIdle(ctx), r.followBuckets(ctx)
 	approves := func(annotation string) bool {
-		return r.own.Epoch != "" && r.mirror.Annotations[annotation] == r.own.Epoch
+		return r.own.Epoch != "" && r.mirror.Annotations[annotation] == r.own.Token()
 	}
 	waiting := r.own.Next(sites.Situation{Peer: r.peer, Idle: busy == nil, NewEpoch: rand.String(12), Request: sites.Request{
 		Role: r.mirror.Spec.Role, Force: approves(v1alpha1.AnnotationForcePromotion), Resync: approves(v1alpha1.AnnotationResync),
@@ -283,8 +283,10 @@ func (r *reconciler) checkDeletion(ctx context.Context) error {
 
 // end leaves a primary's volumes as they are, and puts a secondary's copies in the trash.
 func (r *reconciler) end(ctx context.Context) error {
-	if r.own == nil || r.own.State == "" && len(r.own.Items) == 0 {
+	if r.own == nil {
 		return nil
+	} else if r.own.Wants = false; r.own.State == "" && len(r.own.Items) == 0 {
+		return r.save(ctx)
 	}
 	wasPrimary := r.own.State == v1alpha1.MirrorPrimary
 	r.own.Ended = true
@@ -301,7 +303,7 @@ func (r *reconciler) end(ctx context.Context) error {
 		return r.discard(ctx, v)
 	})
 	if err == nil {
-		r.own = &sites.Ledger{Ended: true}
+		r.own = &sites.Ledger{Ended: true, Turns: r.own.Turns + 1}
 	}
 	return errors.Join(err, r.save(ctx))
 }

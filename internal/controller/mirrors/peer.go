@@ -3,6 +3,7 @@ package mirrors
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -89,6 +90,10 @@ func (r peerReconciler) reach(ctx context.Context, h *systems.Handle, system dri
 	} else if err != nil {
 		return nil, err
 	}
+	text, _ := json.Marshal(secret.Data) // Bytes always encode.
+	if digest := fmt.Sprintf("%.8x", sha256.Sum256(text)); digest != status.Invitation {
+		status.Invitation, status.Answered = digest, false
+	}
 	remote, err := system.Reach(h.Cluster, secret.Data, status.Addresses)
 	if err != nil || remote.ID() == status.ID {
 		return remote, err
@@ -125,7 +130,7 @@ func (r peerReconciler) awaitAnswer(ctx context.Context, notes driver.Notes) err
 	return cmp.Or(r.EnsureSecret(ctx, r.owner.Meta(r.peer.Spec.SecretName), data), kit.Waiting("Connecting", "The other site has answered"))
 }
 
-// answer is done once for a Peer, so that the other site cannot get a new key by asking again.
+// answer is done once for an invitation, so that the other site cannot get a new key by asking again.
 func (r peerReconciler) answer(ctx context.Context, remote driver.Remote) error {
 	keys, err := sites.Keys(ctx, r.Reader, r.peer.Spec.Cluster)
 	issuing := kit.Waiting("IssuingKey", "Making the other site's key")

@@ -12,12 +12,13 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/kit"
 )
 
 // promote makes every volume usable before any claim gets one.
 func (r *reconciler) promote(ctx context.Context) error {
-	if err := r.findMissing(ctx); err != nil {
+	if err := cmp.Or(r.findMissing(ctx), r.checkClaims(ctx)); err != nil {
 		return err
 	}
 	if err := r.each(ctx, func(v volume) error {
@@ -59,8 +60,25 @@ func (r *reconciler) findMissing(ctx context.Context) error {
 			item.Leaving, missing = true, append(missing, item.Claim.Name)
 		}
 	}
-	r.own.Missing = slices.Compact(slices.Sorted(slices.Values(missing)))
-	return r.save(ctx)
+	unheard, err := r.unheardClaims(ctx)
+	r.own.Missing = slices.Compact(slices.Sorted(slices.Values(append(missing, unheard...))))
+	return cmp.Or(err, r.save(ctx))
+}
+
+// unheardClaims names those that wait during a forced promotion, and that the other site may have filled since it was last heard.
+func (r *reconciler) unheardClaims(ctx context.Context) (names []string, _ error) {
+	var claims corev1.PersistentVolumeClaimList
+	selector, err := sites.Selector(r.mirror)
+	if err != nil || !r.own.Forced {
+		return nil, nil
+	}
+	err = r.Client.List(ctx, &claims, client.InNamespace(r.mirror.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy)
+	for _, claim := range claims.Items {
+		if claim.Spec.VolumeName == "" && !slices.Contains(r.own.Claims(), claim.Name) {
+			names = append(names, claim.Name)
+		}
+	}
+	return names, err
 }
 
 // reserve makes sure of a PersistentVolume that only the volume's claim can bind.

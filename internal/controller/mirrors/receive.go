@@ -7,8 +7,12 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/kit"
 )
@@ -24,7 +28,8 @@ func (r *reconciler) receive(ctx context.Context) error {
 		return nil
 	case r.peer.Leads() && r.peer.State != v1alpha1.MirrorPromoting && (r.own.State != "" || r.peer.State == v1alpha1.MirrorDemoted):
 		r.own.State, r.own.Epoch, r.own.Interval, r.own.Skipped = v1alpha1.MirrorSecondary, r.peer.Epoch, r.peer.Interval, r.peer.Skipped
-		listErr = r.followItems(ctx)
+		r.own.Missing = r.peer.Missing
+		listErr = errors.Join(r.followItems(ctx), r.checkClaims(ctx))
 	case r.peer.Ended:
 		listErr = r.followItems(ctx)
 	default:
@@ -36,9 +41,11 @@ func (r *reconciler) receive(ctx context.Context) error {
 	}
 	return errors.Join(listErr, pairErr, r.each(ctx, func(v volume) error {
 		switch theirs := r.peer.Find(v.Name); {
-		case v.Leaving && v.block != nil:
-			// The storage system moves the copy to the trash.
-			return errForget
+		case v.Leaving && v.block != nil && time.Since(v.Since) < leavesWithin:
+			if received, err := v.block.Received(ctx, v.Name); err != nil || !received.At.IsZero() {
+				return err
+			}
+			return r.discard(ctx, v)
 		case v.Leaving:
 			return r.discard(ctx, v)
 		case v.files != nil:
@@ -50,13 +57,34 @@ func (r *reconciler) receive(ctx context.Context) error {
 	}))
 }
 
+// leavesWithin is the time that the storage system gets to move a copy to the trash by itself, which disturbs the others less. It
+// cannot if that was the last of its Pool.
+const leavesWithin = 15 * time.Second
+
+// checkClaims names the claims that would not get their mirrored volumes, because they have others.
+func (r *reconciler) checkClaims(ctx context.Context) error {
+	var strays []string
+	for _, item := range r.own.Items {
+		claim, pv := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}
+		if !item.Leaving && r.Client.Get(ctx, client.ObjectKey{Namespace: r.mirror.Namespace, Name: item.Claim.Name}, claim) == nil && claim.Spec.VolumeName != "" &&
+			r.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, pv) == nil && owned.HandleOf(pv).Name != item.Name {
+			strays = append(strays, claim.Name)
+		}
+	}
+	if len(strays) == 0 {
+		return nil
+	}
+	return kit.Stalled("ClaimsBound", "These claims are bound to other volumes on this site, and hold up a promotion: %s. "+
+		"Save what you need of them, delete them, and apply them again", kit.Names(strays))
+}
+
 // followItems lists what the other site lists.
 func (r *reconciler) followItems(ctx context.Context) error {
 	for i := range r.own.Items {
 		item := &r.own.Items[i]
-		if theirs := r.peer.Find(item.Name); theirs == nil {
-			item.Leaving = true
-		} else if theirs.Kind == item.Kind && theirs.Parent == item.Parent {
+		if theirs := r.peer.Find(item.Name); theirs == nil && !item.Leaving {
+			item.Leaving, item.Since = true, time.Now().UTC().Truncate(time.Second)
+		} else if theirs != nil && theirs.Kind == item.Kind && theirs.Parent == item.Parent {
 			storedAs := item.StoredAs
 			item.Description, item.StoredAs = theirs.Description, storedAs
 		}

@@ -31,7 +31,7 @@ func (r *reconciler) resync(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	*r.own = sites.Ledger{State: v1alpha1.MirrorSecondary, Epoch: r.peer.Epoch, Items: r.own.Items}
+	*r.own = sites.Ledger{State: v1alpha1.MirrorSecondary, Epoch: r.peer.Epoch, Turns: r.own.Turns + 1, Items: r.own.Items}
 	return r.followItems(ctx)
 }
 

@@ -36,7 +36,7 @@ func (r *reconciler) selectClaims(ctx context.Context) error {
 	}
 	slices.SortFunc(claims.Items, func(a, b corev1.PersistentVolumeClaim) int { return cmp.Compare(a.Name, b.Name) })
 	r.own.Interval, r.own.Skipped = r.mirror.Every(), nil
-	selected := map[string]bool{}
+	selected, bound := map[string]bool{}, map[string]bool{}
 	errs := []error{r.selectBuckets(ctx, selector)}
 	for _, claim := range claims.Items {
 		pv := &corev1.PersistentVolume{}
@@ -45,6 +45,7 @@ func (r *reconciler) selectClaims(ctx context.Context) error {
 		}
 		r.own.Missing = slices.DeleteFunc(r.own.Missing, func(name string) bool { return name == claim.Name })
 		h := owned.HandleOf(pv)
+		bound[claim.Name] = true
 		if selected[h.Name] = selector.Matches(labels.Set(claim.Labels)) && !taken[h.String()]; !selected[h.Name] {
 			continue
 		}
@@ -58,7 +59,7 @@ func (r *reconciler) selectClaims(ctx context.Context) error {
 		item := &r.own.Items[i]
 		if isSelected, hasClaim := selected[item.Name]; !isSelected && !item.Leaving {
 			left, err := r.hasLeft(ctx, item)
-			item.Leaving, errs = hasClaim || left, append(errs, err)
+			item.Leaving, errs = hasClaim || left || bound[item.Claim.Name], append(errs, err)
 		}
 	}
 	return errors.Join(errs...)

@@ -20,8 +20,8 @@ import (
 func (r *reconciler) record(report *kit.Report, waiting, work error) {
 	status := &r.mirror.Status
 	status.Diverged = r.isDiverged()
-	status.State, status.Epoch, status.Missing, status.PeerState = r.own.State, r.own.Epoch, r.own.Missing, cmp.Or(r.peer, &sites.Ledger{}).State
-	status.Sending = r.own.State == v1alpha1.MirrorDemoted && (r.peer == nil || (!r.peer.Leads() && len(r.peer.Behind(r.own)) > 0))
+	status.State, status.Epoch, status.Missing, status.PeerState = r.own.State, r.own.Token(), r.own.Missing, cmp.Or(r.peer, &sites.Ledger{}).State
+	status.Sending = r.own.State == v1alpha1.MirrorDemoted && (r.peer == nil || status.Diverged || (!r.peer.Leads() && len(r.peer.Behind(r.own)) > 0))
 	uncopied := r.recordCopies(time.Now())
 	r.noteSkipped()
 	switch r.own.State {
@@ -29,6 +29,11 @@ func (r *reconciler) record(report *kit.Report, waiting, work error) {
 		waiting, work = cmp.Or(work, kit.Waiting(string(r.own.State), "The site is %s", strings.ToLower(string(r.own.State)))), nil
 	case v1alpha1.MirrorSecondary:
 		waiting = cmp.Or(waiting, r.awaitCopies(uncopied))
+	case v1alpha1.MirrorDemoted:
+		if status.Sending && !status.Diverged {
+			waiting = cmp.Or(waiting, r.silence, kit.Waiting("Sending", "This site writes no more, and waits for the other to have the last writes. "+
+				"The Mirror there says what that needs"))
+		}
 	}
 	if status.Diverged {
 		waiting = errors.Join(kit.Stalled("Diverged", "Both sites may have been written, and neither is overwritten. "+

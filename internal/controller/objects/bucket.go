@@ -199,9 +199,11 @@ func (r bucketReconciler) release(ctx context.Context) error {
 		}
 		return err
 	}
-	if mirror, err := sites.Withholder(ctx, r.Client, r.bucket, store); err != nil || mirror != "" {
+	if mirror, err := sites.Withholder(ctx, r.Client, r.bucket, store); err != nil || mirror != "" || r.bucket.Status.Withheld {
 		// It is the other site's copy, which the store keeps closed.
 		return err
+	} else if erase && store.Spec.Replication == nil && store.Status.Replication != nil {
+		return kit.Waiting("StoreNotReady", "Waiting for the replication of ObjectStore %s to end, so that the other site keeps its copy", store.Name)
 	}
 	if err := buckets.Revoke(ctx, r.bucket); err != nil || !erase {
 		return err

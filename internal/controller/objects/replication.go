@@ -51,6 +51,8 @@ func (r storeReconciler) exchange(ctx context.Context, h *systems.Handle, system
 		return kit.Stalled("NotOffered", "The driver %s replicates no store. Take out spec.replication", h.Object.Spec.Driver)
 	} else if replication == nil {
 		return r.withdraw(ctx, h, linked)
+	} else if len(status.UsedTiers) > 0 {
+		return kit.Stalled("NotOffered", "A store that has had a tier cannot be replicated, since objects may be there. Take out spec.replication")
 	}
 	peer := &v1alpha1.Peer{}
 	keys, keysErr := sites.Keys(ctx, r.Client, r.store.Spec.Cluster)
@@ -92,8 +94,9 @@ func (r storeReconciler) withdraw(ctx context.Context, h *systems.Handle, system
 	if err == nil {
 		err = r.Delete(ctx, service)
 	}
-	if err = errors.Join(client.IgnoreNotFound(err), system.Withdraw(ctx, h.Cluster, r.store)); err == nil {
-		r.store.Status.Replication = nil
+	if err = errors.Join(client.IgnoreNotFound(err), system.Withdraw(ctx, h.Cluster, r.store)); err == nil && r.store.Status.Replication != nil {
+		// It goes altogether with the last gateway that serves the other site.
+		*r.store.Status.Replication = v1alpha1.ReplicationStatus{}
 	}
 	return err
 }
@@ -139,8 +142,10 @@ func (r storeReconciler) follow(ctx context.Context, buckets driver.Buckets) err
 func (r bucketReconciler) standBy(ctx context.Context, store *v1alpha1.ObjectStore, buckets driver.Buckets) error {
 	replicas, ok := buckets.(driver.BucketReplicas)
 	mirror, err := sites.Withholder(ctx, r.Client, r.bucket, store)
-	if !ok || mirror == "" {
+	if err != nil {
 		return err
+	} else if r.bucket.Status.Withheld = ok && mirror != ""; !r.bucket.Status.Withheld {
+		return nil
 	}
 	// The name may be somebody else's, until it has been this Bucket's.
 	if name := r.bucket.Status.BucketName; name != "" {

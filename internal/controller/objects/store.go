@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -193,11 +194,16 @@ func (r storeReconciler) runGateways(ctx context.Context, h *systems.Handle, sys
 // recordLinks is for when every gateway runs as described.
 func (r storeReconciler) recordLinks(gateway driver.Daemon, tiers []driver.Tier) {
 	status := &r.store.Status
-	if status.Tiers = nil; status.Replication != nil {
+	if r.store.Spec.Replication == nil && !servesPeer(gateway) {
+		status.Replication = nil
+	} else if status.Replication != nil {
 		status.Replication.Serving = servesPeer(gateway)
 	}
-	for _, tier := range tiers {
-		status.Tiers = append(status.Tiers, tier.Name)
+	status.Tiers = nil
+	for _, spec := range r.store.Spec.Tiers {
+		if slices.ContainsFunc(tiers, func(tier driver.Tier) bool { return tier.Name == spec.Name }) && !r.hasMoved(spec) {
+			status.Tiers = append(status.Tiers, spec.Name)
+		}
 	}
 }
 

@@ -31,15 +31,17 @@ type tierTrial struct {
 	err error
 }
 
-// readTiers returns the tiers that the gateways are to know. One that has worked stays while its server is away.
+// readTiers returns the tiers that the gateways are to know. One that has worked stays while its server is away, and after it
+// has left the spec.
 func (r storeReconciler) readTiers(ctx context.Context, h *systems.Handle, system driver.Object) (tiers []driver.Tier, _ error) {
 	linked, ok := system.(driver.LinkedObject)
-	if len(r.store.Spec.Tiers) == 0 {
+	status := &r.store.Status
+	if len(r.store.Spec.Tiers)+len(status.UsedTiers) == 0 {
 		return nil, nil
 	} else if !ok {
 		return nil, kit.Stalled("NotOffered", "The driver %s has no tiers. Take out spec.tiers", h.Object.Spec.Driver)
 	}
-	if len(r.store.Status.Tiers) == 0 {
+	if len(status.UsedTiers) == 0 {
 		if err := linked.CheckTiers(ctx, h.Cluster); err != nil {
 			return nil, err
 		}
@@ -48,13 +50,15 @@ func (r storeReconciler) readTiers(ctx context.Context, h *systems.Handle, syste
 	state, trials := r.stateOf(r.store), map[driver.Tier]tierTrial{}
 	for _, spec := range r.store.Spec.Tiers {
 		tier, err := r.readTier(ctx, spec)
-		if err == nil {
+		if r.hasMoved(spec) {
+			err = kit.Stalled("TierMoved", "It has had another url, where objects may be. Give the new one another name")
+		} else if err == nil {
 			trial := state.trials[tier]
 			if age := time.Since(trial.at); age > 10*time.Minute || (trial.err != nil && age > 10*time.Second) {
 				trial = tierTrial{time.Now(), tryTier(ctx, tier, h.Cluster.Identity.ID+"/"+r.store.Name)}
 			}
-			if trials[tier], err = trial, trial.err; err == nil || slices.Contains(r.store.Status.Tiers, tier.Name) {
-				tiers = append(tiers, tier)
+			if trials[tier], err = trial, trial.err; err == nil {
+				status.UsedTiers = append(slices.DeleteFunc(status.UsedTiers, func(used v1alpha1.UsedTier) bool { return used.Name == spec.Name }), v1alpha1.UsedTier(spec))
 			}
 		}
 		if err != nil {
@@ -62,7 +66,18 @@ func (r storeReconciler) readTiers(ctx context.Context, h *systems.Handle, syste
 		}
 	}
 	state.trials = trials
+	slices.SortFunc(status.UsedTiers, func(a, b v1alpha1.UsedTier) int { return cmp.Compare(a.Name, b.Name) })
+	for _, used := range status.UsedTiers {
+		// Without its Secret, the gateways go on with the key that they last had.
+		if tier, err := r.readTier(ctx, v1alpha1.Tier(used)); err == nil {
+			tiers = append(tiers, tier)
+		}
+	}
 	return tiers, errors.Join(errs...)
+}
+
+func (r storeReconciler) hasMoved(spec v1alpha1.Tier) bool {
+	return slices.ContainsFunc(r.store.Status.UsedTiers, func(used v1alpha1.UsedTier) bool { return used.Name == spec.Name && used.URL != spec.URL })
 }
 
 func (r storeReconciler) readTier(ctx context.Context, spec v1alpha1.Tier) (driver.Tier, error) {

@@ -35,7 +35,6 @@ type Links struct {
 // additions is what Links add to a store's gateways.
 type additions struct {
 	files map[string][]byte
-	args  []string
 	realm *launch.Realm
 	// restartFor is empty for a store without links.
 	restartFor []string
@@ -60,7 +59,7 @@ func (l Links) additionsFor(ctx context.Context, c cluster.View, store *v1alpha1
 	a.files[relay.File], _ = json.Marshal(relay.Settings{Own: credentials, Other: other.Site(), Gateway: relay.Gateway{
 		Address: fmt.Sprint("127.0.0.1:", plainPort), AdminEntry: gateway.AdminEntry, Region: launch.Region, AccessKey: system.Access, SecretKey: system.Secret,
 	}})
-	a.realm, a.args = &launch.Realm{Own: own.Zone, Other: other.Zone}, append(a.args, "--rgw-run-sync-thread=true")
+	a.realm = &launch.Realm{Own: own.Zone, Other: other.Zone}
 	a.restartFor = append(a.restartFor, own.Zone, own.Key, other.Zone)
 	return a, err
 }
@@ -75,8 +74,7 @@ func (a *additions) addTiers(tiers []driver.Tier) {
 	}
 	// They are plain data, which always encodes.
 	a.files[launch.TiersFile], _ = json.Marshal(entries)
-	// An object that is asked for would otherwise wait up to 15 minutes to be fetched.
-	a.args, a.restartFor = append(a.args, "--default-rgw-restore-processor-period=5"), append(a.restartFor, string(a.files[launch.TiersFile]))
+	a.restartFor = append(a.restartFor, string(a.files[launch.TiersFile]))
 }
 
 func relayContainer(image string) corev1.Container {
@@ -128,7 +126,7 @@ func (b *Buckets) pair(ctx context.Context) (*replica.Pair, error) {
 	pools, poolErr := pool.Locate(ctx, b.cluster.Ceph, pool.OfStore(b.store))
 	key, keyErr := systemOf(b.cluster, b.store)
 	var err error
-	pair.MetaPool, pair.Own.Key = pools.Meta, key
+	pair.MetaPool, pair.DataPool, pair.Own.Key = pools.Meta, pools.Data, key
 	pair.Offered, pair.Seen, err = replica.Offers(ctx, b.notes, b.store.Name)
 	return pair, cmp.Or(poolErr, keyErr, err)
 }

@@ -145,6 +145,17 @@ func (s *replicated) catchUp() {
 	})
 }
 
+func (s *replicated) awaitCopy(name string) {
+	s.t.Helper()
+	eventually(s.t, name+" has a copy", func() error {
+		received, err := s.Follow(s.t.Context(), name)
+		if err == nil && received.At.IsZero() {
+			err = errors.New("it has not been copied")
+		}
+		return err
+	})
+}
+
 func TestReplicatedStores(t *testing.T) {
 	t.Parallel()
 	real, ctx := cephtest.Start(t, cephtest.Options{}), t.Context()
@@ -222,13 +233,27 @@ func TestReplicatedStores(t *testing.T) {
 	a.send(a.open(empty), "PUT /empty/a", "from a", "status 200")
 	holds(t, "the site that has objects", clustertest.ErrorOf(a.Follow(ctx, "empty")), "is about to replace it")
 	holds(t, "two that have objects", clustertest.ErrorOf(b.Follow(ctx, "full")), "Empty one of them")
-	eventually(t, "it is replaced", func() error {
-		received, err := b.Follow(ctx, "empty")
-		if err == nil && received.At.IsZero() {
-			err = errors.New("it has not been copied")
-		}
-		return err
-	})
+	b.awaitCopy("empty")
 	b.send(b.open(empty), "GET /empty/a", "", "from a")
 	b.send(b.open(full), "GET /full/b", "", "kept")
+
+	t.Log("a copy shares nothing with a bucket that has the same ID")
+	twin, found := bucketNamed("shop", "twin", "twin"), gateway.BucketID{Name: "twin"}
+	taken, takenErr := b.admin.GetBucket(ctx, "full")
+	pair, err := a.pair(ctx)
+	must(t, takenErr, err)
+	found.ID, found.Marker = taken.ID, taken.ID
+	var instance gateway.Instance
+	instance.Info.Bucket, instance.Info.Owner, instance.Info.Created, instance.Info.Shards = found, userOf(twin), gateway.Now(), launch.IndexShards
+	instance.Info.Group, instance.Info.Placement = launch.GroupID, launch.Placement
+	must(t, pair.Own.Do(ctx, gateway.CreateClosedUser(userOf(twin)), gateway.Instances.Put(found.String(), instance),
+		gateway.Entries.Put("twin", gateway.Entry{Bucket: found, Owner: userOf(twin), Created: gateway.Now(), Linked: true})))
+	a.send(a.open(twin), "PUT /twin/b", "other", "status 200")
+	a.send(a.open(twin), "PUT /twin/more", "more", "status 200")
+	b.awaitCopy("twin")
+	b.send(b.open(twin), "GET /twin/b", "", "other")
+	b.send(b.open(full), "GET /full/b", "", "kept")
+	if state := b.open(full); state.Objects != 1 {
+		t.Errorf("the other bucket lists %d objects", state.Objects)
+	}
 }

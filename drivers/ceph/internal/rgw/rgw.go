@@ -174,9 +174,9 @@ func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, ce
 		Gateway: &launch.Gateway{
 			DataPool: pools.Data, MetaPool: pools.Meta, Zone: string(store.Spec.Existing), Replicated: store.Spec.Replication != nil, Realm: added.realm,
 		},
-		Args: slices.Concat([]string{
+		Args: append([]string{
 			"--rgw-frontends=" + frontends(certificate != nil), "--rgw-enable-apis=" + apis, "--rgw-admin-entry=" + gateway.AdminEntry,
-		}, hosts, added.args),
+		}, hosts...),
 	}
 	if len(added.restartFor) > 0 {
 		settings.Format = launch.FormatOfLinks

@@ -30,6 +30,14 @@ type BucketID struct {
 	Name   string `json:"name"`
 	Marker string `json:"marker"`
 	ID     string `json:"bucket_id"`
+	Pools  Pools  `json:"explicit_placement,omitzero"`
+}
+
+// Pools take the place of the zone's for one bucket.
+type Pools struct {
+	Data  string `json:"data_pool"`
+	Extra string `json:"data_extra_pool"`
+	Index string `json:"index_pool"`
 }
 
 func (b BucketID) String() string { return b.Name + ":" + b.ID }

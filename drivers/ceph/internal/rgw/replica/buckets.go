@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
@@ -22,8 +21,8 @@ func (p Pair) Create(ctx context.Context, name, owner string) error {
 		}
 	}
 	for number := 0; ; number++ {
-		id := fmt.Sprintf("keelson.%.12x.%d", sha256.Sum256([]byte(owner+"/"+name)), number)
-		bucket := gateway.BucketID{Name: name, Marker: id, ID: id}
+		id := fmt.Sprintf("%s%.12x.%d", ownPrefix, sha256.Sum256([]byte(owner+"/"+name)), number)
+		bucket := gateway.BucketID{Name: name, ID: id}
 		if instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); err != nil {
 			return err
 		} else if !gateway.Has(instance, spent) {
@@ -42,21 +41,26 @@ const spent = gateway.Deleted | gateway.Unlogged
 var errSpent = kit.Stalled("BucketErased", "It has been erased on this site, and cannot be copied here again. "+
 	"On the other site, erase it too, or copy its objects to a new Bucket")
 
-// checkID returns nil if a bucket can have the other site's ID. Stores that were not replicated all drew from the same IDs.
+// checkID returns nil if a bucket can have the other site's ID.
 func (p Pair) checkID(ctx context.Context, bucket gateway.BucketID) error {
 	instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String())
 	if gateway.Has(instance, spent) {
 		return errSpent
-	} else if err != nil || instance != nil || strings.HasPrefix(bucket.ID, "keelson.") {
-		return err
-	}
-	keys, err := gateway.Instances.Keys(ctx, p.Own)
-	if slices.ContainsFunc(keys, func(key string) bool {
-		return strings.HasSuffix(key, ":"+bucket.ID) || strings.HasSuffix(key, ":"+bucket.Marker)
-	}) {
-		return kit.Stalled("BucketDiffers", "Another bucket has its ID here. On the other site, copy its objects to a new Bucket")
 	}
 	return err
+}
+
+const ownPrefix = "keelson."
+
+// housed returns the description of a bucket on this site. Stores that were not replicated all drew from the same IDs, so a
+// bucket with such an ID gets names for its objects, and a place for its index, that no other here has.
+func (p Pair) housed(bucket gateway.BucketID) gateway.BucketID {
+	own := gateway.BucketID{Name: bucket.Name, ID: bucket.ID, Marker: bucket.ID}
+	if !strings.HasPrefix(bucket.ID, ownPrefix) {
+		own.Marker = fmt.Sprintf("%s%.12x", ownPrefix, sha256.Sum256([]byte(bucket.String())))
+		own.Pools = gateway.Pools{Data: p.DataPool, Extra: p.MetaPool + ":extra", Index: p.MetaPool + ":index." + own.Marker}
+	}
+	return own
 }
 
 // place makes a bucket.
@@ -64,7 +68,7 @@ func (p Pair) place(ctx context.Context, bucket gateway.BucketID, owner string, 
 	if err := p.ensureInstance(ctx, bucket, owner, flags); err != nil {
 		return err
 	}
-	entry := gateway.Entry{Bucket: bucket, Owner: owner, Created: gateway.Now(), Linked: true}
+	entry := gateway.Entry{Bucket: p.housed(bucket), Owner: owner, Created: gateway.Now(), Linked: true}
 	if err := p.Own.Do(ctx, gateway.Entries.Put(bucket.Name, entry)); err != nil {
 		return err
 	}
@@ -79,7 +83,7 @@ func (p Pair) ensureInstance(ctx context.Context, bucket gateway.BucketID, owner
 	}
 	var instance gateway.Instance
 	info := &instance.Info
-	info.Bucket, info.Owner, info.Created, info.Flags, info.Quota = bucket, owner, gateway.Now(), flags, gateway.Quota{Size: -1, Objects: -1}
+	info.Bucket, info.Owner, info.Created, info.Flags, info.Quota = p.housed(bucket), owner, gateway.Now(), flags, gateway.Quota{Size: -1, Objects: -1}
 	info.Group, info.Placement, info.HasRecord, info.Shards = launch.GroupID, launch.Placement, true, launch.IndexShards
 	return p.Own.Do(ctx, gateway.Instances.Put(bucket.String(), instance))
 }

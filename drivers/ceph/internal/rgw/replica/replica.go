@@ -52,7 +52,7 @@ type Pair struct {
 	*Memory
 	Ceph *client.Reader
 	// MetaPool holds the gateways' own records.
-	MetaPool string
+	MetaPool, DataPool string
 	// Own acts as the system user.
 	Own      gateway.Client
 	Gateways int
