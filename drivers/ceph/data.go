@@ -186,5 +186,9 @@ func ensureGuestKey(ctx context.Context, h cluster.Handle, key *v1alpha1.ClientK
 
 // RevokeKey implements driver.Keys.
 func (s *system) RevokeKey(ctx context.Context, c *driver.Cluster, key *v1alpha1.ClientKey) error {
-	return s.open(c).Keys.RevokeClientKey(ctx, key)
+	h := s.open(c)
+	if err := h.Keys.RevokeClientKey(ctx, key); err != nil || !key.Spec.Peer {
+		return err
+	}
+	return peer.EndSessions(ctx, h.Ceph, key)
 }

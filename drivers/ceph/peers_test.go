@@ -41,10 +41,8 @@ func newSite(t *testing.T) *site {
 	s.ceph.Mon(t, cephtest.Command{"prefix": "osd pool create", "pool": ".mgr", "yes_i_really_mean_it": true})
 	_, s.volumes = s.pool(mirroredPool)
 	s.mirrors = s.volumes.(driver.BlockMirrors)
-	key := &v1alpha1.ClientKey{Spec: v1alpha1.ClientKeySpec{Peer: true}}
-	key.Name = "peer"
 	var err error
-	s.key, err = s.peering.EnsureKey(t.Context(), s.cluster, key, driver.Grant{Pools: []*v1alpha1.Pool{mirroredPool}})
+	s.key, err = s.peering.EnsureKey(t.Context(), s.cluster, peerKey(), driver.Grant{Pools: []*v1alpha1.Pool{mirroredPool}})
 	succeeds(t, err)
 	return s
 }
@@ -176,9 +174,9 @@ func TestBlockVolumesAreMirrored(t *testing.T) {
 
 	t.Log("a forced promotion does not wait for a daemon that hangs, and a resync keeps what it discards")
 	a.ceph.Signal(t, "rbd-mirror", "STOP")
-	succeeds(t, cmp.Or(b.write(firstVolume, "lost"), failure(b.mirrors.Send(ctx, firstVolume))))
 	eventually(t, "it is promoted", func() error { return a.mirrors.Promote(ctx, firstVolume, true) })
 	a.ceph.Signal(t, "rbd-mirror", "CONT")
+	succeeds(t, cmp.Or(b.write(firstVolume, "lost"), failure(b.mirrors.Send(ctx, firstVolume))))
 	succeeds(t, cmp.Or(a.holds(firstVolume, "back"), b.mirrors.SetAside(ctx, firstVolume, discarded)))
 	a.send(b, firstVolume, "again")
 	succeeds(t, cmp.Or(b.mirrors.SetAside(ctx, firstVolume, discarded), b.holds(firstVolume, "again")))
@@ -189,6 +187,21 @@ func TestBlockVolumesAreMirrored(t *testing.T) {
 	eventually(t, "it is discarded", func() error { return b.mirrors.Discard(ctx, firstVolume) })
 	b.restores(firstVolume, "again")
 	succeeds(t, cmp.Or(a.mirrors.StopSending(ctx, firstVolume), a.mirrors.StopSending(ctx, firstVolume), a.holds(firstVolume, "again")))
+
+	t.Log("a revoked key stops working at once, also for a client that is connected")
+	succeeds(t, a.peering.RevokeKey(ctx, a.cluster, peerKey()))
+	b.says("refuses the key", func() error {
+		if _, err := b.remote.ReadNotes(ctx, ""); err == nil {
+			return nil
+		}
+		return failure(b.remote.Check(ctx))
+	})
+}
+
+func peerKey() *v1alpha1.ClientKey {
+	key := &v1alpha1.ClientKey{Spec: v1alpha1.ClientKeySpec{Peer: true}}
+	key.Name = "peer"
+	return key
 }
 
 func failure[T any](_ T, err error) error { return err }

@@ -66,7 +66,7 @@ func hold(claim *corev1.PersistentVolumeClaim, mirrors []v1alpha1.Mirror, peers 
 		case m.IsWritable() && slices.Contains(m.Status.Missing, claim.Name):
 			return kit.Stalled("Mirrored", "The claim's data had not reached this site when the Mirror %s was promoted. %s", m.Name, escape)
 		case !m.IsWritable() && (isListed || err != nil || selector.Matches(labels.Set(claim.Labels))):
-			return kit.Stalled("Mirrored", "The claim gets its volume once this site is the primary of the Mirror %s. %s", m.Name, escape)
+			return kit.Stalled("Mirrored", "The claim gets its volume once this site is the primary of the Mirror %s, whose status says what that waits for. %s", m.Name, escape)
 		}
 	}
 	for _, peer := range peers {

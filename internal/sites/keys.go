@@ -11,8 +11,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 )
 
-// NewKey returns a ClientKey for the other site. Each has a name of its own, because a session outlasts a change of its key,
-// but not the removal of its user.
+// NewKey returns a ClientKey for the other site. Each has a name of its own, by which the sessions of an old one are found.
 func NewKey(cluster string) *v1alpha1.ClientKey {
 	name := "peer-" + rand.String(8)
 	return &v1alpha1.ClientKey{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.ClientKeySpec{

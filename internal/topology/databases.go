@@ -11,7 +11,7 @@ import (
 
 // slot is free room for one database.
 type slot struct {
-	// disk is a slice, or a fast disk that serves whole. It is nil for a slice that has yet to be made.
+	// disk is a slice, or a fast disk that serves whole. It is nil for a slice that has yet to be made, or wiped.
 	disk     *v1alpha1.Disk
 	fastDisk *v1alpha1.Disk
 	bytes    int64
@@ -47,6 +47,8 @@ func (t *Topology) freeSlots(n Node) (slots []slot) {
 			for _, slice := range n.slicesOf(fast) {
 				if planned = 0; t.isFree(slice) {
 					slots = append(slots, slot{slice, fast, slice.Status.Size.Value()})
+				} else if t.isBeingFreed(n, slice) {
+					slots = append(slots, slot{nil, fast, slice.Status.Size.Value()})
 				}
 			}
 		}
@@ -55,6 +57,19 @@ func (t *Topology) freeSlots(n Node) (slots []slot) {
 		}
 	}
 	return slots
+}
+
+// isBeingFreed is true of the slice of a dead disk that is being replaced, which the new disk waits for.
+func (t *Topology) isBeingFreed(n Node, slice *v1alpha1.Disk) bool {
+	label := slice.Status.Owner
+	if label == nil || !t.isOurs(label) || kit.IsPaused(slice) || kit.IsTrue(slice, v1alpha1.ConditionStalled) {
+		return false
+	}
+	hasData := slices.ContainsFunc(n.Disks, func(d v1alpha1.Disk) bool {
+		return d.Status.State == v1alpha1.DiskInUse && roleOf(&d.Status) == "" && d.Status.Owner != nil && d.Status.Owner.DeviceID == label.DeviceID
+	})
+	isAsked := slice.Spec.Wipe != "" && slice.Spec.Wipe == slice.Status.Fingerprint
+	return !hasData && (isAsked || t.cluster.Spec.RetireActionFor(n.Name, label.DeviceID) == v1alpha1.RetireReplace)
 }
 
 // slicesOf returns a disk's slices in the order of their numbers.

@@ -195,6 +195,15 @@ func TestEachRebuildNeedsASliceOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestANewDiskWaitsForTheSliceOfTheOneThatItReplaces(t *testing.T) {
+	for retire, want := range map[string]string{"": "nvme0p2", ", retire: [{device: osd-sda, action: Replace}]": ""} {
+		s := newShelf().divide("nvme0").holds("nvme0p1", "sda").osds("sdb")
+		if got := claimsOf(s.under(t, withDatabases+retire)); !strings.HasPrefix(got, want) || (got == "") != (want == "") {
+			t.Errorf("with %q, the claims are %q, and not %q", retire, got, want)
+		}
+	}
+}
+
 func TestAVanishedDatabaseIsRememberedAndALeftOneIsFound(t *testing.T) {
 	n := newShelf().divide("nvme0").osds("sda").holds("nvme0p1", "sda").holds("nvme0p2", "sdb").under(t, withDatabases).Nodes[0]
 	known := n.Devices("id", nil)

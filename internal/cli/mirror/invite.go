@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -56,7 +57,7 @@ func InviteCommand(conn *kube.Connection) *cobra.Command {
 	flags.StringVar(&o.clusterThere, "cluster-name", "", "name of the StorageCluster there (default the same as here)")
 	flags.BoolVar(&o.rotate, "rotate", false, "revoke the key that the other site has, and print a new one")
 	flags.DurationVar(&o.timeout, "timeout", 2*time.Minute, "how long to wait for the key")
-	cmd.MarkFlagsOneRequired("as")
+	_ = cmd.MarkFlagRequired("as") // It has just been defined.
 	o.output.AddTo(cmd)
 	return cmd
 }
@@ -75,7 +76,9 @@ func (o *invitation) invite(ctx context.Context, api client.Client, cluster stri
 		}
 	}
 	object := &v1alpha1.StorageCluster{}
-	if err := api.Get(ctx, client.ObjectKey{Name: cluster}, object); err != nil {
+	if err := api.Get(ctx, client.ObjectKey{Name: cluster}, object); apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("there is no StorageCluster %q. To list them, run: kubectl get storageclusters", cluster)
+	} else if err != nil {
 		return nil, err
 	} else if object.Spec.Network.Mode == v1alpha1.PodNetwork {
 		return nil, fmt.Errorf("the cluster %s is on the pod network, so no other site can reach it", cluster)

@@ -28,7 +28,10 @@ func (r *reconciler) record(report *kit.Report, waiting, work error) {
 	case v1alpha1.MirrorPromoting, v1alpha1.MirrorDemoting, v1alpha1.MirrorResyncing:
 		waiting, work = cmp.Or(work, kit.Waiting(string(r.own.State), "The site is %s", strings.ToLower(string(r.own.State)))), nil
 	case v1alpha1.MirrorSecondary:
-		waiting = cmp.Or(waiting, r.awaitCopies(uncopied))
+		if waiting = cmp.Or(waiting, r.awaitCopies(uncopied)); kit.IsStalled(work) {
+			// The site could not take over.
+			waiting, work = errors.Join(work, waiting), nil
+		}
 	case v1alpha1.MirrorDemoted:
 		if status.Sending && !status.Diverged {
 			waiting = cmp.Or(waiting, r.silence, kit.Waiting("Sending", "This site writes no more, and waits for the other to have the last writes. "+
@@ -64,7 +67,8 @@ func (r *reconciler) awaitCopies(uncopied []string) error {
 func (r *reconciler) noteSkipped() {
 	var notices []string
 	if len(r.own.Skipped) > 0 {
-		notices = append(notices, fmt.Sprintf("These claims are not mirrored: %s. Only volumes in the Peer's cluster can be, and no read-only view of a snapshot",
+		notices = append(notices, fmt.Sprintf("These claims are not mirrored: %s. A volume must be in a Pool or Filesystem that both sites have in the Peer's cluster, "+
+			"and be no read-only view of a snapshot",
 			kit.Names(r.own.Skipped)))
 	}
 	if len(r.own.SkippedBuckets) > 0 {

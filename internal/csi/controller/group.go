@@ -114,7 +114,7 @@ func (s *Server) cutGroup(ctx context.Context, group string, volumes []string) (
 	}
 	// Nothing is frozen for a storage system that would keep it waiting.
 	if err := s.eachVolume(ctx, volumes, func(h handle.Handle, parent *systems.Parent, _ driver.Snapshots) error {
-		if err := s.checkUsable(ctx, parent); err != nil {
+		if err := cmp.Or(s.checkUsable(ctx, parent), s.refuseIfCopy(ctx, h)); err != nil {
 			return err
 		}
 		_, err := parent.Volumes.Get(ctx, h.Name)

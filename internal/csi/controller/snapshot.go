@@ -35,6 +35,9 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 		if err != nil {
 			return err
 		}
+		if err := s.refuseIfCopy(ctx, volume); err != nil {
+			return err
+		}
 		h := volume
 		h.Snapshot, h.Name = true, handle.Name(req.Name, true)
 		release, err := s.lock(ctx, h)

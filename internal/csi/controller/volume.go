@@ -66,6 +66,9 @@ func (s *Server) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest
 		}
 	}
 	if source != nil {
+		if err := s.refuseIfCopy(ctx, *source); err != nil {
+			return nil, err
+		}
 		request.Source = &driver.Source{Name: source.Name, Snapshot: source.Snapshot}
 		if needsCopy(*source, h, parent, request.ReadOnly) {
 			step, copiedFrom = filling{s, copier{s, *source, h}, h, parent}.advance, source.String()
@@ -276,6 +279,9 @@ func (s *Server) ControllerExpandVolume(ctx context.Context, req *spec.Controlle
 	response := &spec.ControllerExpandVolumeResponse{}
 	return response, s.with(ctx, req.VolumeId, false, func(h handle.Handle, parent *systems.Parent) error {
 		if _, err := serving(ctx, parent); err != nil {
+			return err
+		}
+		if err := s.refuseIfCopy(ctx, h); err != nil {
 			return err
 		}
 		volume, err := parent.Volumes.Expand(ctx, h.Name, size)

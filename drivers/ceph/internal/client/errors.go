@@ -26,8 +26,19 @@ var errNoAnswer = errors.New("the monitors have stopped answering")
 
 // Unreachable is the error of a Connection that has no quorum to talk to.
 func Unreachable(why error) error {
-	return kit.Waiting(ReasonUnreachable, "Ceph cannot be reached: %v", why)
+	err := kit.Waiting(ReasonUnreachable, "Ceph cannot be reached: %v", why)
+	if IsDenied(why) {
+		return loginRefused{err}
+	}
+	return err
 }
+
+type loginRefused struct{ error }
+
+func (l loginRefused) Unwrap() error { return l.error }
+
+// IsLoginRefused reports whether Ceph is unreachable because the monitors do not accept the key.
+func IsLoginRefused(err error) bool { return errors.As(err, new(loginRefused)) }
 
 // Refusal is Ceph's answer to a command that it did not carry out.
 type Refusal struct {

@@ -4,13 +4,18 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
+
+	"github.com/ceph/go-ceph/rados"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/cephfs"
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/cluster"
 	"keelson.dev/keelson/drivers/ceph/internal/pool"
+	"keelson.dev/keelson/drivers/ceph/internal/rbd/writer"
 	"keelson.dev/keelson/drivers/ceph/model"
 	"keelson.dev/keelson/kit"
 )
@@ -54,4 +59,41 @@ func EnsureKey(ctx context.Context, h cluster.Handle, key *v1alpha1.ClientKey, g
 		return nil, err
 	}
 	return map[string][]byte{"fsid": []byte(h.Identity.ID), "monitors": data["monitors"], "userID": data["userID"], "key": data["key"]}, nil
+}
+
+// sessionsLast is longer than a client can go on with the tickets that it has.
+const sessionsLast = 24 * time.Hour
+
+// EndSessions locks out the clients that have logged in with a key. Ceph asks for a key only at the start, so they would go on
+// reading after it has been revoked.
+func EndSessions(ctx context.Context, ceph *client.Client, key *v1alpha1.ClientKey) error {
+	type session struct {
+		Entity string `json:"entity_name"`
+		Socket struct {
+			Address string `json:"addr"`
+			Nonce   uint32 `json:"nonce"`
+		} `json:"socket_addr"`
+	}
+	monmap, err := ceph.MonMap(ctx)
+	if err != nil {
+		return err
+	}
+	return ceph.Use(ctx, func(conn *rados.Conn) error {
+		var addresses []string
+		for _, monitor := range monmap.Mons {
+			if !monmap.InQuorum(monitor.Name) {
+				continue
+			}
+			sessions, err := client.NewRead[[]session]("sessions").Tell(conn, monitor.Name)
+			if err != nil {
+				return err
+			}
+			for _, s := range sessions {
+				if s.Entity == "client."+userPrefix+key.Name && s.Socket.Nonce != 0 {
+					addresses = append(addresses, fmt.Sprint(s.Socket.Address, "/", s.Socket.Nonce))
+				}
+			}
+		}
+		return writer.Blocklist(conn, addresses, sessionsLast)
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/ceph/go-ceph/rados"
@@ -157,7 +156,7 @@ const reasonUnreachable = "PeerUnreachable"
 
 // explainRefusal also drops a session whose key has been revoked, which would otherwise linger.
 func explainRefusal(err error, ceph *client.Reader) error {
-	if code := client.Errno(err); code == syscall.EACCES || code == syscall.EPERM {
+	if client.IsDenied(err) || client.IsLoginRefused(err) {
 		ceph.Reset()
 		return kit.Stalled("KeyRefused", "The other site refuses the key. It has been rotated or revoked, so apply a new invitation")
 	}
