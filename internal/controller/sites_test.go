@@ -153,7 +153,7 @@ func TestTwoSites(t *testing.T) {
 	stray := volume("fast", "stray")
 	b.create(stray)
 	b.patch(claimFor(in("shop", "data")), `{"spec":{"volumeName":%q}}`, stray.Name)
-	b.says(shop(), stalled, "bound to other volumes on this site, and hold up a promotion: data")
+	b.says(shop(), stalled, "bound to other volumes on this site, and would not get the mirrored ones: data")
 	b.deleteClaim("data")
 
 	t.Log("a move waits for the pods, the last snapshot and the Bucket's last writes")
@@ -207,11 +207,12 @@ func TestTwoSites(t *testing.T) {
 	b.wasCalled("SetAside pvc-data", true)
 
 	t.Log("the secondary's deletions erase nothing, and the Peer's revokes its keys")
+	b.delete(shop(), otherSite())
+	b.gone(shop(), otherSite())
+	b.says(photos(), ready, "a Mirror that no longer has it")
 	b.delete(photos())
 	b.gone(photos())
 	b.wasCalled("Erase photos", false)
-	b.delete(shop(), otherSite())
-	b.gone(shop(), otherSite())
 	b.wasCalled("Discard pvc-data", true)
 	b.wasCalled("Delete pvc-files", true)
 	b.awaitCall("Withdraw s3")

@@ -55,6 +55,8 @@ type Situation struct {
 	Peer *Ledger
 	// Idle is true if no pod has any of the site's volumes, or can get one.
 	Idle bool
+	// Unfit says why the site's claims would not all get their volumes.
+	Unfit error
 	// NewEpoch is used if the site is promoted.
 	NewEpoch string
 }
@@ -69,7 +71,7 @@ func (l *Ledger) Next(s Situation) error {
 	diverged := s.Peer != nil && Diverged(l, s.Peer)
 	switch {
 	case l.State == v1alpha1.MirrorPromoting, l.State == v1alpha1.MirrorResyncing:
-	case diverged && s.Role == v1alpha1.RoleSecondary && s.Resync && s.Idle && s.Peer.State == v1alpha1.MirrorPrimary:
+	case diverged && s.Role == v1alpha1.RoleSecondary && s.Resync && s.Idle && (s.Peer.State == v1alpha1.MirrorPrimary || s.Peer.State == v1alpha1.MirrorDemoted):
 		l.State = v1alpha1.MirrorResyncing
 	case s.Peer != nil && s.Peer.State != v1alpha1.MirrorPromoting && s.Peer.succeeds(l):
 		l.State = v1alpha1.MirrorSecondary
@@ -91,6 +93,8 @@ func (l *Ledger) Next(s Situation) error {
 func (l *Ledger) promote(s Situation, wanted bool) error {
 	obstacle := l.obstacleTo(s.Peer)
 	switch {
+	case s.Unfit != nil && !s.Force:
+		return s.Unfit
 	case obstacle == nil && !wanted:
 		l.Wants = true
 		return kit.Waiting("Promoting", "Making sure that the other site is not being promoted too")

@@ -85,11 +85,13 @@ func Replicates(store *v1alpha1.ObjectStore, m *v1alpha1.Mirror) bool {
 	return store.Spec.Replication != nil && store.Spec.Replication.Peer == m.Spec.Peer
 }
 
-// Withholder names the Mirror that keeps a Bucket closed on this site, if there is one. A new primary closes none.
-func Withholder(ctx context.Context, cache client.Reader, bucket *v1alpha1.Bucket, store *v1alpha1.ObjectStore) (string, error) {
+// Withhold says why a Bucket is closed on this site, or nothing if it is not. A new primary closes none, and only a promotion opens one.
+func Withhold(ctx context.Context, cache client.Reader, bucket *v1alpha1.Bucket, store *v1alpha1.ObjectStore) (why string, _ error) {
 	var mirrors v1alpha1.MirrorList
 	if store.Spec.Replication == nil {
 		return "", nil
+	} else if bucket.Status.Withheld {
+		why = "The Bucket is the copy from a Mirror that no longer has it. To open it, delete it, which erases nothing, and apply it again"
 	}
 	err := cache.List(ctx, &mirrors, client.InNamespace(bucket.Namespace), client.UnsafeDisableDeepCopy)
 	for i := range mirrors.Items {
@@ -98,10 +100,12 @@ func Withholder(ctx context.Context, cache client.Reader, bucket *v1alpha1.Bucke
 		isSelected := selectorErr == nil && selector.Matches(labels.Set(bucket.Labels))
 		isListed := slices.ContainsFunc(m.Status.Buckets, func(b v1alpha1.MirroredBucket) bool { return b.Name == bucket.Name })
 		if Replicates(store, m) && !m.IsWritable() && (isListed || (isSelected && (m.Spec.Role == v1alpha1.RoleSecondary || m.Status.State == v1alpha1.MirrorSecondary))) {
-			return m.Name, nil
+			return "The Bucket opens once this site is the primary of the Mirror " + m.Name, nil
+		} else if m.IsWritable() && (isListed || isSelected) {
+			why = ""
 		}
 	}
-	return "", err
+	return why, err
 }
 
 // Parents names the Pools and the Filesystems in which a cluster has mirrored volumes.

@@ -125,7 +125,7 @@ func (s session) promote(ctx context.Context, force bool) error {
 		if err = s.confirmForce(); err == nil {
 			// The status may be from before the approval.
 			err = s.request(ctx, v1alpha1.RolePrimary, v1alpha1.AnnotationForcePromotion, primary, "PeerIsPrimary", "PeerLost", "PeerHasCopies", "Diverged",
-				"KeyRefused", "SecretMissing", "SecretInvalid")
+				"KeyRefused", "SecretMissing", "SecretInvalid", "ClaimsBound")
 		}
 	case isFollowing && status.PeerState == "":
 		return errors.New("the other site cannot be asked whether it still writes. If it is lost, give --force")
@@ -168,6 +168,9 @@ func (s session) confirmForce() error {
 		if status.LastSync != nil {
 			s.out.Paragraph(fmt.Sprintf("The oldest data is from %s. What the other site has written since is not here.", screen.Ago(status.LastSync.Time, time.Now())))
 		}
+	}
+	if stalled := kit.Condition(s.mirror, v1alpha1.ConditionStalled).Message; stalled != "" {
+		s.out.Line(screen.Warning.Of(stalled + "."))
 	}
 	if status.PeerState == v1alpha1.MirrorPrimary {
 		s.out.Line(screen.Warning.Of("The other site was the primary when it last answered. If it still runs, both sites will be written."))
@@ -234,8 +237,8 @@ func (s session) resync(ctx context.Context) error {
 	case status.State == v1alpha1.MirrorResyncing:
 	case !status.Diverged:
 		return errors.New("this site has not seen that the volumes have diverged, so there is nothing to discard. `keelson status` says whether it reaches the other")
-	case status.PeerState != v1alpha1.MirrorPrimary:
-		return fmt.Errorf("the other site must be the primary, and is %s", cmp.Or(string(status.PeerState), "out of reach"))
+	case status.PeerState != v1alpha1.MirrorPrimary && status.PeerState != v1alpha1.MirrorDemoted:
+		return fmt.Errorf("the other site must be the primary, or have been demoted, and is %s", cmp.Or(string(status.PeerState), "out of reach"))
 	default:
 		s.showVolumes("LAST KNOWN TO BE ON THE OTHER SITE", "never")
 		s.out.Paragraph("These volumes go to the trash with all that this site has written, and stay there for their Pool's or Filesystem's keepDeleted. " +
@@ -247,6 +250,6 @@ func (s session) resync(ctx context.Context) error {
 	if err := s.request(ctx, v1alpha1.RoleSecondary, v1alpha1.AnnotationResync, []v1alpha1.MirrorState{v1alpha1.MirrorSecondary}, "Diverged"); err != nil {
 		return err
 	}
-	s.out.Paragraph("This site is the secondary, and is getting the other's volumes. " + keepInGit)
+	s.out.Paragraph("This site is the secondary, and gets the other's volumes for as long as that is the primary. " + keepInGit)
 	return nil
 }

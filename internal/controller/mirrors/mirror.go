@@ -123,7 +123,7 @@ func (r *reconciler) reconcile(ctx context.Context, report *kit.Report) {
 	approves := func(annotation string) bool {
 		return r.own.Epoch != "" && r.mirror.Annotations[annotation] == r.own.Token()
 	}
-	waiting := r.own.Next(sites.Situation{Peer: r.peer, Idle: busy == nil, NewEpoch: rand.String(12), Request: sites.Request{
+	waiting := r.own.Next(sites.Situation{Peer: r.peer, Idle: busy == nil, Unfit: r.checkClaims(ctx), NewEpoch: rand.String(12), Request: sites.Request{
 		Role: r.mirror.Spec.Role, Force: approves(v1alpha1.AnnotationForcePromotion), Resync: approves(v1alpha1.AnnotationResync),
 	}})
 	if !report.Require("store the record", r.save(ctx)) {

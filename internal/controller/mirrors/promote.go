@@ -18,7 +18,7 @@ import (
 
 // promote makes every volume usable before any claim gets one.
 func (r *reconciler) promote(ctx context.Context) error {
-	if err := cmp.Or(r.findMissing(ctx), r.checkClaims(ctx)); err != nil {
+	if err := r.findMissing(ctx); err != nil {
 		return err
 	}
 	if err := r.each(ctx, func(v volume) error {

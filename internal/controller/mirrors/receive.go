@@ -29,7 +29,9 @@ func (r *reconciler) receive(ctx context.Context) error {
 	case r.peer.Leads() && r.peer.State != v1alpha1.MirrorPromoting && (r.own.State != "" || r.peer.State == v1alpha1.MirrorDemoted):
 		r.own.State, r.own.Epoch, r.own.Interval, r.own.Skipped = v1alpha1.MirrorSecondary, r.peer.Epoch, r.peer.Interval, r.peer.Skipped
 		r.own.Missing = r.peer.Missing
-		listErr = errors.Join(r.followItems(ctx), r.checkClaims(ctx))
+		if listErr = r.followItems(ctx); r.mirror.Spec.Role == v1alpha1.RoleSecondary {
+			listErr = errors.Join(listErr, r.checkClaims(ctx))
+		}
 	case r.peer.Ended:
 		listErr = r.followItems(ctx)
 	default:
@@ -74,7 +76,7 @@ func (r *reconciler) checkClaims(ctx context.Context) error {
 	if len(strays) == 0 {
 		return nil
 	}
-	return kit.Stalled("ClaimsBound", "These claims are bound to other volumes on this site, and hold up a promotion: %s. "+
+	return kit.Stalled("ClaimsBound", "These claims are bound to other volumes on this site, and would not get the mirrored ones: %s. "+
 		"Save what you need of them, delete them, and apply them again", kit.Names(strays))
 }
 

@@ -199,7 +199,7 @@ func (r bucketReconciler) release(ctx context.Context) error {
 		}
 		return err
 	}
-	if mirror, err := sites.Withholder(ctx, r.Client, r.bucket, store); err != nil || mirror != "" || r.bucket.Status.Withheld {
+	if why, err := sites.Withhold(ctx, r.Client, r.bucket, store); err != nil || why != "" || r.bucket.Status.Withheld {
 		// It is the other site's copy, which the store keeps closed.
 		return err
 	} else if erase && store.Spec.Replication == nil && store.Status.Replication != nil {

@@ -141,15 +141,15 @@ func (r storeReconciler) follow(ctx context.Context, buckets driver.Buckets) err
 // standBy closes a bucket for as long as its Mirror's primary is the other site. It returns nil for any other.
 func (r bucketReconciler) standBy(ctx context.Context, store *v1alpha1.ObjectStore, buckets driver.Buckets) error {
 	replicas, ok := buckets.(driver.BucketReplicas)
-	mirror, err := sites.Withholder(ctx, r.Client, r.bucket, store)
+	why, err := sites.Withhold(ctx, r.Client, r.bucket, store)
 	if err != nil {
 		return err
-	} else if r.bucket.Status.Withheld = ok && mirror != ""; !r.bucket.Status.Withheld {
+	} else if r.bucket.Status.Withheld = ok && why != ""; !r.bucket.Status.Withheld {
 		return nil
 	}
 	// The name may be somebody else's, until it has been this Bucket's.
 	if name := r.bucket.Status.BucketName; name != "" {
 		_, err = replicas.Close(ctx, name)
 	}
-	return errors.Join(err, r.deleteSecret(ctx), kit.Waiting("Mirrored", "The Bucket opens once this site is the primary of the Mirror %s", mirror))
+	return errors.Join(err, r.deleteSecret(ctx), kit.Waiting("Mirrored", "%s", why))
 }
