@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"testing"
@@ -99,7 +100,7 @@ func TestConsolePage(t *testing.T) {
 	p.picture("large-light")
 
 	t.Log("the keyboard reaches every control, and the map is one stop")
-	for _, stop := range []string{"Skip", "Overview", "Nodes", "Storage", "Claims", "Filter", "Dark", "node07 /dev/sdh", "Show all 60"} {
+	for _, stop := range []string{"Skip", "Overview", "Nodes", "Storage", "Claims", "Backups", "Sites", "Filter", "Dark", "node07 /dev/sdh", "Show all 60"} {
 		p.press(kb.Tab)
 		p.has(focused, "^"+stop)
 	}
@@ -116,6 +117,19 @@ func TestConsolePage(t *testing.T) {
 	p.shows("#detail", regexp.QuoteMeta(markup))
 	p.shows("#clusters", regexp.QuoteMeta(markup))
 	p.holds("main img, main p b", "0")
+
+	t.Log("the other site is shown, with its lag")
+	peer := &v1alpha1.Peer{ObjectMeta: metav1.ObjectMeta{Name: "b"}, Spec: v1alpha1.PeerSpec{Cluster: "big", SecretName: "b"}}
+	mirror := &v1alpha1.Mirror{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "shop"}, Spec: v1alpha1.MirrorSpec{Peer: "b", Role: v1alpha1.RolePrimary}}
+	kit.SetCondition(peer, v1alpha1.ConditionReady, false, "PeerUnreachable", "10.0.0.1:3300 does not answer")
+	kit.SetCondition(mirror, v1alpha1.ConditionReady, true, "Ready", "")
+	kit.SetCondition(mirror, v1alpha1.ConditionDegraded, true, "Lagging", "It is behind with data")
+	mirror.Status.State, mirror.Status.LastSync = v1alpha1.MirrorPrimary, new(metav1.NewTime(time.Now().Add(-time.Hour)))
+	server.Create(t, peer)
+	server.Create(t, mirror)
+	p.shows("#peers", "b Not ready 10.0.0.1:3300 does not answer big")
+	p.shows("#mirrors", `default/shop Lagging It is behind with data Primary b 0 6\d minutes ago`)
+	p.must(errors.Join(server.Client.Delete(t.Context(), peer), server.Client.Delete(t.Context(), mirror)))
 
 	t.Log("a change arrives by itself, and the focus stays")
 	cluster.Status.Problems, cluster.Status.Activity, cluster.Status.Daemons[0].Up = nil, nil, 450

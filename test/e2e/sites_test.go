@@ -46,13 +46,13 @@ done
 : >/tmp/stopped; exec sleep inf`
 
 // applyRecorded applies the same manifests on either site. The pods read, and write only once startRecording is called.
-func applyRecorded(w *scenario.World) {
+func applyRecorded(w *scenario.World, node string) {
 	if _, err := w.TryKubectl("get", "pvc/data"); err != nil {
 		w.Claim("data", "fast", "64Mi")
 		w.Claim("uploads", "shared", "64Mi", scenario.Mode(corev1.ReadWriteMany))
 	}
 	for _, claim := range recorded {
-		w.Launch(claim, "node1", claim, func(p *corev1.PodSpec) {
+		w.Launch(claim, node, claim, func(p *corev1.PodSpec) {
 			p.Containers[0].Command = []string{"sh", "-ec", "until [ -e /tmp/start ]; do sleep 0.1; done\n" + recorder}
 		})
 	}
@@ -169,9 +169,9 @@ func TestMirrors(t *testing.T) {
 		a.Put("Mirror/shop", "peer: b, interval: 10s, role: Primary")
 		b.Put("Mirror/shop", "peer: a, interval: 10s, role: Secondary")
 		b.FieldIs("Mirror/shop", ".status.state", "Secondary")
-		applyRecorded(b)
+		applyRecorded(b, "node1")
 		a.FieldIs("Mirror/shop", ".status.state", "Primary")
-		applyRecorded(a)
+		applyRecorded(a, "node1")
 		startRecording(a)
 		b.FieldIs("Mirror/shop", ".status.volumes[*].claim", "data uploads")
 		syncedSince(b, time.Now())
@@ -216,7 +216,7 @@ func TestMirrors(t *testing.T) {
 			scenario.Equal(b, "the last record of "+claim, storedRecord(b, claim), last[claim])
 		}
 		startRecording(b)
-		applyRecorded(a)
+		applyRecorded(a, "node1")
 		for _, pod := range recorded {
 			a.Await(func() error { return a.Told(pod, "the volume can be used once this site is the primary") })
 		}
@@ -234,7 +234,7 @@ func TestMirrors(t *testing.T) {
 		b.Must(b.Lab.SiteOff(b.Ctx()))
 		off := time.Now()
 		a.Must(scenario.Holds(onShop(a, "promote", "--force"), "The oldest data is from"))
-		applyRecorded(a)
+		applyRecorded(a, "node1")
 		a.Running(recorded...)
 		a.Logf("the pods run %v after the other site went off", time.Since(off).Round(time.Second))
 		for _, claim := range recorded {
@@ -264,7 +264,7 @@ func TestMirrors(t *testing.T) {
 	step("the failback loses nothing, though the operators are killed at each step", func(a, b *scenario.World) {
 		a.Patch("Mirror/shop", "role: Secondary")
 		b.Patch("Mirror/shop", "role: Primary")
-		applyRecorded(b)
+		applyRecorded(b, "node1")
 		crashUntil(a, "Demoting")
 		last := stopRecording(a)
 		a.CrashOperator()
@@ -289,4 +289,49 @@ func TestMirrors(t *testing.T) {
 		trashed(a, "data")
 		trashed(a, "uploads")
 	})
+}
+
+func TestMirrorsOnMachine(t *testing.T) {
+	size := scenario.MachineSize("")
+	size.TwoSites = true
+	a := scenario.Fresh(t, size)
+	b := a.SiteB()
+	b.Kubectl("taint", "node", machine, scenario.MachineTaint+":NoSchedule")
+	b.Keelson("install")
+	a.CephOnNode1()
+	b.CephOnNode1()
+	pairSites(a, b)
+	a.Put("Mirror/shop", "peer: b, interval: 10s, role: Primary")
+	b.Put("Mirror/shop", "peer: a, interval: 10s, role: Secondary")
+	a.FieldIs("Mirror/shop", ".status.state", "Primary")
+	runWithKernel := func(w *scenario.World) {
+		applyRecorded(w, machine)
+		w.Running(recorded...)
+		w.Must(scenario.Holds(w.In("data", "grep ' /data ' /proc/mounts"), "/dev/rbd"))
+		w.Must(scenario.Holds(w.In("uploads", "grep ' /data ' /proc/mounts"), " /data ceph "))
+	}
+	runWithKernel(a)
+	startRecording(a)
+	b.FieldIs("Mirror/shop", ".status.volumes[*].claim", "data uploads")
+	syncedSince(b, time.Now())
+
+	a.Log("a planned move loses nothing")
+	last := stopRecording(a)
+	onShop(a, "demote")
+	onShop(b, "promote")
+	runWithKernel(b)
+	for _, claim := range recorded {
+		scenario.Equal(b, "the last record of "+claim, storedRecord(b, claim), last[claim])
+	}
+
+	a.Log("what is copied while the pods write is of one instant")
+	startRecording(b)
+	last = acknowledged(b)
+	syncedSince(a, time.Now())
+	b.Must(b.Lab.SiteOff(b.Ctx()))
+	onShop(a, "promote", "--force")
+	runWithKernel(a)
+	for _, claim := range recorded {
+		scenario.Equal(a, "it has what was written before the last sync", storedRecord(a, claim).number >= last[claim].number, true)
+	}
 }
