@@ -132,7 +132,7 @@ func (t *Topology) judgeBlank(n Node, disk *v1alpha1.Disk) (Action, string) {
 }
 
 func (g *group) whyNoSlot() string {
-	return fmt.Sprintf("no disk of %s.database has a free slice of %d MiB. Add a blank fast disk", g.field, g.sliceBytes>>20)
+	return fmt.Sprintf("no disk of %s.database has a free slice of %d MiB. Check that its selector matches a fast disk, or add a blank one", g.field, g.sliceBytes>>20)
 }
 
 // whyNotRetaken is empty if the cluster would take a device's disk again after a wipe. If that needs one of the spare

@@ -277,18 +277,37 @@ func TestMirrors(t *testing.T) {
 		startRecording(b)
 		syncedSince(a, time.Now())
 	})
-	step("keys are rotated and revoked", func(a, b *scenario.World) {
-		invitation := b.Keelson("peer", "invite", "main", "--as", "b", "--rotate")
-		a.Stalled("Peer/b", "refuses the key")
-		applyEverywhere(a, invitation)
-		syncedSince(a, time.Now())
-		b.Delete("Mirror/shop", "Peer/a")
-		a.Stalled("Peer/b", "refuses the key")
-		stopRecording(b)
-		a.Delete("Mirror/shop", "Peer/b")
-		trashed(a, "data")
-		trashed(a, "uploads")
-	})
+}
+
+func TestPeersKeys(t *testing.T) {
+	a, b := twoSites(t)
+	a.CephOnNode1()
+	b.CephOnNode1()
+	pairSites(a, b)
+	a.Put("Mirror/shop", "peer: b, interval: 10s, role: Primary")
+	b.Put("Mirror/shop", "peer: a, interval: 10s, role: Secondary")
+	applyRecorded(a, "node1")
+	startRecording(a)
+	b.FieldIs("Mirror/shop", ".status.volumes[*].claim", "data uploads")
+	syncedSince(b, time.Now())
+
+	a.Log("an old key is refused at once, and the new one catches up")
+	invitation := a.Keelson("peer", "invite", "main", "--as", "a", "--rotate")
+	b.Stalled("Peer/a", "refuses the key")
+	applyEverywhere(b, invitation)
+	syncedSince(b, time.Now())
+
+	a.Log("deleting the Peer revokes its key, and deleting the Mirror keeps the copies in the trash")
+	a.Delete("Mirror/shop", "Peer/b")
+	b.Stalled("Peer/a", "refuses the key")
+	stopRecording(a)
+	b.Delete("Mirror/shop", "Peer/a")
+	kept := inNamespace(b, "kept")
+	for _, claim := range recorded {
+		b.Keelson("volume", "restore", trashed(b, claim), "--as", "kept/"+claim)
+		kept.Pod(claim, "node1", claim)
+		storedRecord(kept, claim)
+	}
 }
 
 func TestMirrorsOnMachine(t *testing.T) {
