@@ -211,7 +211,9 @@ func (k *Keeper) readGiven(ctx context.Context, c *driver.Cluster) (keys []drive
 		if len(text) == 0 && entry == entryPrevious {
 			break
 		}
-		if len(text) < shortestKey {
+		if _, has := secret.Data[entry]; !has {
+			return nil, kit.Stalled("DiskKeyMissing", "Secret %s has no entry %s, which must hold the disks' key", name, entry)
+		} else if len(text) < shortestKey {
 			return nil, kit.Stalled("DiskKeyMissing", "Secret %s needs at least %d bytes in its entry %s. `openssl rand -hex 32` makes a good key", name, shortestKey, entry)
 		}
 		key, err := k.stretch(c, entry, text)

@@ -84,7 +84,28 @@ func (r reconciler) measure(ctx context.Context, h *systems.Handle, seen survey,
 		reported = reporter.ReportsCrashesOf
 	}
 	health.Problems = append(health.Problems, crashesOf(pods.Items, reported, time.Now())...)
+	if storing := seen.driver.StorageDaemon(); health.Unusable == nil && allStopped(storing, nodes, roll.storageNodes) {
+		health.Unusable = kit.Waiting("NotServing", "No %s is running. `kubectl get storagenodes` says why", storing)
+	}
 	return new(withKnownFaults(health, nodes, roll.storageNodes)), nil
+}
+
+// allStopped reports whether a cluster has daemons of a type, and all are known not to run. A storage system whose daemons
+// report each other's failures takes long to notice that.
+func allStopped(daemonType string, nodes []driver.Node, storageNodes []v1alpha1.StorageNode) bool {
+	found := false
+	for i := range storageNodes {
+		for _, daemon := range storageNodes[i].Status.Daemons {
+			if daemon.Type != daemonType {
+				continue
+			}
+			// A daemon may go on serving on a node that Kubernetes has lost sight of.
+			if found = true; daemon.Running || !slices.ContainsFunc(nodes, func(n driver.Node) bool { return n.Name == storageNodes[i].Spec.Node && n.Up }) {
+				return false
+			}
+		}
+	}
+	return found
 }
 
 // lookWhilePaused keeps the health of a paused cluster true, and with it the alerts. It changes nothing.
