@@ -34,8 +34,8 @@ func TestCopies(t *testing.T) {
 		w.Delete("pvc/abandoned")
 		w.FieldIs("pv", `.items[?(@.spec.claimRef.namespace=="keelson-system")].metadata.name`, "")
 		w.Await(func() error {
-			return scenario.Holds(w.Kubectl("-n", v1alpha1.Namespace, "get", "jobs,configmaps", "-l", "velero.io/exclude-from-backup", "-o", "name")+"."+
-				w.Keelson("volume", "trash"), ".The trash is empty")
+			left := w.Kubectl("-n", v1alpha1.Namespace, "get", "jobs,configmaps", "-l", "velero.io/exclude-from-backup", "-o", "name")
+			return scenario.Holds("left: "+left+". "+w.Keelson("volume", "trash"), "left: . The trash is empty")
 		})
 		scenario.Equal(w, "the volumes in the other Pool", w.Keelson("tool", "main", "--", "rbd", "ls", "slow"), w.Bound("moved"))
 	})

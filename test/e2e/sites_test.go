@@ -326,8 +326,7 @@ func TestMirrorsOnMachine(t *testing.T) {
 	runWithKernel := func(w *scenario.World) {
 		applyRecorded(w, machine)
 		w.Running(recorded...)
-		w.Must(scenario.Holds(w.In("data", "grep ' /data ' /proc/mounts"), "/dev/rbd"))
-		w.Must(scenario.Holds(w.In("uploads", "grep ' /data ' /proc/mounts"), " /data ceph "))
+		w.Must(scenario.Holds(w.On(machine, "lsblk -nro NAME,FSTYPE,MOUNTPOINTS /dev/rbd0; findmnt -nro FSTYPE -t ceph"), "/globalmount", "\nceph"))
 	}
 	runWithKernel(a)
 	startRecording(a)
