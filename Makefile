@@ -28,7 +28,8 @@ ARCH    := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(shell uname -m)))
 # The CLI keeps Keelson's pods to the nodes of this architecture. It is empty for an image that has several.
 ONLY_ON  = $(ARCH)
 LDFLAGS  = -s -w $(addprefix -X keelson.dev/keelson/internal/version.,Version=$(VERSION) Architecture=$(ONLY_ON))
-BUILD    = $(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/
+# With GOGC the compiler takes more memory and less time.
+BUILD    = env GOGC=400 $(GO) build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/
 ROOT    := $(CURDIR)/hack/as-root.sh
 ON_LAB  := $(GO) test -exec $(ROOT) -count=1 -p 1 -v -tags $(TAGS),lab
 
@@ -66,13 +67,17 @@ push: build
 	$(ROOT) bin/keelson-lab export bin/images $(IMAGES)
 	bin/keelson push --from bin/images '$(REGISTRY)'
 
-lab: build
+# Building images mostly waits for the network and the disk, so the programs are compiled meanwhile.
+lab: packages
 	@[ '$(VMS)' = 0 ] || hack/packages.sh $(VM_PACKAGES)
-	$(ROOT) bin/keelson-lab up --nodes $(NODES) --vms $(VMS) --sites $(SITES) $(if $(KERNEL),--kernel $(KERNEL))
+	CGO_ENABLED=0 $(BUILD) ./cmd/keelson-lab
+	$(MAKE) build & compiling=$$!; $(ROOT) bin/keelson-lab images $(SELECTION); built=$$?; wait $$compiling && exit $$built
+	$(ROOT) bin/keelson-lab up $(SELECTION) --nodes $(NODES) --vms $(VMS) --sites $(SITES) $(if $(KERNEL),--kernel $(KERNEL))
 	for site in $(wordlist 1,$(SITES),a b); do \
 	  $(ROOT) bin/keelson install --kubeconfig "$$($(ROOT) bin/keelson-lab --site $$site kubeconfig)" || exit; \
 	done
 
+demo: SELECTION = --ceph-only
 demo: lab
 	$(ROOT) hack/demo.sh
 
@@ -112,10 +117,12 @@ chaos: build
 	  $$(grep -rl --include '*_test.go' pgregory.net/rapid . | xargs dirname | sort -u)
 	$(GO) test -count=1 -timeout 2h -v -tags $(TAGS) ./drivers/ceph/internal/histories \
 	  -run '$(or $(RUN),TestHistories$$)' -histories $(HISTORIES) $(if $(SEED),-seed $(SEED))
-	$(ON_LAB) -timeout 4h $(if $(RUN),-run '$(RUN)') ./test/chaos $(if $(SEED),-seed $(SEED)) $(if $(FAULTS),-faults $(FAULTS))
+	@hack/packages.sh $(VM_PACKAGES)
+	$(ON_LAB) -timeout 12h $(if $(RUN),-run '$(RUN)') ./test/chaos $(if $(SEED),-seed $(SEED)) $(if $(FAULTS),-faults $(FAULTS)) \
+	  $(if $(FROM),-from $(FROM)) $(if $(FOR),-for $(FOR))
 
 bench: build
-	@hack/packages.sh fio
+	@hack/packages.sh fio $(VM_PACKAGES)
 	$(ON_LAB) -timeout 3h $(if $(RUN),-run '$(RUN)') ./test/bench
 	$(ON_LAB),apiserver -timeout 1h $(if $(RUN),-run '$(RUN)') ./drivers/ceph/internal/scale -nodes 50,500 -unrelated 10000
 

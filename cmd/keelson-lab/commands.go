@@ -53,8 +53,7 @@ func newRoot() *cobra.Command {
 		plain("start-kubernetes", "Start the control plane again", (*lab.Lab).StartKubernetes),
 		plain("reset-kubernetes", "Empty the control plane, keeping disks and nodes' files", (*lab.Lab).ResetKubernetes),
 		plain("load", "Rebuild Keelson's image and import it into the site's nodes", (*lab.Lab).Load),
-		plain("images", "Fetch and build what up needs, and start nothing", (*lab.Lab).Images),
-		exportCommand(), sysrootCommand(),
+		imagesCommand(), exportCommand(), sysrootCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	// The flag is read before the command's name too, since kubectl gets all that follows that.
@@ -78,7 +77,26 @@ func upCommand() *cobra.Command {
 	cmd.Flags().IntVar(&size.VMs, "vms", 0, "number of nodes, counted from the last, that are virtual machines")
 	cmd.Flags().StringVar(&size.Kernel, "kernel", "",
 		"Linux in the virtual machines, one of "+strings.Join(image.Kernels(), ", ")+" (default "+image.DefaultKernel+")")
+	addSelection(cmd, &size.Images)
 	return cmd
+}
+
+func imagesCommand() *cobra.Command {
+	var selection image.Selection
+	cmd := plain("images", "Fetch and build what up needs, and start nothing", func(l *lab.Lab, ctx context.Context) error {
+		return l.Images(ctx, selection)
+	})
+	addSelection(cmd, &selection)
+	return cmd
+}
+
+func addSelection(cmd *cobra.Command, selection *image.Selection) {
+	cephOnly := cmd.Flags().Bool("ceph-only", false, "leave out the images of other storage systems, of the older Ceph and of the tests")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if *cephOnly {
+			*selection = image.CephOnly
+		}
+	}
 }
 
 func growDisk(l *lab.Lab, ctx context.Context, args []string) error {

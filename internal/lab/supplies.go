@@ -10,12 +10,12 @@ import (
 )
 
 // Images fetches and builds all that Up would, except the top layer of Keelson's image.
-func (l *Lab) Images(ctx context.Context) error {
-	_, _, err := l.supplies(ctx)
+func (l *Lab) Images(ctx context.Context, selection image.Selection) error {
+	_, _, err := l.supplies(ctx, selection)
 	return err
 }
 
-func (l *Lab) supplies(ctx context.Context) (p supply.Programs, images image.Set, err error) {
+func (l *Lab) supplies(ctx context.Context, selection image.Selection) (p supply.Programs, images image.Set, err error) {
 	s, err := supply.New(l.progress)
 	if err != nil {
 		return p, images, err
@@ -23,7 +23,7 @@ func (l *Lab) supplies(ctx context.Context) (p supply.Programs, images image.Set
 	if relative, err := filepath.Rel(l.home.Path(), s.Cache.Path()); err == nil && filepath.IsLocal(relative) {
 		return p, images, fmt.Errorf("the cache cannot be in %s, which down empties: set %s to another folder", l.home.Path(), supply.CacheEnv)
 	}
-	return s.All(ctx)
+	return s.All(ctx, selection)
 }
 
 // Export adds images, by the names in image.Exportable, to the OCI layout in dir. It needs no running lab.

@@ -36,6 +36,8 @@ type Size struct {
 	Kernel string
 	// TwoSites adds a second Kubernetes of the same size, whose nodes and pods reach those of the first.
 	TwoSites bool
+	// Images are those that the nodes have.
+	Images image.Selection
 }
 
 // DefaultSize is the smallest lab that holds three replicas and has disks to spare.
@@ -79,7 +81,7 @@ func (l *Lab) Up(ctx context.Context, size Size) error {
 			return err
 		}
 	}
-	programs, images, err := l.supplies(ctx)
+	programs, images, err := l.supplies(ctx, size.Images)
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,9 @@ func Init() error {
 	}
 	first := process.NewInit("/var/log")
 	go watchDevices(first)
+	if err := first.Run("mount", "--all"); err != nil {
+		log.Printf("starting without a filesystem of /etc/fstab: %v", err)
+	}
 
 	first.Keep("containerd", "--config", configDir+"/containerd.toml")
 	err = process.Await(context.Background(), time.Minute, func() error {

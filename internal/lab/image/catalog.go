@@ -91,12 +91,27 @@ func (b Builder) buildingFor(architecture string) Builder {
 	return b
 }
 
+// Selection says which of the catalog's images a lab has.
+type Selection int
+
+// The values of Selection.
+const (
+	Everything Selection = iota
+	// CephOnly is the least that runs Keelson with the newest Ceph.
+	CephOnly
+)
+
+func (s Selection) recipes() []recipe {
+	return slices.DeleteFunc(slices.Clone(catalog), func(r recipe) bool { return s == CephOnly && r.name != newestCeph && r.name != keelsonBase })
+}
+
 // Build returns the set. Downloads and unpacking wait on different things, so all run at once.
-func (b Builder) Build(ctx context.Context) (Set, error) {
+func (b Builder) Build(ctx context.Context, selection Selection) (Set, error) {
 	var set Set
-	images := make([]contents, len(catalog)+1)
+	recipes := selection.recipes()
+	images := make([]contents, len(recipes)+1)
 	group, groupCtx := errgroup.WithContext(ctx)
-	for i, r := range catalog {
+	for i, r := range recipes {
 		group.Go(func() error {
 			l, err := b.labLayer(groupCtx, r)
 			images[i] = contents{name: r.name, layers: []layer{l}, cmd: []string{"/bin/bash"}}
@@ -111,7 +126,7 @@ func (b Builder) Build(ctx context.Context) (Set, error) {
 			return err
 		}
 		set.NodeRoot = filepath.Join(dir, "root")
-		images[len(catalog)], err = b.busybox(groupCtx, set.NodeRoot)
+		images[len(recipes)], err = b.busybox(groupCtx, set.NodeRoot)
 		return err
 	})
 	if err := group.Wait(); err != nil {

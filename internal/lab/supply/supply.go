@@ -61,7 +61,7 @@ func (s Supplier) etcd(ctx context.Context) (string, error) {
 }
 
 // All gets everything that a lab without virtual machines needs, except the top layer of Keelson's image.
-func (s Supplier) All(ctx context.Context) (p Programs, images image.Set, err error) {
+func (s Supplier) All(ctx context.Context, selection image.Selection) (p Programs, images image.Set, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		// One after the other, because they share conda's cache.
@@ -75,7 +75,7 @@ func (s Supplier) All(ctx context.Context) (p Programs, images image.Set, err er
 		return err
 	})
 	group.Go(func() (err error) {
-		images, err = s.Images.Build(ctx)
+		images, err = s.Images.Build(ctx, selection)
 		return err
 	})
 	err = group.Wait()
