@@ -58,4 +58,11 @@ type BucketReplicas interface {
 	// Follow makes sure that a bucket of the other site's has a copy here, and says how far that is. It is Final if the
 	// bucket is closed there, and the copy lacks nothing.
 	Follow(ctx context.Context, name string) (Received, error)
+	// Sever stops the exchange of a bucket's objects in both directions, without asking the other site.
+	Sever(ctx context.Context, name string) error
+	// SetAside closes and severs a bucket, and moves its objects to a closed one that aside would open. It returns kit.Waiting
+	// until the bucket is empty.
+	SetAside(ctx context.Context, name string, aside *v1alpha1.Bucket) error
+	// Rejoin undoes Sever. It refuses while both sites have objects.
+	Rejoin(ctx context.Context, name string) error
 }

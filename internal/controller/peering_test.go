@@ -171,6 +171,13 @@ func (buckets) FollowAll(context.Context, func(string) bool) (time.Time, error) 
 	return time.Now(), nil
 }
 
+func (b buckets) Sever(_ context.Context, name string) error  { return b.s.note("Sever", name) }
+func (b buckets) Rejoin(_ context.Context, name string) error { return b.s.note("Rejoin", name) }
+
+func (b buckets) SetAside(_ context.Context, name string, aside *v1alpha1.Bucket) error {
+	return b.s.note("SetBucketAside", name, aside.Namespace)
+}
+
 func (b buckets) Follow(context.Context, string) (driver.Received, error) {
 	return read(b.s, &b.s.bucket), nil
 }

@@ -193,6 +193,7 @@ func TestTwoSites(t *testing.T) {
 	a.annotate(shop(), v1alpha1.AnnotationForcePromotion, m.Status.Epoch)
 	a.check(slices.Equal(a.isIn(v1alpha1.MirrorPrimary).Status.Missing, []string{"unheard"}) && a.holds("unheard"), nil)
 	a.wasCalled("Promote pvc-data true", true)
+	a.wasCalled("Sever "+photos().S3Name(), true)
 
 	t.Log("neither site is overwritten until a resync, which keeps what it discards")
 	setCut(false)
@@ -200,11 +201,15 @@ func TestTwoSites(t *testing.T) {
 	b.patch(shop(), `{"spec":{"role":"Secondary"}}`)
 	b.says(shop(), stalled, "Diverged")
 	b.wasCalled("SetAside pvc-data", false)
+	a.wasCalled("Rejoin "+photos().S3Name(), false)
 	b.annotate(shop(), v1alpha1.AnnotationResync, epoch)
 	b.finish("keep as", order.Result{})
 	b.finish("fetch", order.Result{})
 	b.says(shop(), ready, "True")
 	b.wasCalled("SetAside pvc-data", true)
+	b.wasCalled("SetBucketAside "+photos().S3Name()+" shop", true)
+	a.wasCalled("Rejoin "+photos().S3Name(), true)
+	b.wasCalled("Rejoin "+photos().S3Name(), true)
 
 	t.Log("the secondary's deletions erase nothing, and the Peer's revokes its keys")
 	b.delete(shop(), otherSite())

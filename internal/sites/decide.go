@@ -104,7 +104,7 @@ func (l *Ledger) promote(s Situation, wanted bool) error {
 	case obstacle != nil && !s.Force:
 		return obstacle
 	case obstacle != nil || l.State != v1alpha1.MirrorDemoted:
-		l.From, l.Epoch, l.Forced = l.Epoch, s.NewEpoch, obstacle != nil
+		l.From, l.Epoch, l.Forced, l.Alone = l.Epoch, s.NewEpoch, obstacle != nil, obstacle != nil
 	}
 	l.State, l.Copies, l.Turns = v1alpha1.MirrorPromoting, l.State == v1alpha1.MirrorSecondary, l.Turns+1
 	return nil

@@ -97,7 +97,8 @@ func Withhold(ctx context.Context, cache client.Reader, bucket *v1alpha1.Bucket,
 	for i := range mirrors.Items {
 		m := &mirrors.Items[i]
 		selector, selectorErr := Selector(m)
-		isSelected := selectorErr == nil && selector.Matches(labels.Set(bucket.Labels))
+		// What a resync has discarded is this site's own.
+		isSelected := selectorErr == nil && selector.Matches(labels.Set(bucket.Labels)) && !discardedName.MatchString(bucket.Name)
 		isListed := slices.ContainsFunc(m.Status.Buckets, func(b v1alpha1.MirroredBucket) bool { return b.Name == bucket.Name })
 		if Replicates(store, m) && !m.IsWritable() && (isListed || (isSelected && (m.Spec.Role == v1alpha1.RoleSecondary || m.Status.State == v1alpha1.MirrorSecondary))) {
 			return "The Bucket opens once this site is the primary of the Mirror " + m.Name, nil

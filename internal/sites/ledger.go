@@ -57,6 +57,9 @@ type Ledger struct {
 	// SkippedBuckets names those whose stores are not replicated.
 	Buckets        []Bucket `json:"buckets,omitempty"`
 	SkippedBuckets []string `json:"skippedBuckets,omitempty"`
+	// Alone is true from a forced promotion until one site follows the other. Apart lists the Buckets that this site has severed.
+	Alone bool     `json:"alone,omitempty"`
+	Apart []Bucket `json:"apart,omitempty"`
 }
 
 // Token is what an approval must name. It is empty for a site that has no data.

@@ -3,7 +3,9 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -164,6 +166,35 @@ func TestReplicatedStores(t *testing.T) {
 		tags, err := there.GetBucketTagging(b.Ctx(), &s3.GetBucketTaggingInput{Bucket: there.Name})
 		b.Must(err)
 		scenario.Equal(b, "the tags", len(tags.TagSet), 1)
+	})
+	step("a forced promotion overwrites neither site's objects, and a resync keeps those that it discards", func(b, a *scenario.World) {
+		// Site b is the primary by now, so it plays the one that is lost.
+		a, b = inNamespace(a, "shop"), inNamespace(b, "shop")
+		lost := a.OpenBucket("orders")
+		a.Must(lost.Put("old", "old"))
+		syncedSince(b, time.Now())
+		a.Must(a.Lab.SiteCut(a.Ctx()))
+		onShop(b, "promote", "--force")
+		alone := b.OpenBucket("orders")
+		b.Must(alone.Put("both", "kept"))
+		a.Must(lost.Put("both", "discarded"))
+		_, err := lost.DeleteObject(a.Ctx(), &s3.DeleteObjectInput{Bucket: lost.Name, Key: aws.String("old")})
+		a.Must(err)
+		a.Must(a.Lab.SiteHeal(a.Ctx()))
+		a.Is("Mirror/shop", "Stalled", true, "neither is overwritten")
+		// The gateways look for changes every 20 seconds.
+		time.Sleep(45 * time.Second)
+		a.Must(lost.Has("both", "discarded"))
+		b.Must(errors.Join(alone.Has("both", "kept"), alone.Has("old", "old")))
+
+		discarded := regexp.MustCompile(`orders-discarded-\w+`).FindString(onShop(a, "resync"))
+		a.Put("Bucket/"+discarded, "store: s3")
+		a.Must(a.OpenBucket(discarded).Has("both", "discarded"))
+		syncedSince(a, time.Now())
+		onShop(b, "demote")
+		onShop(a, "promote")
+		back := a.OpenBucket("orders")
+		a.Must(errors.Join(back.Has("both", "kept"), back.Has("old", "old")))
 	})
 	step("a site that is lost is done without, and deleting the Peer ends the replication", func(a, b *scenario.World) {
 		a.Must(a.Lab.SiteOff(a.Ctx()))

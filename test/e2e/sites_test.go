@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
@@ -276,6 +277,19 @@ func TestMirrors(t *testing.T) {
 		b.Patch("Mirror/shop", "interval: 10s")
 		startRecording(b)
 		syncedSince(a, time.Now())
+	})
+	step("a forced promotion ends, though the operator is killed at each step", func(a, b *scenario.World) {
+		held := acknowledged(b)
+		syncedSince(a, time.Now())
+		b.Must(b.Lab.SiteOff(b.Ctx()))
+		a.Kubectl("annotate", "--overwrite", "Mirror/shop", v1alpha1.AnnotationForcePromotion+"="+a.Field("Mirror/shop", ".status.epoch"))
+		a.Patch("Mirror/shop", "role: Primary")
+		crashUntil(a, "Primary")
+		applyRecorded(a, "node1")
+		a.Running(recorded...)
+		for _, claim := range recorded {
+			scenario.Equal(a, "the copy has what had arrived of "+claim, storedRecord(a, claim).number >= held[claim].number, true)
+		}
 	})
 }
 

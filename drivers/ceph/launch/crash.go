@@ -28,8 +28,8 @@ const (
 	crashDir     = "/dev/shm/keelson-crash"
 	// mostReports bounds what a daemon that keeps crashing holds in memory while no manager takes its reports.
 	mostReports = 10
-	// postTime ends before the liveness probe's time limit does.
-	postTime = 20 * time.Second
+	// postTime ends before the shortest time limit of a liveness probe does, which is a gateway's.
+	postTime = 10 * time.Second
 )
 
 // keepCrashes makes the daemon's next crash report outlive its container.

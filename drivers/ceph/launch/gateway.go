@@ -1,26 +1,19 @@
 package launch
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
-	"syscall"
-	"time"
+
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 )
 
 const (
 	// GatewayAdmin is the operator's user in each store, and the ID of its key. KeyFile holds the secret.
 	GatewayAdmin = "keelson"
-	// Region is the name of every store's zone group. It is the one that S3 clients assume.
-	Region = "us-east-1"
 	// CertificatePath is where the gateway finds CertificateFile.
 	CertificatePath = confDir + "/" + CertificateFile
 	// AdminCertificatePath is where it finds AdminCertificateFile.
@@ -28,14 +21,6 @@ const (
 
 	// GatewaySystem is the user that may do anything in a replicated store, and the ID of its key. SystemKeyFile holds the secret.
 	GatewaySystem = "keelson-system"
-	// Placement is where every bucket is, and IndexShards is the number of parts that a new one's index has.
-	Placement   = "default-placement"
-	IndexShards = 11
-	// GroupID is fixed, as zoneID is, because gateways that start together write the same zone.
-	GroupID = "6b65656c-736f-4e00-8000-000000000002"
-
-	zoneName = "keelson"
-	zoneID   = "6b65656c-736f-4e00-8000-000000000001"
 )
 
 // prepareGateway makes sure of the store's zone and of the operator's user, which only radosgw-admin can make.
@@ -55,10 +40,10 @@ func (l *launcher) prepareGateway() ([]string, error) {
 		more, err = l.prepareZone()
 	}
 	if err == nil {
-		err = l.tool(args).ensureUser(GatewayAdmin, KeyFile, false)
+		err = l.tool(args).EnsureUser(GatewayAdmin, givenFile(KeyFile), false)
 	}
 	if err == nil && l.Gateway.Replicated {
-		err = l.tool(args).ensureUser(GatewaySystem, SystemKeyFile, true)
+		err = l.tool(args).EnsureUser(GatewaySystem, givenFile(SystemKeyFile), true)
 	}
 	return append(args, more...), err
 }
@@ -66,24 +51,25 @@ func (l *launcher) prepareGateway() ([]string, error) {
 // prepareZone returns further arguments for the gateway.
 func (l *launcher) prepareZone() ([]string, error) {
 	plain := l.tool(l.ownZoneArgs(plainRoot))
-	z, err := plain.ensureZone(l.Gateway)
+	z, err := plain.EnsureZone(l.Gateway.MetaPool, l.Gateway.DataPool)
 	if err != nil {
 		return nil, err
 	} else if l.Gateway.Realm != nil {
-		return []string{"--rgw-run-sync-thread=true"}, l.tool(l.realmArgs()).ensureRealm(z, *l.Gateway.Realm)
+		// A gateway that remembered what it has deleted would not fetch that again after a resync.
+		return []string{"--rgw-run-sync-thread=true", "--rgw-obj-tombstone-cache-size=0"}, l.tool(l.realmArgs()).EnsureRealm(z, *l.Gateway.Realm)
 	}
-	return plain.ensureTiers()
+	return plain.EnsureTiers(givenFile(TiersFile), filepath.Join(confDir, "authorities.pem"))
 }
 
-func (s *Settings) tool(args []string) gatewayTool {
-	return append(gatewayTool{"--id", s.name()}, args...)
+func (s *Settings) tool(args []string) zones.Tool {
+	return append(zones.Tool{"--id", s.name()}, args...)
 }
 
 // zoneArgs lead a gateway or radosgw-admin to the store's zone. Without them, either would make a default one.
 func (s *Settings) zoneArgs() ([]string, error) {
 	switch {
 	case s.Gateway.Zone != "":
-		place, err := s.tool(keyringArgs()).findZone(s.Gateway.Zone)
+		place, err := s.tool(keyringArgs()).FindZone(s.Gateway.Zone)
 		return append(keyringArgs(), place...), err
 	case s.Gateway.Realm != nil:
 		return s.realmArgs(), nil
@@ -96,56 +82,18 @@ func keyringArgs() []string { return []string{"--keyring", filepath.Join(confDir
 // plainRoot is the namespace that holds the zone of a store which is not replicated.
 const plainRoot = "root"
 
+// realmArgs lead to a second description of the same pools. The first stays as it is, for the gateways that have yet to be
+// replaced, and for when the replication ends.
+func (s *Settings) realmArgs() []string {
+	return append(s.ownZoneArgs("realm-v1"), "--rgw-realm", zones.Name)
+}
+
 func (s *Settings) ownZoneArgs(namespace string) []string {
-	args := append(keyringArgs(), "--rgw-zone", zoneName, "--rgw-zonegroup", Region)
+	args := append(keyringArgs(), "--rgw-zone", zones.Name, "--rgw-zonegroup", zones.Region)
 	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
 		args = append(args, "--rgw-"+root+"-root-pool="+s.Gateway.MetaPool+":"+namespace)
 	}
 	return args
-}
-
-// findZone returns the arguments that name a zone, its zone group, and its realm if it has one. It only reads.
-func (t gatewayTool) findZone(name string) ([]string, error) {
-	type named struct{ Name string }
-	groups, err := ask[struct{ Zonegroups []string }](t, "zonegroup", "list")
-	if err != nil {
-		return nil, err
-	}
-	for _, groupName := range groups.Zonegroups {
-		group, err := ask[struct {
-			Zones []named
-			Realm string `json:"realm_id"`
-		}](t, "zonegroup", "get", "--rgw-zonegroup", groupName)
-		if err != nil {
-			return nil, err
-		} else if !slices.Contains(group.Zones, named{name}) {
-			continue
-		}
-		args := []string{"--rgw-zone", name, "--rgw-zonegroup", groupName}
-		if group.Realm == "" {
-			return args, nil
-		}
-		realm, err := ask[named](t, "realm", "get", "--realm-id", group.Realm)
-		return append(args, "--rgw-realm", realm.Name), err
-	}
-	return nil, fmt.Errorf("no zone group has the zone %s that spec.existing names", name)
-}
-
-func ask[T any](t gatewayTool, args ...string) (answer T, _ error) {
-	out, err := t.run(nil, args...)
-	if err == nil {
-		err = json.Unmarshal(out, &answer)
-	}
-	return answer, err
-}
-
-// set writes a zone or a zone group whole.
-func (t gatewayTool) set(kind string, value any) error {
-	text, err := json.Marshal(value)
-	if err == nil {
-		_, err = t.run(text, kind, "set")
-	}
-	return err
 }
 
 // PrintZoneArgs prints, in a gateway's container, the arguments that radosgw-admin needs there, one to a line.
@@ -157,47 +105,6 @@ func PrintZoneArgs() error {
 	args, err := settings.zoneArgs()
 	if err == nil {
 		_, err = fmt.Println(strings.Join(append(args, "--id", settings.name()), "\n"))
-	}
-	return err
-}
-
-// gatewayTool holds radosgw-admin's common arguments.
-type gatewayTool []string
-
-// run returns fs.ErrNotExist for what is not there. Output may hold keys, so only complaints are logged.
-func (t gatewayTool) run(input []byte, args ...string) ([]byte, error) {
-	cmd := exec.Command("radosgw-admin", append(args, t...)...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), os.Stderr
-	out, err := cmd.Output()
-	if err == nil {
-		return out, nil
-	}
-	if cmd.ProcessState != nil && cmd.ProcessState.ExitCode() == int(syscall.ENOENT) {
-		err = fs.ErrNotExist
-	}
-	return nil, fmt.Errorf("radosgw-admin %s failed: %w", strings.Join(args, " "), err)
-}
-
-// ensureUser writes the user whole, because `user create` would take the key as an argument.
-func (t gatewayTool) ensureUser(name, keyFile string, isSystem bool) error {
-	secret, err := os.ReadFile(givenFile(keyFile))
-	if err != nil {
-		return err
-	}
-	exists := func() bool {
-		out, err := t.run(nil, "user", "info", "--uid", name)
-		return err == nil && bytes.Contains(out, secret) && bytes.Contains(out, []byte(`"user-policy"`))
-	}
-	if exists() {
-		return nil
-	}
-	_, err = t.run(fmt.Appendf(nil, `{"key":"user:%[1]s","ver":{"tag":"keelson","ver":1},"mtime":%[3]q,"data":{"user_id":%[1]q,"display_name":"Keelson's operator",
-		"max_buckets":-1,"op_mask":"read, write, delete","type":"rgw","system":%[4]t,"keys":[{"user":%[1]q,"access_key":%[1]q,"secret_key":%[2]q}],
-		"caps":[{"type":"buckets","perm":"*"},{"type":"users","perm":"*"},{"type":"user-policy","perm":"*"}]}}`,
-		name, secret, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), isSystem), "metadata", "put", "user:"+name)
-	if err != nil && exists() {
-		// Another gateway was first.
-		return nil
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"keelson.dev/keelson/driver/steward"
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 	"keelson.dev/keelson/drivers/ceph/luks"
 )
 
@@ -88,8 +89,8 @@ type Gateway struct {
 	// Zone, if set, is one that Keelson did not make. It is served as it is.
 	Zone string `json:"zone,omitempty"`
 	// Replicated is true if the store asks for that, and Realm is set once it has met the other site's.
-	Replicated bool   `json:"replicated,omitempty"`
-	Realm      *Realm `json:"realm,omitempty"`
+	Replicated bool         `json:"replicated,omitempty"`
+	Realm      *zones.Realm `json:"realm,omitempty"`
 }
 
 // Monitor is the part of Settings for a monitor.

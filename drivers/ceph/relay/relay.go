@@ -108,7 +108,12 @@ func Transport(dial func(context.Context) (net.Conn, error)) *http.Transport {
 // Outbound serves a gateway. What that wants to tell the other site concerns a realm which the two do not share.
 func Outbound(dial func(context.Context) (net.Conn, error)) http.Handler {
 	proxy := &httputil.ReverseProxy{
-		Transport: Transport(dial), Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", Address },
+		Transport: Transport(dial),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host = "http", Address
+			// This would hold back each object that has ever been on this site, even if a resync has removed it since.
+			r.Out.URL.RawQuery = notReplicatedTo.ReplaceAllString(r.Out.URL.RawQuery, "")
+		},
 		// The gateway logs its own failures.
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusServiceUnavailable) },
 	}
@@ -126,6 +131,7 @@ func Outbound(dial func(context.Context) (net.Conn, error)) http.Handler {
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
 var (
+	notReplicatedTo = regexp.MustCompile(`&rgwx-if-not-replicated-to=[^&]*|^rgwx-if-not-replicated-to=[^&]*&?`)
 	// syncResource is the part of the admin API that a gateway reads of another. It always looks for that at /admin.
 	syncResource = regexp.MustCompile(`^/admin/(log/?|metadata/bucket(\.instance)?(/[^/]*)?)$`)
 	// tenant matches the users of Buckets and BucketAccesses, and neither of the operator's.

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/cli/kube"
 	"keelson.dev/keelson/internal/cli/screen"
+	"keelson.dev/keelson/internal/sites"
 	"keelson.dev/keelson/kit"
 )
 
@@ -181,15 +182,19 @@ func (s session) confirmForce() error {
 func (s session) showVolumes(heading, never string) {
 	var rows [][]screen.Span
 	for _, volume := range s.mirror.Status.Volumes {
-		synced := screen.Warning.Of(never)
-		if at := volume.LastSync; at != nil {
-			synced = screen.Plainf("%s (%s)", at.UTC().Format(time.RFC3339), screen.Ago(at.Time, time.Now()))
-		}
-		rows = append(rows, []screen.Span{screen.Plain(volume.Claim), screen.Plain(screen.Size(volume.Size.Value())), synced})
+		rows = append(rows, []screen.Span{screen.Plain(volume.Claim), screen.Plain(screen.Size(volume.Size.Value())), syncedAt(volume.LastSync, never)})
 	}
-	if s.out.Table([]string{"CLAIM", "SIZE", heading}, rows); len(s.mirror.Status.Buckets) > 0 {
-		s.out.Paragraph("The Buckets get the writes of both sites once the two meet again. Of two under one key, the later stays.")
+	for _, bucket := range s.mirror.Status.Buckets {
+		rows = append(rows, []screen.Span{screen.Plain("Bucket " + bucket.Name), screen.Plain(""), syncedAt(bucket.LastSync, "never")})
 	}
+	s.out.Table([]string{"CLAIM", "SIZE", heading}, rows)
+}
+
+func syncedAt(at *metav1.Time, never string) screen.Span {
+	if at == nil {
+		return screen.Warning.Of(never)
+	}
+	return screen.Plainf("%s (%s)", at.UTC().Format(time.RFC3339), screen.Ago(at.Time, time.Now()))
 }
 
 // DemoteCommand returns `keelson mirror demote`.
@@ -243,6 +248,10 @@ func (s session) resync(ctx context.Context) error {
 		s.showVolumes("LAST KNOWN TO BE ON THE OTHER SITE", "never")
 		s.out.Paragraph("These volumes go to the trash with all that this site has written, and stay there for their Pool's or Filesystem's keepDeleted. " +
 			"`keelson volume trash` lists them.")
+		for _, bucket := range status.Buckets {
+			s.out.Paragraph(fmt.Sprintf("If the other site has the Bucket %s too, its objects here move to %s. Apply a Bucket of that name to read or erase them.",
+				bucket.Name, sites.Discarded(s.mirror.Namespace, bucket.Name, status.Epoch).Name))
+		}
 		if err := s.confirm("Discard this site's writes?"); err != nil {
 			return err
 		}

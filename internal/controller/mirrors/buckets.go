@@ -82,13 +82,23 @@ func (r *reconciler) followBuckets(ctx context.Context) error {
 	return errors.Join(errs[:min(len(errs), 3)]...)
 }
 
-func (r *reconciler) followBucket(ctx context.Context, bucket *sites.Bucket) error {
+func (r *reconciler) replicasOf(ctx context.Context, bucket sites.Bucket) (driver.BucketReplicas, error) {
 	store, buckets, err := r.openStore(ctx, bucket.Store)
 	replicas, ok := buckets.(driver.BucketReplicas)
+	if err == nil && (!ok || !sites.Replicates(store, r.mirror)) {
+		err = kit.Stalled("NotReplicated", "Give the ObjectStore %s spec.replication with the Peer %s", store.Name, r.mirror.Spec.Peer)
+	}
+	return replicas, err
+}
+
+func (r *reconciler) followBucket(ctx context.Context, bucket *sites.Bucket) error {
+	// Until both sites have rejoined it, there is nothing to measure.
+	if r.own.IsApart(*bucket) || r.peer.IsApart(*bucket) {
+		return nil
+	}
+	replicas, err := r.replicasOf(ctx, *bucket)
 	if err != nil {
 		return err
-	} else if !ok || !sites.Replicates(store, r.mirror) {
-		return kit.Stalled("NotReplicated", "Give the ObjectStore %s spec.replication with the Peer %s", store.Name, r.mirror.Spec.Peer)
 	}
 	received, err := replicas.Follow(ctx, bucket.S3Name)
 	if !received.At.IsZero() {

@@ -129,6 +129,8 @@ func (r *reconciler) reconcile(ctx context.Context, report *kit.Report) {
 	if !report.Require("store the record", r.save(ctx)) {
 		return
 	}
+	// A store that is down must not hold up the volumes.
+	bucketsErr = errors.Join(r.keepApart(ctx), bucketsErr)
 	err := r.work(ctx, busy)
 	// The status must not get ahead of the ledger: it lets pods have the volumes.
 	if report.Require("store the record", r.save(ctx)) {
@@ -303,7 +305,7 @@ func (r *reconciler) end(ctx context.Context) error {
 		return r.discard(ctx, v)
 	})
 	if err == nil {
-		r.own = &sites.Ledger{Ended: true, Turns: r.own.Turns + 1}
+		r.own = &sites.Ledger{Ended: true, Turns: r.own.Turns + 1, Apart: r.own.Apart}
 	}
 	return errors.Join(err, r.save(ctx))
 }

@@ -9,7 +9,7 @@
 //	Resyncing            put this site's writes in the trash (resync.go)
 //
 // The storage system copies block volumes itself. A file volume is copied by a job, from a snapshot on the other site (files.go).
-// Buckets are copied by their stores (buckets.go).
+// Buckets are copied by their stores (buckets.go), except while both sites may be written (apart.go).
 package mirrors
 
 import (

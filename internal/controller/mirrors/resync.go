@@ -3,6 +3,7 @@ package mirrors
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/csi/handle"
@@ -16,7 +17,7 @@ func (r *reconciler) resync(ctx context.Context) error {
 	if r.peer == nil {
 		return r.silence
 	}
-	if err := r.each(ctx, func(v volume) error {
+	if err := errors.Join(r.setBucketsAside(ctx), r.each(ctx, func(v volume) error {
 		aside := r.handleOf(v.Item)
 		aside.Name = handle.Name("what "+v.Name+" held in "+r.own.Epoch, false)
 		switch isNeeded := r.peer.Find(v.Name) != nil; {
@@ -28,10 +29,10 @@ func (r *reconciler) resync(ctx context.Context) error {
 			return nil
 		}
 		return r.keepFiles(ctx, v, aside)
-	}); err != nil {
+	})); err != nil {
 		return err
 	}
-	*r.own = sites.Ledger{State: v1alpha1.MirrorSecondary, Epoch: r.peer.Epoch, Turns: r.own.Turns + 1, Items: r.own.Items}
+	*r.own = sites.Ledger{State: v1alpha1.MirrorSecondary, Epoch: r.peer.Epoch, Turns: r.own.Turns + 1, Items: r.own.Items, Apart: r.own.Apart}
 	return r.followItems(ctx)
 }
 

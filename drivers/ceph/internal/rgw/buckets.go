@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/replica"
 	"keelson.dev/keelson/drivers/ceph/internal/work"
-	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 	"keelson.dev/keelson/kit"
 )
 
@@ -49,7 +49,7 @@ func (s *Stores) Buckets(c cluster.View, notes driver.NoteReader, store *v1alpha
 	if err != nil {
 		return nil, err
 	}
-	admin := gateway.Client{Endpoint: endpoint, Region: launch.Region, Key: key}
+	admin := gateway.Client{Endpoint: endpoint, Region: zones.Region, Key: key}
 	memory, _ := s.memories.LoadOrStore(store.Name, &replica.Memory{})
 	return &Buckets{admin: admin, store: store.DeepCopy(), purges: &s.purges, cluster: c, notes: notes, memory: memory.(*replica.Memory)}, nil
 }

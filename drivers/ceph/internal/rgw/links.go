@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/replica"
 	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 	"keelson.dev/keelson/drivers/ceph/relay"
 	"keelson.dev/keelson/kit"
 )
@@ -35,7 +36,7 @@ type Links struct {
 // additions is what Links add to a store's gateways.
 type additions struct {
 	files map[string][]byte
-	realm *launch.Realm
+	realm *zones.Realm
 	// restartFor is empty for a store without links.
 	restartFor []string
 }
@@ -57,18 +58,18 @@ func (l Links) additionsFor(ctx context.Context, c cluster.View, store *v1alpha1
 	credentials, err := credentialsOf(c, own.Zone, own.Key, mtls.Server)
 	// The settings are plain data, which always encodes.
 	a.files[relay.File], _ = json.Marshal(relay.Settings{Own: credentials, Other: other.Site(), Gateway: relay.Gateway{
-		Address: fmt.Sprint("127.0.0.1:", plainPort), AdminEntry: gateway.AdminEntry, Region: launch.Region, AccessKey: system.Access, SecretKey: system.Secret,
+		Address: fmt.Sprint("127.0.0.1:", plainPort), AdminEntry: gateway.AdminEntry, Region: zones.Region, AccessKey: system.Access, SecretKey: system.Secret,
 	}})
-	a.realm = &launch.Realm{Own: own.Zone, Other: other.Zone}
+	a.realm = &zones.Realm{Own: own.Zone, Other: other.Zone}
 	a.restartFor = append(a.restartFor, own.Zone, own.Key, other.Zone)
 	return a, err
 }
 
 func (a *additions) addTiers(tiers []driver.Tier) {
 	const partSize = 32 << 20
-	var entries []launch.Tier
+	var entries []zones.Tier
 	for _, t := range tiers {
-		entries = append(entries, launch.Tier{Class: driver.TierClass(t.Name), CA: t.CA, S3: launch.TierS3{
+		entries = append(entries, zones.Tier{Class: driver.TierClass(t.Name), CA: t.CA, S3: zones.TierS3{
 			Endpoint: t.Endpoint, Bucket: t.Bucket, Region: t.Region, AccessKey: t.AccessKey, SecretKey: t.SecretKey, Threshold: partSize, PartSize: partSize,
 		}})
 	}

@@ -25,8 +25,9 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/replica"
 	"keelson.dev/keelson/drivers/ceph/internal/work"
-	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 	"keelson.dev/keelson/drivers/ceph/relay"
+	"keelson.dev/keelson/kit"
 )
 
 // memoryNotes are those of one site, and are also what the other site reads. They leave the store's name out, because the two
@@ -96,15 +97,15 @@ func (s *replicated) start(real *cephtest.Ceph, h cluster.Handle, store *v1alpha
 		args = append(args, "--rgw-"+root+"-root-pool="+meta+":realm")
 	}
 	real.Run(t, "sh", "-ec", realmScript+"\nadmin user create --uid keelson --display-name operator --access-key keelson --secret $8 --caps 'buckets=*;users=*;user-policy=*'",
-		"sh", strings.Join(args, " "), own.Zone, seen.Zone, outbound.URL, meta, launch.GroupID, system.Secret, admin.Secret)
-	s.url = real.StartGateway(t, append(args, "--rgw-admin-entry="+gateway.AdminEntry)...)
+		"sh", strings.Join(args, " "), own.Zone, seen.Zone, outbound.URL, meta, zones.GroupID, system.Secret, admin.Secret)
+	s.url = real.StartGateway(t, append(args, "--rgw-admin-entry="+gateway.AdminEntry, "--rgw-obj-tombstone-cache-size=0")...)
 
 	credentials, err := credentialsOf(h.View, own.Zone, own.Key, mtls.Server)
 	must(t, err)
 	var config *tls.Config
 	config, err = credentials.Config()
 	must(t, err)
-	inbound := relay.Gateway{Address: strings.TrimPrefix(s.url, "http://"), AdminEntry: gateway.AdminEntry, Region: launch.Region, AccessKey: system.Access, SecretKey: system.Secret}.Inbound()
+	inbound := relay.Gateway{Address: strings.TrimPrefix(s.url, "http://"), AdminEntry: gateway.AdminEntry, Region: zones.Region, AccessKey: system.Access, SecretKey: system.Secret}.Inbound()
 	s.inbound.TLS, s.inbound.Config.Handler = config, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.cut.Load() || other.cut.Load() {
 			panic(http.ErrAbortHandler)
@@ -154,6 +155,59 @@ func (s *replicated) awaitCopy(name string) {
 		}
 		return err
 	})
+}
+
+// resyncs has b go on alone, and then a give up what it has written meanwhile.
+func resyncs(t *testing.T, a, b *replicated) {
+	ctx := t.Context()
+	plain, versioned := bucketNamed("shop", "plain", "plain"), bucketNamed("shop", "versioned", "versioned")
+	versioned.Spec.Versioning = new(true)
+	buckets := []*v1alpha1.Bucket{plain, versioned}
+	write := func(site *replicated, text string, requests ...string) {
+		for _, bucket := range buckets {
+			keys := site.open(bucket)
+			for _, request := range requests {
+				site.send(keys, strings.Replace(request, " ", " /"+bucket.Name+"/", 1), text, "status 20")
+			}
+		}
+	}
+	write(a, "old", "PUT same", "PUT both", "PUT deleted", "PUT a%20b%2B%25%3F//c")
+	b.catchUp()
+	a.cut.Store(true)
+	must(t, b.Sever(ctx, "plain"), b.Sever(ctx, "versioned"))
+	write(b, "from b", "PUT both", "PUT only-b")
+	write(a, "from a", "PUT both", "PUT only-a", "DELETE deleted")
+	a.cut.Store(false)
+	eventually(t, "b says why it does not follow", func() error {
+		if _, err := b.Follow(ctx, "plain"); !errors.Is(err, kit.Cause("BucketApart")) {
+			return fmt.Errorf("it says %v", err)
+		}
+		return nil
+	})
+	holds(t, "while both have objects", b.Rejoin(ctx, "plain"), "both still have objects")
+	holds(t, "for another namespace", a.SetAside(ctx, "plain", bucketNamed("other", "kept", "kept")), "belongs to somebody else")
+	for _, bucket := range buckets {
+		aside := bucketNamed("shop", bucket.Name+"-kept", bucket.Name+"-kept")
+		eventually(t, "it is set aside", func() error { return a.SetAside(ctx, bucket.Name, aside) })
+		must(t, a.Rejoin(ctx, bucket.Name), b.Rejoin(ctx, bucket.Name))
+		keys := a.open(aside)
+		for key, want := range map[string]string{"both": "from a", "only-a": "from a", "same": "old", "a%20b%2B%25%3F//c": "old", "deleted": "status 404", "only-b": "status 404"} {
+			a.send(keys, "GET /"+aside.Name+"/"+key, "", want)
+		}
+		if bucket == versioned && a.open(aside).Objects != 6 {
+			t.Errorf("%d versions are kept", a.open(aside).Objects)
+		}
+	}
+	a.catchUp()
+	b.catchUp()
+	for _, site := range []*replicated{a, b} {
+		for _, bucket := range buckets {
+			keys := site.open(bucket)
+			for key, want := range map[string]string{"both": "from b", "only-b": "from b", "same": "old", "deleted": "old", "only-a": "status 404"} {
+				site.send(keys, "GET /"+bucket.Name+"/"+key, "", want)
+			}
+		}
+	}
 }
 
 func TestReplicatedStores(t *testing.T) {
@@ -208,6 +262,9 @@ func TestReplicatedStores(t *testing.T) {
 	a.send(keys, "GET /both/b", "", "from b")
 	b.send(keys, "GET /both/a", "", "from a")
 
+	t.Log("a severed bucket merges nothing, and what one site sets aside is kept")
+	resyncs(t, a, b)
+
 	t.Log("an erasure stays on its site, and a new bucket follows once the old has gone from both")
 	must(t, a.Revoke(ctx, both))
 	eventually(t, "it is erased", func() error { return a.Erase(ctx, both) })
@@ -244,8 +301,8 @@ func TestReplicatedStores(t *testing.T) {
 	must(t, takenErr, err)
 	found.ID, found.Marker = taken.ID, taken.ID
 	var instance gateway.Instance
-	instance.Info.Bucket, instance.Info.Owner, instance.Info.Created, instance.Info.Shards = found, userOf(twin), gateway.Now(), launch.IndexShards
-	instance.Info.Group, instance.Info.Placement = launch.GroupID, launch.Placement
+	instance.Info.Bucket, instance.Info.Owner, instance.Info.Created, instance.Info.Shards = found, userOf(twin), gateway.Now(), zones.IndexShards
+	instance.Info.Group, instance.Info.Placement = zones.GroupID, zones.Placement
 	must(t, pair.Own.Do(ctx, gateway.CreateClosedUser(userOf(twin)), gateway.Instances.Put(found.String(), instance),
 		gateway.Entries.Put("twin", gateway.Entry{Bucket: found, Owner: userOf(twin), Created: gateway.Now(), Linked: true})))
 	a.send(a.open(twin), "PUT /twin/b", "other", "status 200")

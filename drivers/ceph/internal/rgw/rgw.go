@@ -204,6 +204,10 @@ func Daemon(ctx context.Context, c cluster.View, store *v1alpha1.ObjectStore, ce
 	answers := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/", Port: intstr.FromInt32(plainPort)}}
 	main.StartupProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 900}
 	main.ReadinessProbe = &corev1.Probe{ProbeHandler: answers, PeriodSeconds: 10, TimeoutSeconds: 5}
+	// A gateway stores nothing, and no long command keeps it from answering, so one that hangs is restarted early.
+	alive := main.LivenessProbe
+	alive.InitialDelaySeconds, alive.PeriodSeconds, alive.TimeoutSeconds, alive.FailureThreshold = 0, 10, 12, 2
+	alive.TerminationGracePeriodSeconds = new(int64(1))
 	main.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: drainSeconds}}}
 	if added.realm != nil {
 		gateways.Pod.Containers = append(gateways.Pod.Containers, relayContainer(main.Image))

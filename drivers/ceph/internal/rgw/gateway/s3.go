@@ -70,6 +70,11 @@ type operation[In, Out any] func(*s3.Client, context.Context, In, ...func(*s3.Op
 func callS3[In, Out any](ctx context.Context, c Client, call operation[In, Out], input In) (Out, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	return callS3Unbounded(ctx, c, call, input)
+}
+
+// callS3Unbounded takes as long as its context allows.
+func callS3Unbounded[In, Out any](ctx context.Context, c Client, call operation[In, Out], input In) (Out, error) {
 	out, err := call(s3.New(s3.Options{
 		Region: c.Region, EndpointResolverV2: pathStyle(c.URL), HTTPClient: c.Client, Retryer: aws.NopRetryer{},
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return c.credentials(), nil }),

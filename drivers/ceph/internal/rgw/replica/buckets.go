@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
-	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 	"keelson.dev/keelson/kit"
 )
 
@@ -21,14 +21,17 @@ func (p Pair) Create(ctx context.Context, name, owner string) error {
 		}
 	}
 	for number := 0; ; number++ {
-		id := fmt.Sprintf("%s%.12x.%d", ownPrefix, sha256.Sum256([]byte(owner+"/"+name)), number)
-		bucket := gateway.BucketID{Name: name, ID: id}
+		bucket := ownID(name, owner, number)
 		if instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); err != nil {
 			return err
 		} else if !gateway.Has(instance, spent) {
 			return p.place(ctx, bucket, owner, 0)
 		}
 	}
+}
+
+func ownID(name, owner string, number int) gateway.BucketID {
+	return gateway.BucketID{Name: name, ID: fmt.Sprintf("%s%.12x.%d", ownPrefix, sha256.Sum256([]byte(owner+"/"+name)), number)}
 }
 
 // inherited are the flags that a copy must have before its first object.
@@ -76,7 +79,7 @@ func (p Pair) place(ctx context.Context, bucket gateway.BucketID, owner string, 
 }
 
 func (p Pair) ensureInstance(ctx context.Context, bucket gateway.BucketID, owner string, flags gateway.Flags) error {
-	if have, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); gateway.Has(have, spent) {
+	if have, err := gateway.Instances.Get(ctx, p.Own, bucket.String()); gateway.Has(have, spent&^flags) {
 		return errSpent
 	} else if err != nil || have != nil {
 		return err
@@ -84,7 +87,7 @@ func (p Pair) ensureInstance(ctx context.Context, bucket gateway.BucketID, owner
 	var instance gateway.Instance
 	info := &instance.Info
 	info.Bucket, info.Owner, info.Created, info.Flags, info.Quota = p.housed(bucket), owner, gateway.Now(), flags, gateway.Quota{Size: -1, Objects: -1}
-	info.Group, info.Placement, info.HasRecord, info.Shards = launch.GroupID, launch.Placement, true, launch.IndexShards
+	info.Group, info.Placement, info.HasRecord, info.Shards = zones.GroupID, zones.Placement, true, zones.IndexShards
 	return p.Own.Do(ctx, gateway.Instances.Put(bucket.String(), instance))
 }
 
@@ -92,6 +95,8 @@ func (p Pair) ensureInstance(ctx context.Context, bucket gateway.BucketID, owner
 func (p Pair) Resume(ctx context.Context, bucket gateway.BucketID) error {
 	instance, err := gateway.Instances.Get(ctx, p.Own, bucket.String())
 	if !gateway.Has(instance, gateway.Unlogged) {
+		return err
+	} else if severed, err := p.isSevered(ctx, bucket); err != nil || severed {
 		return err
 	}
 	return p.Own.Do(ctx, gateway.SetLogging(bucket.Name, true))

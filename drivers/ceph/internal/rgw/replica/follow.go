@@ -101,6 +101,11 @@ func (p Pair) follow(ctx context.Context, name string, seen *progress) (final bo
 		return false, cmp.Or(err, errNothing)
 	}
 	closed, err := p.ensureCopy(ctx, entry.Data, original)
+	if errors.Is(err, errSpent) {
+		if severed, _ := p.isSevered(ctx, bucket); severed {
+			err = errSevered
+		}
+	}
 	if err != nil {
 		return false, err
 	}

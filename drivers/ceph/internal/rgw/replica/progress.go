@@ -70,19 +70,37 @@ func (p Pair) copied(ctx context.Context, bucket gateway.BucketID, end gateway.P
 // pairingsObject holds each bucket's pairing, by its name. Its own name carries the version.
 const pairingsObject = "keelson.v1.pairings"
 
-// startOver does what `radosgw-admin bucket sync init` does, once for each pairing. The admin API has no such request.
-func (p Pair) startOver(ctx context.Context, bucket gateway.BucketID, pairing string) error {
+func (p Pair) pairingOf(ctx context.Context, name string) (pairing string, err error) {
+	err = p.inLog(ctx, func(pool *rados.IOContext) error {
+		stored, err := pool.GetOmapValues(pairingsObject, "", name+"/", 1)
+		pairing = string(stored[name+"/"])
+		return client.IgnoreMissing(err)
+	})
+	return pairing, err
+}
+
+func (p Pair) setPairing(ctx context.Context, name, pairing string) error {
 	return p.inLog(ctx, func(pool *rados.IOContext) error {
-		stored, err := pool.GetOmapValues(pairingsObject, "", bucket.Name+"/", 1)
-		if err = client.IgnoreMissing(err); err != nil || string(stored[bucket.Name+"/"]) == pairing {
-			return err
-		}
+		return pool.SetOmap(pairingsObject, map[string][]byte{name + "/": []byte(pairing)})
+	})
+}
+
+// startOver has the gateways compare everything, once for each pairing.
+func (p Pair) startOver(ctx context.Context, bucket gateway.BucketID, pairing string) error {
+	if stored, err := p.pairingOf(ctx, bucket.Name); err != nil || stored == pairing {
+		return err
+	} else if err := p.resetStatus(ctx, bucket); err != nil {
+		return err
+	}
+	return p.setPairing(ctx, bucket.Name, pairing)
+}
+
+// resetStatus does what `radosgw-admin bucket sync init` does. The admin API has no such request.
+func (p Pair) resetStatus(ctx context.Context, bucket gateway.BucketID) error {
+	return p.inLog(ctx, func(pool *rados.IOContext) error {
 		// A gateway that finds no status at all would go on from those of the shards.
 		status := p.statusOf(bucket)
-		if err := cmp.Or(client.IgnoreMissing(pool.Delete(status)), pool.Create(status, rados.CreateIdempotent), pool.Truncate(status, 0)); err != nil {
-			return err
-		}
-		return pool.SetOmap(pairingsObject, map[string][]byte{bucket.Name + "/": []byte(pairing)})
+		return cmp.Or(client.IgnoreMissing(pool.Delete(status)), pool.Create(status, rados.CreateIdempotent), pool.Truncate(status, 0))
 	})
 }
 

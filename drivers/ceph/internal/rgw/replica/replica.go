@@ -9,6 +9,7 @@
 //	users.go     a user has the same keys on both
 //	follow.go    each of the other site's buckets gets a closed copy
 //	progress.go  the gateways' progress with a copy is measured
+//	apart.go     a bucket that both sites may have written is kept from merging
 //
 // No site ever writes to the other.
 package replica

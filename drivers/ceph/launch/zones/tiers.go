@@ -1,4 +1,4 @@
-package launch
+package zones
 
 import (
 	"encoding/json"
@@ -9,7 +9,7 @@ import (
 	"slices"
 )
 
-// Tier is an entry of TiersFile.
+// Tier is an entry of a gateway's file of tiers.
 type Tier struct {
 	Class string `json:"class"`
 	S3    TierS3 `json:"s3"`
@@ -59,12 +59,12 @@ func (t *target) add(tiers []Tier) error {
 	return nil
 }
 
-// ensureTiers writes the zone group whole, because `zonegroup placement modify` would take the keys as arguments. It returns
+// EnsureTiers writes the zone group whole, because `zonegroup placement modify` would take the keys as arguments. It returns
 // the arguments for a gateway that has, or has had, a tier.
-func (t gatewayTool) ensureTiers() (args []string, _ error) {
+func (t Tool) EnsureTiers(tiersFile, bundleFile string) (args []string, _ error) {
 	var tiers []Tier
-	if text, err := os.ReadFile(givenFile(TiersFile)); !errors.Is(err, fs.ErrNotExist) && (err != nil || json.Unmarshal(text, &tiers) != nil) {
-		return nil, fmt.Errorf("%s cannot be read", TiersFile)
+	if text, err := os.ReadFile(tiersFile); !errors.Is(err, fs.ErrNotExist) && (err != nil || json.Unmarshal(text, &tiers) != nil) {
+		return nil, fmt.Errorf("%s cannot be read", tiersFile)
 	}
 	g, err := ask[group](t, "zonegroup", "get")
 	i := slices.IndexFunc(g.Targets, func(t target) bool { return t.Name == Placement })
@@ -72,14 +72,14 @@ func (t gatewayTool) ensureTiers() (args []string, _ error) {
 		return nil, err
 	}
 	if err = g.Targets[i].add(tiers); err == nil && len(tiers) > 0 {
-		err = errors.Join(t.set("zonegroup", g), trust(tiers))
+		err = errors.Join(t.set("zonegroup", g), trust(tiers, bundleFile))
 	}
 	// An object that is asked for would otherwise wait up to 15 minutes to be fetched.
 	return []string{"--default-rgw-restore-processor-period=5"}, err
 }
 
 // trust has the gateway accept the tiers' certificate authorities beside the image's.
-func trust(tiers []Tier) error {
+func trust(tiers []Tier, bundleFile string) error {
 	var bundle []byte
 	for _, tier := range tiers {
 		if tier.CA != "" {
@@ -95,6 +95,5 @@ func trust(tiers []Tier) error {
 			bundle = append(bundle, system...)
 		}
 	}
-	const path = confDir + "/authorities.pem"
-	return errors.Join(os.WriteFile(path, bundle, 0o644), os.Setenv("CURL_CA_BUNDLE", path))
+	return errors.Join(os.WriteFile(bundleFile, bundle, 0o644), os.Setenv("CURL_CA_BUNDLE", bundleFile))
 }

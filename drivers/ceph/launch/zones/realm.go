@@ -1,4 +1,4 @@
-package launch
+package zones
 
 import (
 	"cmp"
@@ -19,14 +19,8 @@ type Realm struct {
 	Other string `json:"other"`
 }
 
-// realmArgs lead to a second description of the same pools. The first stays as it is, for the gateways that have yet to be
-// replaced, and for when the replication ends.
-func (s *Settings) realmArgs() []string {
-	return append(s.ownZoneArgs("realm-v1"), "--rgw-realm", zoneName)
-}
-
-// ensureRealm tries again, because gateways that start together get in each other's way.
-func (t gatewayTool) ensureRealm(plain zone, r Realm) (err error) {
+// EnsureRealm tries again, because gateways that start together get in each other's way.
+func (t Tool) EnsureRealm(plain Zone, r Realm) (err error) {
 	for attempt := range 4 {
 		time.Sleep(time.Duration(attempt) * time.Second)
 		if err = t.tryRealm(plain, r); err == nil {
@@ -36,7 +30,7 @@ func (t gatewayTool) ensureRealm(plain zone, r Realm) (err error) {
 	return err
 }
 
-func (t gatewayTool) tryRealm(z zone, r Realm) error {
+func (t Tool) tryRealm(z Zone, r Realm) error {
 	type realm struct {
 		ID     string `json:"id"`
 		Period string `json:"current_period"`
@@ -52,7 +46,7 @@ func (t gatewayTool) tryRealm(z zone, r Realm) error {
 		return cmp.Or(err, errors.New("the making of the realm was cut short"))
 	}
 	// A gateway asks its master for a bucket that it lacks.
-	g := newGroup(member{ID: r.Own, Name: zoneName, Endpoints: []string{"http://" + relay.Address + relay.Nowhere}},
+	g := newGroup(member{ID: r.Own, Name: Name, Endpoints: []string{"http://" + relay.Address + relay.Nowhere}},
 		member{ID: r.Other, Name: "peer", Endpoints: []string{"http://" + relay.Address}})
 	g.Realm, z["id"], z["realm_id"] = found.ID, quoted(r.Own), quoted(found.ID)
 	// A gateway copies nothing without a key. The other site's relay signs with its own.

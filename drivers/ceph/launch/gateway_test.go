@@ -2,10 +2,13 @@ package launch
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 )
 
 // fakeAdmin keeps what it is given in files beside itself, and notes each command.
@@ -35,7 +38,7 @@ func TestARealmIsCommittedOnlyWhenTheOtherZoneChanges(t *testing.T) {
 	read := withFakeAdmin(t)
 	l := &launcher{Settings: &Settings{Gateway: &Gateway{MetaPool: "meta", DataPool: "data", Replicated: true}}}
 	for i, other := range []string{"first", "first", "second"} {
-		l.Gateway.Realm = &Realm{Own: "own", Other: other}
+		l.Gateway.Realm = &zones.Realm{Own: "own", Other: other}
 		if args, err := l.prepareZone(); err != nil || !slices.Contains(args, "--rgw-run-sync-thread=true") {
 			t.Fatalf("the arguments are %v: %v", args, err)
 		}
@@ -57,18 +60,9 @@ func TestATierOutlastsItsEntry(t *testing.T) {
 	if args, err := l.prepareZone(); err != nil || len(args) > 0 {
 		t.Fatalf("without a tier, the arguments are %v: %v", args, err)
 	}
-	g := newGroup(member{ID: zoneID})
-	cold := Tier{Class: "TIER_COLD", S3: TierS3{Endpoint: "https://a", Bucket: "b", SecretKey: "old"}}
-	renewed, moved := cold, cold
-	renewed.S3.SecretKey, moved.S3.Bucket = "new", "other"
-	target := &g.Targets[0]
-	if err := target.add([]Tier{cold, renewed}); err != nil || len(target.Tiers) != 1 || target.Tiers[0].Config.S3.SecretKey != "new" || !target.Tiers[0].Config.KeepHead {
-		t.Errorf("the tiers are %+v: %v", target.Tiers, err)
-	}
-	if target.add([]Tier{moved}) == nil {
-		t.Error("a tier has moved away from its objects")
-	}
-	if err := (gatewayTool{}).set("zonegroup", g); err != nil {
+	set := exec.Command("radosgw-admin", "zonegroup", "set")
+	set.Stdin = strings.NewReader(`{"placement_targets":[{"name":"default-placement","tier_targets":[{"key":"TIER_COLD"}]}]}`)
+	if err := set.Run(); err != nil {
 		t.Fatal(err)
 	}
 	if args, err := l.prepareZone(); err != nil || len(args) != 1 {

@@ -1,4 +1,4 @@
-package launch
+package zones
 
 import (
 	"bytes"
@@ -18,15 +18,15 @@ var zonePools = []string{
 	"topics_pool", "account_pool", "group_pool", "dedup_pool", "restore_pool",
 }
 
-// zone keeps the fields that it does not know as they are.
-type zone map[string]json.RawMessage
+// Zone keeps the fields that it does not know as they are.
+type Zone map[string]json.RawMessage
 
 func quoted(text string) json.RawMessage { return json.RawMessage(strconv.Quote(text)) }
 
-func newZone(g *Gateway) zone {
-	z := zone{"id": quoted(zoneID), "name": quoted(zoneName), "placement_pools": fmt.Appendf(nil,
+func newZone(metaPool, dataPool string) Zone {
+	z := Zone{"id": quoted(zoneID), "name": quoted(Name), "placement_pools": fmt.Appendf(nil,
 		`[{"key":%q,"val":{"index_pool":%q,"data_extra_pool":%q,"storage_classes":{"STANDARD":{"data_pool":%q}},"index_type":0,"inline_data":true}}]`,
-		Placement, g.MetaPool+":index", g.MetaPool+":extra", g.DataPool)}
+		Placement, metaPool+":index", metaPool+":extra", dataPool)}
 	for _, field := range zonePools {
 		z[field] = nil
 	}
@@ -34,7 +34,7 @@ func newZone(g *Gateway) zone {
 }
 
 // confine moves each pool that is not the store's into a namespace of one that is, and reports whether there was any.
-func (z zone) confine(metaPool string) (changed bool) {
+func (z Zone) confine(metaPool string) (changed bool) {
 	for field, value := range z {
 		if (strings.HasSuffix(field, "_pool") || slices.Contains(zonePools, field)) && !bytes.HasPrefix(value, []byte(`"`+metaPool+":")) {
 			z[field], changed = quoted(metaPool+":"+strings.TrimSuffix(field, "_pool")), true
@@ -43,16 +43,17 @@ func (z zone) confine(metaPool string) (changed bool) {
 	return changed
 }
 
-func (t gatewayTool) ensureZone(g *Gateway) (z zone, _ error) {
+// EnsureZone makes the zone if there is none, and keeps it to the store's pools.
+func (t Tool) EnsureZone(metaPool, dataPool string) (z Zone, _ error) {
 	out, err := t.run(nil, "zone", "get")
 	if errors.Is(err, fs.ErrNotExist) {
 		// The zone goes last: once it exists, so does its group.
-		z = newZone(g)
-		err = t.set("zonegroup", newGroup(member{ID: zoneID, Name: zoneName}))
+		z = newZone(metaPool, dataPool)
+		err = t.set("zonegroup", newGroup(member{ID: zoneID, Name: Name}))
 	} else if err == nil {
 		err = json.Unmarshal(out, &z)
 	}
-	for round := 0; err == nil && round < 2 && z.confine(g.MetaPool); round++ {
+	for round := 0; err == nil && round < 2 && z.confine(metaPool); round++ {
 		if out, err = json.Marshal(z); err != nil {
 			return nil, err
 		}

@@ -1,0 +1,36 @@
+package sites
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/api/v1alpha1"
+)
+
+// IsApart reports whether this site has severed a Bucket.
+func (l *Ledger) IsApart(bucket Bucket) bool {
+	return slices.ContainsFunc(l.Apart, func(b Bucket) bool { return b.Store == bucket.Store && b.S3Name == bucket.S3Name })
+}
+
+// NoteApart records that this site has severed a Bucket.
+func (l *Ledger) NoteApart(bucket Bucket) {
+	if !l.IsApart(bucket) {
+		l.Apart = append(l.Apart, Bucket{Name: bucket.Name, Store: bucket.Store, S3Name: bucket.S3Name, Since: bucket.Since})
+	}
+}
+
+// Discarded returns the Bucket to which a resync moves another's objects. token is that of the site's Ledger.
+func Discarded(namespace, name, token string) *v1alpha1.Bucket {
+	// A Bucket's name has at most 56 characters.
+	start := strings.TrimRight(name[:min(len(name), 35)], ".")
+	return &v1alpha1.Bucket{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: fmt.Sprintf("%s-discarded-%.5x", start, sha256.Sum256([]byte(name+"/"+token))),
+	}}
+}
+
+var discardedName = regexp.MustCompile(`-discarded-[0-9a-f]{10}$`)
