@@ -80,7 +80,9 @@ func newNode(t *testing.T) *node {
 		Node:   &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node1", UID: "node-uid"}},
 		DevDir: t.TempDir(), SysDir: t.TempDir(), MountInfo: filepath.Join(t.TempDir(), "mountinfo"),
 		wake: make(chan struct{}, 1),
-		pace: pace{poll: 10 * time.Millisecond, again: 50 * time.Millisecond, refresh: time.Hour, hung: time.Minute, stuck: time.Minute},
+		pace: pace{
+			poll: 10 * time.Millisecond, rest: 10 * time.Millisecond, again: 50 * time.Millisecond, refresh: time.Hour, hung: time.Minute, stuck: time.Minute,
+		},
 		list: func(string, string, ...string) ([]blockdev.Device, error) {
 			n.mu.Lock()
 			defer n.mu.Unlock()

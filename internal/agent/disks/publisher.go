@@ -1,7 +1,7 @@
 // Package disks is the agent's side of the Disk kind: it publishes the node's block devices, and
 // carries out the claims and wipes that are asked of them.
 //
-// One loop reads sysfs and writes to the API. It never touches a device: that is done by a job for
+// One loop reads sysfs and writes to the API, when the kernel reports a change. It never touches a device: that is done by a job for
 // each disk, so that one that hangs holds up nothing else.
 package disks
 
@@ -23,6 +23,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver/blockdev"
+	"keelson.dev/keelson/internal/agent/kernel"
 	"keelson.dev/keelson/kit"
 )
 
@@ -62,13 +63,16 @@ type Publisher struct {
 	// looked is when the loop last listed the devices, or started.
 	looked  time.Time
 	lastErr error
+	// stirredUntil is some time after the kernel's last event.
+	stirredUntil time.Time
 	// databases are keyed by the IDs of their devices.
 	databases map[string]reservation
 }
 
 type pace struct {
-	// poll is the time between looks at sysfs.
-	poll time.Duration
+	// poll is the time between looks at sysfs while something is changing. rest is the time otherwise, for what has no
+	// event, such as a disk that begins to fail.
+	poll, rest time.Duration
 	// again is the least time between reads of a disk that is being written, is busy or has failed.
 	again time.Duration
 	// refresh is the time between reads of an idle disk, which only another machine could have changed.
@@ -77,8 +81,8 @@ type pace struct {
 	hung, stuck time.Duration
 }
 
-// pause is the time until the next look. It grows on a node that is slow or has hundreds of disks, so that looking
-// takes no more than a twentieth of the time.
+// pause is poll, but grows on a node that is slow or has hundreds of disks, so that looking takes no more than a
+// twentieth of the time.
 func (p pace) pause(listing time.Duration) time.Duration {
 	return min(max(p.poll, 20*listing), 10*p.poll)
 }
@@ -92,7 +96,7 @@ const (
 // Setup adds the publisher to a manager, whose cache wakes it when a Disk or a StorageNode changes.
 func (p *Publisher) Setup(ctx context.Context, mgr manager.Manager) error {
 	p.list, p.wake = blockdev.List, make(chan struct{}, 1)
-	p.pace = pace{poll: time.Second, again: 5 * time.Second, refresh: 2 * time.Minute, hung: 20 * time.Second, stuck: 2 * time.Minute}
+	p.pace = pace{poll: time.Second, rest: 20 * time.Second, again: 5 * time.Second, refresh: 2 * time.Minute, hung: 20 * time.Second, stuck: 2 * time.Minute}
 	for _, kind := range []client.Object{&v1alpha1.Disk{}, &v1alpha1.StorageNode{}} {
 		informer, err := mgr.GetCache().GetInformer(ctx, kind)
 		if err != nil {
@@ -104,7 +108,40 @@ func (p *Publisher) Setup(ctx context.Context, mgr manager.Manager) error {
 			return err
 		}
 	}
-	return errors.Join(mgr.Add(p), mgr.AddHealthzCheck("disks", p.Check))
+	return errors.Join(mgr.Add(p), mgr.Add(manager.RunnableFunc(p.listen)), mgr.AddHealthzCheck("disks", p.Check))
+}
+
+// listen does not end the agent if it fails, since a node that has run out of inotify instances must still mount volumes.
+func (p *Publisher) listen(ctx context.Context) error {
+	if err := (kernel.Events{DevDir: p.DevDir, MountInfo: p.MountInfo}).Listen(ctx, p.stir); err != nil {
+		log.FromContext(ctx).Error(err, "Changes to disks will be noticed late", "after", p.pace.rest)
+	}
+	return nil
+}
+
+// stir has the loop poll until every disk may have been read again. A burst of events wakes it only once.
+func (p *Publisher) stir() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Now().After(p.stirredUntil) {
+		p.Wake()
+	}
+	p.stirredUntil = time.Now().Add(p.pace.again + p.pace.poll)
+}
+
+// pause is the time until the next look.
+func (p *Publisher) pause() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	busy := p.lastErr != nil || !p.scanned || time.Now().Before(p.stirredUntil) ||
+		slices.ContainsFunc(p.labels, func(l blockdev.Label) bool { return !l.Formatted })
+	for _, w := range p.watches {
+		busy = busy || w.running != nil
+	}
+	if busy {
+		return p.pace.pause(p.listing)
+	}
+	return p.pace.rest
 }
 
 // Start runs until the context ends.
@@ -121,7 +158,7 @@ func (p *Publisher) Start(ctx context.Context) error {
 		case <-ctx.Done():
 			p.awaitJobs()
 			return nil
-		case <-time.After(p.pace.pause(p.listing)):
+		case <-time.After(p.pause()):
 		case <-p.wake:
 		}
 	}

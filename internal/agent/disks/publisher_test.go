@@ -62,6 +62,27 @@ func TestIdleDisksAreNeitherReadNorPublished(t *testing.T) {
 	}
 }
 
+func TestAnIdleNodeWaitsForTheKernel(t *testing.T) {
+	n := newNode(t)
+	n.pace.rest = time.Hour
+	var looks atomic.Int32
+	list := n.list
+	n.list = func(dev, sys string, trusted ...string) ([]blockdev.Device, error) {
+		looks.Add(1)
+		return list(dev, sys, trusted...)
+	}
+	n.plug("sda", 3*gib)
+	n.start()
+	n.await("sda", reason(ReasonBlank))
+	before := looks.Load()
+	if time.Sleep(50 * n.pace.poll); looks.Load() > before+2 {
+		t.Fatalf("it has looked %d times at disks that do not change", looks.Load()-before)
+	}
+	n.plug("sdb", 3*gib)
+	n.stir()
+	n.await("sdb", reason(ReasonBlank))
+}
+
 func TestHungDiskHoldsUpNoOther(t *testing.T) {
 	n := newNode(t)
 	n.pace.hung = 2 * time.Second
