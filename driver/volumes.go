@@ -178,6 +178,25 @@ type SharedBlockVolumes interface {
 	AttachShared(ctx context.Context, name, node string) (attachment string, err error)
 }
 
+// ClientProber is implemented by BlockVolumes that can reach a volume's client by way of the storage system. With it, pods fail
+// over before Kubernetes has given up on their node, and never while they still write.
+type ClientProber interface {
+	// ProbeClient asks a node's client of a volume for a sign of life. Unlike other methods it may wait some seconds.
+	ProbeClient(ctx context.Context, name, node string) (ClientState, error)
+}
+
+// ClientState is the result of a probe.
+type ClientState int
+
+// The values of ClientState.
+const (
+	// ClientUnknown means that the node has no client, or one that cannot be asked.
+	ClientUnknown ClientState = iota
+	ClientAnswers
+	// ClientSilent means that the storage system itself works, and has asked in vain.
+	ClientSilent
+)
+
 // SnapshotViewer is implemented by Snapshots that serve a read-only volume straight from its source, and cannot make an
 // exact, writable copy by themselves. The core makes such a copy, from a read-only volume into an empty one.
 type SnapshotViewer interface {

@@ -3,6 +3,7 @@ package operator
 import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -36,6 +37,7 @@ func cacheOptions() cache.Options {
 			// These are the ones that Backups keep.
 			&snapshotv1.VolumeSnapshot{}: ours,
 			&corev1.Node{}:               {Transform: trim(trimNode)},
+			&coordinationv1.Lease{}:      {Namespaces: map[string]cache.Config{corev1.NamespaceNodeLease: {}}},
 		},
 	}
 }

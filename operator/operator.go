@@ -7,11 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/spf13/pflag"
@@ -28,6 +26,7 @@ import (
 	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/internal/controller"
 	"keelson.dev/keelson/internal/controller/backups"
+	"keelson.dev/keelson/internal/controller/failover"
 	"keelson.dev/keelson/internal/controller/mirrors"
 	"keelson.dev/keelson/internal/controller/objects"
 	"keelson.dev/keelson/internal/csi/blocked"
@@ -84,8 +83,8 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 		Scheme: scheme, Cache: cacheOptions(),
 		Metrics: metrics.Options{BindAddress: cmp.Or(config.MetricsAddress, "0")}, HealthProbeBindAddress: config.HealthAddress,
 		LeaderElection: true, LeaderElectionNamespace: v1alpha1.Namespace, LeaderElectionID: v1alpha1.OperatorName, LeaderElectionReleaseOnCancel: true,
-		LeaderElectionConfig: leaseConfig(kubernetes),
-		Controller:           controllerOptions, PprofBindAddress: config.ProfileAddress,
+		LeaderElectionConfig: leaseConfig(kubernetes), RenewDeadline: new(renewWithin),
+		Controller: controllerOptions, PprofBindAddress: config.ProfileAddress,
 	})
 	if err != nil {
 		return err
@@ -110,6 +109,7 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 	env.Targets.Erase = volumes.Erase
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, env),
+		failover.Setup(ctx, mgr, env),
 		backups.Setup(ctx, mgr, env, volumes),
 		mirrors.Setup(mgr, env, volumes, jobs, objects.Opener(env)),
 		budget.SetupExpiry(mgr),
@@ -119,22 +119,13 @@ func Run(ctx context.Context, config Config, drivers ...driver.Driver) error {
 		monitoring.Setup(mgr, env, monitoring.Options{Serving: config.MetricsAddress != "",
 			Labels: config.MonitorLabels, NoAlerts: config.NoAlerts}),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return serveVolumes(ctx, kubernetes, config.CSISocket, volumes) })),
+		mgr.Add(manager.RunnableFunc(endAfterAStall)),
 		mgr.AddHealthzCheck("workers", env.Watchdog.Check),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
-}
-
-// leaseConfig gives the lease a connection of its own, so that renewing it never waits behind a burst of other requests.
-func leaseConfig(shared *rest.Config) *rest.Config {
-	own := rest.CopyConfig(shared)
-	if own.Dial == nil {
-		// Clients share a connection unless their ways to dial differ.
-		own.Dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
-	}
-	return own
 }
 
 func serveVolumes(ctx context.Context, kubernetes *rest.Config, socket string, volumes *csicontroller.Server) (err error) {

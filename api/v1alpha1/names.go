@@ -39,6 +39,10 @@ const (
 // LabelRack is the label on a Node that names its rack.
 const LabelRack = "topology.keelson.dev/rack"
 
+// TaintSilent keeps new pods off a node from which pods have failed over, until Kubernetes has marked the node as unreachable
+// or its kubelet is heard again.
+const TaintSilent = "keelson.dev/silent"
+
 // AnnotationPaused, set to "true", stops Keelson from reconciling an object.
 const AnnotationPaused = "keelson.dev/paused"
 

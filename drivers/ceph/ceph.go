@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/auth"
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/external"
+	"keelson.dev/keelson/drivers/ceph/internal/frozen"
 	"keelson.dev/keelson/drivers/ceph/internal/fullness"
 	"keelson.dev/keelson/drivers/ceph/internal/health"
 	"keelson.dev/keelson/drivers/ceph/internal/mgr"
@@ -90,6 +91,7 @@ type system struct {
 	monitors mon.Monitors
 	managers mgr.Managers
 	osds     osd.OSDs
+	frozen   frozen.Watch
 	limits   fullness.Limits
 	figures  health.Figures
 	pools    pool.Pools

@@ -57,8 +57,9 @@ func (s *system) Plan(ctx context.Context, c *driver.Cluster, survey driver.Surv
 		monErr := s.monitors.Plan(ctx, v.Ceph, &st.monState, &vacated, monmap, nodes)
 		monErr = cmp.Or(st.HoldRemoval(monmap, survey), monErr)
 		hung, mgrErr := s.managers.Plan(ctx, v, &st.mgrState, nodes)
-		plan.Hung, plan.SetAside = hung, st.StaleStores(monmap, survey.Nodes)
-		err = errors.Join(recordErr, releaseErr, monErr, mgrErr, st.PlanRepairs(ctx, v, survey, &plan))
+		frozen, frozenErr := s.frozen.Hung(ctx, v.Ceph)
+		plan.Hung, plan.SetAside = append(hung, frozen...), st.StaleStores(monmap, survey.Nodes)
+		err = errors.Join(recordErr, releaseErr, monErr, mgrErr, frozenErr, st.PlanRepairs(ctx, v, survey, &plan))
 	case !st.Formed:
 		st.Image = c.Spec.Image
 	case v.Ceph.DownFor() > quorumLost:

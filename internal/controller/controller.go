@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"keelson.dev/keelson/internal/controller/cluster"
-	"keelson.dev/keelson/internal/controller/failover"
 	"keelson.dev/keelson/internal/controller/keys"
 	"keelson.dev/keelson/internal/controller/node"
 	"keelson.dev/keelson/internal/controller/objects"
@@ -33,6 +32,5 @@ func Setup(ctx context.Context, mgr manager.Manager, env *program.Env) error {
 		volumes.Setup(ctx, mgr, env),
 		keys.Setup(mgr, env),
 		objects.Setup(ctx, mgr, env),
-		failover.Setup(mgr, env),
 	)
 }

@@ -26,22 +26,30 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
-      - {apiGroups: [""], apiVersions: [v1], resources: [nodes/status], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, nodes/status], operations: [UPDATE]}
   matchConditions:
     - name: operator
       expression: request.userInfo.username == 'system:serviceaccount:keelson-system:keelson-operator'
   validations:
     - expression: >-
         request.resource.resource != 'pods' || oldObject.metadata.namespace == 'keelson-system' ||
-        (oldObject.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral)) &&
-        !oldObject.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True'))
-      message: outside its namespace, Keelson's operator may delete only pods that have a claim and are not ready
+        oldObject.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral))
+      message: outside its namespace, Keelson's operator may delete only pods that have a claim
+    - expression: >-
+        request.resource.resource != 'nodes' || request.?subResource.orValue('') != 'status' ||
+        oldObject.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'Unknown') ||
+        oldObject.spec.?taints.orValue([]).exists(t, t.key == 'keelson.dev/silent')
+      message: Keelson's operator may only take volumes off a node that has stopped answering
     - expression: >-
         request.resource.resource != 'nodes' ||
-        (oldObject.status.conditions.exists(c, c.type == 'Ready' && c.status == 'Unknown') &&
-        object.status.conditions == oldObject.status.conditions && object.status.?addresses == oldObject.status.?addresses &&
-        object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations)
-      message: Keelson's operator may only take volumes off a node that has stopped answering
+        (object.status.?conditions == oldObject.status.?conditions && object.status.?addresses == oldObject.status.?addresses &&
+        object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.spec.?unschedulable == oldObject.spec.?unschedulable && object.spec.?providerID == oldObject.spec.?providerID &&
+        object.spec.?podCIDRs == oldObject.spec.?podCIDRs &&
+        object.spec.?taints.orValue([]).filter(t, t.key != 'keelson.dev/silent' || t.effect != 'NoSchedule') ==
+        oldObject.spec.?taints.orValue([]).filter(t, t.key != 'keelson.dev/silent'))
+      message: of a Node, Keelson's operator may change only its own taint and the volumes in use
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -65,9 +65,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # To move pods off a dead node. The policy keelson-failover narrows both writes.
+  # To notice a dead node by its Lease, and to see whether the cluster has a snapshot controller of its own.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch]
+  # To move pods off a dead node. The policy keelson-failover narrows these writes.
   - apiGroups: [""]
-    resources: [nodes/status]
+    resources: [nodes, nodes/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
@@ -129,11 +133,6 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots/status, volumesnapshotcontents/status]
     verbs: [update, patch]
-  # To see whether the cluster has a snapshot controller of its own.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [snapshot-controller-leader]
-    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

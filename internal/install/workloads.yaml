@@ -10,7 +10,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: keelson-operator, namespace: keelson-system}
 spec:
-  replicas: 1
+  # One pod leads, and the other takes over if that one's node dies.
+  replicas: 2
   selector: {matchLabels: {app.kubernetes.io/name: keelson-operator}}
   template:
     metadata: {labels: {app.kubernetes.io/name: keelson-operator}}
@@ -18,7 +19,15 @@ spec:
       serviceAccountName: keelson-operator
       priorityClassName: {{ toJson .Values.operator.priorityClassName }}
       nodeSelector: {{ toJson .Values.operator.nodeSelector }}
-      # No volume can move while the operator is away, so it leaves a dead node sooner than the usual five minutes.
+      # The two share a node only if no other takes them.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          labelSelector: {matchLabels: {app.kubernetes.io/name: keelson-operator}}
+          matchLabelKeys: [pod-template-hash]
+      # A pod leaves a dead node sooner than the usual five minutes, so that there is soon a standby again.
       tolerations:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 5}

@@ -93,7 +93,7 @@ func TestBackupsOnBadDays(t *testing.T) {
 		for _, line := range []string{"get secrets -n keelson-system", "patch backups --subresource status", "create backuptargets"} {
 			w.Refused(scenario.Failure(w.TryKubectl(strings.Fields("auth can-i --as owner "+line)...)), "no")
 		}
-		seen := w.Kubectl("get", "backups,backuppolicies,backuptargets,events", "-A", "-o", "yaml") + w.Kubectl("-n", v1alpha1.Namespace, "logs", "deploy/keelson-operator")
+		seen := w.Kubectl("get", "backups,backuppolicies,backuptargets,events", "-A", "-o", "yaml") + w.OperatorLogs()
 		scenario.Equal(w, "a key shows", strings.Contains(seen, vault.Keys().SecretAccessKey) || strings.Contains(seen, scenario.BackupPassword), false)
 		w.Patch("backuptarget/offsite", "allowedNamespaces: {matchLabels: {team: other}}")
 		w.Stalled("BackupPolicy/nightly", "only for namespaces with the labels team=other")

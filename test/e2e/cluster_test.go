@@ -84,7 +84,7 @@ func TestCeph18(t *testing.T) {
 	w.Step("snapshots are left to the cluster's own controller", func(w *scenario.World) {
 		w.Snapshot("block", "fast", "fast")
 		w.Snapshot("files", "shared", "shared")
-		scenario.Equal(w, "the operator runs a second one", strings.Contains(w.Kubectl("-n", v1alpha1.Namespace, "logs", "deploy/"+v1alpha1.OperatorName), "running one"), false)
+		scenario.Equal(w, "the operator runs a second one", strings.Contains(w.OperatorLogs(), "running one"), false)
 	})
 	w.Step("S3", func(w *scenario.World) {
 		w.ApplyFile("objectstore.yaml")

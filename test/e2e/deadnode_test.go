@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
@@ -101,14 +102,71 @@ func TestDeadNodes(t *testing.T) {
 	})
 	w.Step("a node loses power, with the operator on it", func(w *scenario.World) {
 		node := w.Field("pod/auto-0", ".spec.nodeName")
-		if w.OperatorPod().Spec.NodeName != node {
-			others := slices.DeleteFunc([]string{"node1", "node2", "node3"}, func(n string) bool { return n == node })
-			w.Kubectl("taint", "node", others[0], others[1], "node.kubernetes.io/test:NoSchedule")
-			w.CrashOperator()
-			w.OperatorPod()
-			w.Kubectl("taint", "node", others[0], others[1], "node.kubernetes.io/test-")
-		}
+		w.PlaceOperator(node, slices.DeleteFunc([]string{"node1", "node2", "node3"}, func(n string) bool { return n == node })[0])
 		w.Must(w.Lab.NodeOff(w.Ctx(), node))
 		failsOver(w, node)
+		w.FieldIs("node/"+node, ".spec.taints[*].key", corev1.TaintNodeUnreachable+" "+corev1.TaintNodeUnreachable)
 	})
+}
+
+func TestFalseAlarmsMoveNothing(t *testing.T) {
+	w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
+	w.Put(cluster, small+firstDisks)
+	w.Put("Pool/fast", "cluster: main, failover: Automatic")
+	w.Claim("auto", "fast", "64Mi")
+	const node = "node3"
+	w.PlaceOperator("node1", "node2")
+	w.StatefulSet("auto", node, "exec sleep 1d")
+	w.Settled(cluster)
+	pod, load := w.Field("pod/auto-0", ".metadata.uid"), w.StartLoad("auto-0")
+	const ready = `.status.conditions[?(@.type=="Ready")].status`
+	outlasts := func(w *scenario.World, end func()) {
+		w.Kubectl("delete", "events", "--all")
+		w.FieldIs("node/"+node, ready, "Unknown")
+		// The failover controller looks every ten seconds.
+		time.Sleep(25 * time.Second)
+		w.Must(w.Told("auto-0", "FailoverHeld", "still in touch"))
+		end()
+		w.FieldIs("node/"+node, ".spec.taints", "")
+	}
+	stays := func(w *scenario.World) {
+		scenario.Equal(w, "the pod", w.Field("pod/auto-0", ".metadata.uid")+w.Field("pod/auto-0", ".metadata.deletionTimestamp"), pod)
+		scenario.Equal(w, "fences", fences(w), 0)
+		load.GoesOn()
+	}
+
+	w.Step("a kubelet that stands still", func(w *scenario.World) {
+		kubelet := w.On(node, "pidof kubelet")
+		w.On(node, "kill -STOP "+kubelet)
+		outlasts(w, func() { w.On(node, "kill -CONT "+kubelet) })
+		stays(w)
+	})
+	w.Step("a partition from Kubernetes that leaves Ceph in reach", func(w *scenario.World) {
+		rule := " OUTPUT -d " + w.Lab.Hub() + " -j DROP"
+		w.On(node, "iptables -I"+rule)
+		outlasts(w, func() { w.On(node, "iptables -D"+rule) })
+		stays(w)
+	})
+	w.Step("an outage of the API server", func(w *scenario.World) {
+		w.Must(w.Lab.StopKubernetes(w.Ctx()))
+		time.Sleep(time.Minute)
+		w.Must(w.Lab.StartKubernetes(w.Ctx()))
+		w.Patch("Pool/fast", "keepDeleted: 1h")
+		w.Settled("Pool/fast")
+		time.Sleep(30 * time.Second)
+		stays(w)
+	})
+	w.Step("a frozen operator gives way to the standby, and ends when it thaws", func(w *scenario.World) {
+		frozen := w.OperatorPod()
+		w.Signal(frozen, "STOP")
+		w.Patch("Pool/fast", "keepDeleted: 2h")
+		w.Settled("Pool/fast")
+		w.Signal(frozen, "CONT")
+		w.Await(func() error {
+			out, err := w.TryKubectl("-n", v1alpha1.Namespace, "logs", "--previous", frozen.Name)
+			return cmp.Or(err, scenario.Holds(out, "has stood still"))
+		})
+		stays(w)
+	})
+	load.Stop()
 }

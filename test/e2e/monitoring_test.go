@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
@@ -64,7 +62,7 @@ func TestMonitoring(t *testing.T) {
 		// Longer than the operator's time between passes.
 		time.Sleep(time.Until(began.Add(35 * time.Second)))
 		scenario.Equal(w, "writes", strings.Join(monitoringWrites(w), "\n"), strings.Join(before, "\n"))
-		operator := w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})[0]
+		operator := w.OperatorPod()
 		var own, mapped int
 		_, err := fmt.Sscanf(w.On(operator.Spec.NodeName, `grep -E 'Rss(Anon|File)' /proc/$(pgrep -f '^keelsond operator')/status`), "RssAnon: %d kB\nRssFile: %d kB", &own, &mapped)
 		w.Must(err)

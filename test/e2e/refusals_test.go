@@ -10,7 +10,6 @@ import (
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/test/scenario"
@@ -78,7 +77,7 @@ func TestOperatorDiesInCalls(t *testing.T) {
 	images := func() []string { return strings.Fields(w.AsAdmin("rbd ls churn")) }
 	// Deleting the pod and its lease spares the waits of a crash loop and of the election.
 	crash := func() {
-		operator := w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})[0]
+		operator := w.OperatorPod()
 		w.Kill(operator)
 		w.Operator(false)
 		w.Delete("-n", v1alpha1.Namespace, "lease/"+v1alpha1.OperatorName)

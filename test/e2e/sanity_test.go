@@ -18,7 +18,6 @@ import (
 	"github.com/onsi/gomega"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -38,7 +37,7 @@ func socketOn(w *scenario.World, node, path string) string {
 }
 
 func controllerSocket(w *scenario.World) string {
-	operator := w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})[0]
+	operator := w.OperatorPod()
 	return socketOn(w, operator.Spec.NodeName, fmt.Sprintf("/var/lib/kubelet/pods/%s/volumes/kubernetes.io~empty-dir/csi/csi.sock", operator.UID))
 }
 

@@ -169,7 +169,14 @@ func TestSecretsAndPrivilege(t *testing.T) {
 		w.Refused(api.Get(w.Ctx(), client.ObjectKey{Namespace: v1alpha1.Namespace, Name: "main.identity"}, &corev1.Secret{}), "forbidden")
 
 		api = as(v1alpha1.OperatorName)
-		w.Refused(api.Delete(w.Ctx(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "block"}}), "are not ready")
+		w.Launch("plain", "node1", "none", func(p *corev1.PodSpec) { p.Volumes, p.Containers[0].VolumeMounts = nil, nil })
+		w.Refused(api.Delete(w.Ctx(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "plain"}}), "that have a claim")
+		for _, change := range []string{
+			`{"spec":{"unschedulable":true}}`, `{"metadata":{"labels":{"a":"b"}}}`,
+			`{"spec":{"taints":[{"key":"other","effect":"NoSchedule"}]}}`, `{"spec":{"taints":[{"key":"keelson.dev/silent","effect":"NoExecute"}]}}`,
+		} {
+			w.Refused(api.Patch(w.Ctx(), &corev1.Node{ObjectMeta: named("node1")}, patch(change)), "only its own taint")
+		}
 		w.Refused(api.Status().Patch(w.Ctx(), &corev1.Node{ObjectMeta: named("node1")}, patch(`{"status":{"volumesInUse":null}}`)), "has stopped answering")
 	})
 }

@@ -140,7 +140,8 @@ func TestStatusHasAnAge(t *testing.T) {
 	w.Kubectl("annotate", cluster, v1alpha1.AnnotationPaused+"-")
 	statusSays(w, allWell)
 
-	t.Log("the operator hangs")
+	t.Log("the operator hangs, and has no standby")
+	w.ScaleOperator(1)
 	operator := w.OperatorPod()
 	w.Signal(operator, "STOP")
 	statusSays(w, "main: Unknown Health Unknown", "NotMeasured|OperatorDown", "pool/fast unknown", "!HEALTH_OK", "!nodes ready")

@@ -6,12 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -174,24 +171,6 @@ func (w *World) SystemPods(labels client.MatchingLabels) []corev1.Pod {
 	return slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil || p.Status.Phase != corev1.PodRunning })
 }
 
-// Operator starts or stops the operator, and waits for that.
-func (w *World) Operator(running bool) {
-	w.Helper()
-	want := 0
-	if running {
-		want = 1
-	}
-	w.Kubectl("-n", v1alpha1.Namespace, "scale", "deploy/"+v1alpha1.OperatorName, "--replicas", strconv.Itoa(want))
-	w.Await(func() error {
-		var pods corev1.PodList
-		err := w.Client.List(w.Ctx(), &pods, client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName})
-		if err == nil && (len(pods.Items) != want || (running && pods.Items[0].Status.Phase != corev1.PodRunning)) {
-			err = fmt.Errorf("the operator has %d pods", len(pods.Items))
-		}
-		return err
-	})
-}
-
 // Kill ends the processes of a pod's containers as a crash would.
 func (w *World) Kill(pod corev1.Pod) {
 	w.Helper()
@@ -201,41 +180,14 @@ func (w *World) Kill(pod corev1.Pod) {
 // Signal signals the processes of a pod's containers, which it finds by the containers' IDs.
 func (w *World) Signal(pod corev1.Pod, signal string) {
 	w.Helper()
+	w.Must(w.TrySignal(pod, signal))
+}
+
+// TrySignal is Signal for processes that may have ended.
+func (w *World) TrySignal(pod corev1.Pod, signal string) (err error) {
 	for _, container := range pod.Status.ContainerStatuses {
 		_, id, _ := strings.Cut(container.ContainerID, "://")
-		w.must(w.Lab.Output(w.Ctx(), pod.Spec.NodeName, "ctr", "-n", "k8s.io", "tasks", "kill", "--all", "--signal", signal, id))
+		err = errors.Join(err, Failure(w.Lab.Output(w.Ctx(), pod.Spec.NodeName, "ctr", "-n", "k8s.io", "tasks", "kill", "--all", "--signal", signal, id)))
 	}
-}
-
-// NodeWithoutOperator returns a node that can fail without taking the operator along.
-func (w *World) NodeWithoutOperator() string {
-	w.Helper()
-	if w.OperatorPod().Spec.NodeName == "node3" {
-		return "node2"
-	}
-	return "node3"
-}
-
-// OperatorPod waits for the operator to run.
-func (w *World) OperatorPod() (pod corev1.Pod) {
-	w.Helper()
-	w.Await(func() error {
-		for _, pod = range w.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.OperatorName}) {
-			if pod.Status.ContainerStatuses[0].State.Running != nil {
-				return nil
-			}
-		}
-		return errors.New("the operator is not running")
-	})
-	return pod
-}
-
-// CrashOperator kills the operator. It spares the test the kubelet's growing delay and the wait for the dead
-// process's lease, by deleting the pod and the lease.
-func (w *World) CrashOperator() {
-	w.Helper()
-	pod := w.OperatorPod()
-	w.Kill(pod)
-	w.Must(w.Client.Delete(w.Ctx(), &pod, client.GracePeriodSeconds(0)))
-	w.Must(client.IgnoreNotFound(w.Client.Delete(w.Ctx(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.Namespace, Name: v1alpha1.OperatorName}})))
+	return err
 }

@@ -248,7 +248,7 @@ func (w *World) explainFailure() {
 	for _, line := range []string{
 		"get storageclusters,storagenodes,pools,filesystems,objectstores,buckets", "get pods,pvc -o wide", "get events -A --field-selector type=Warning",
 		`get storageclusters,storagenodes -o custom-columns=NAME:.metadata.name,WORK:.status.conditions[?(@.type=="Reconciling")].message`,
-		"-n keelson-system get pods -o wide", "-n keelson-system logs deploy/keelson-operator --tail 8",
+		"-n keelson-system get pods -o wide", "-n keelson-system logs -l app.kubernetes.io/name=keelson-operator --tail 8",
 	} {
 		out, err := w.TryKubectl(strings.Fields(line)...)
 		w.Logf("kubectl %s: %v\n%s", line, err, out)

@@ -7,6 +7,10 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
+// Daemons and clients ping their monitor this often, and turn to another after this long without an answer. With Ceph's own 10
+// and 30 seconds, an OSD whose monitor has died with a node cannot report that node's OSDs for up to 40.
+const MonitorPingSeconds, MonitorLostSeconds = "3", "10"
+
 // MonMap is the answer to `mon dump`.
 type MonMap struct {
 	FSID   string        `json:"fsid"`
@@ -114,6 +118,9 @@ type MDS struct {
 	State string `json:"state"`
 	// Rank is the one that it serves or follows.
 	Rank int `json:"rank"`
+	// Address is host:port/nonce. LaggySince is set for a server that is silent, and has no standby to replace it.
+	Address    string `json:"addr"`
+	LaggySince string `json:"laggy_since"`
 }
 
 // Filesystem is a CephFS filesystem.

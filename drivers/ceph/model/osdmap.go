@@ -46,6 +46,8 @@ type OSD struct {
 	// DownAt is the epoch in which the OSD last went down.
 	DownAt int      `json:"down_at"`
 	State  []string `json:"state"`
+	// Address is host:port/nonce.
+	Address string `json:"public_addr"`
 }
 
 // Destroyed is true of an OSD whose ID is kept for the device that replaces it.

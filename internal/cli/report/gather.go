@@ -143,7 +143,7 @@ func OperatorAdvice(operator *appsv1.Deployment) string {
 	case operator.Name == "":
 		return "It has no Deployment. To make one, run: keelson install"
 	case operator.Spec.Replicas != nil && *operator.Spec.Replicas == 0:
-		return "It is scaled to zero. To start it, run: " + kubectl + " scale deployment " + v1alpha1.OperatorName + " --replicas 1"
+		return "It is scaled to zero. To start it, run: " + kubectl + " scale deployment " + v1alpha1.OperatorName + " --replicas 2"
 	case operator.Status.Replicas == 0:
 		return "It has no pod. See: " + kubectl + " describe deployment " + v1alpha1.OperatorName
 	}

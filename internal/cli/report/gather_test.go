@@ -16,7 +16,7 @@ func TestOperatorAdviceNamesNoPodThatDoesNotExist(t *testing.T) {
 		want                    string
 	}{
 		{1, 1, 1, ""},
-		{0, 0, 0, "scale deployment keelson-operator --replicas 1"},
+		{0, 0, 0, "scale deployment keelson-operator --replicas 2"},
 		{1, 0, 0, "describe deployment keelson-operator"},
 		{1, 1, 0, "describe pods -l app=operator"},
 	} {

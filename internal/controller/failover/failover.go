@@ -1,8 +1,13 @@
 // Package failover moves the pods that use Pools with automatic failover off a node that has stopped answering.
 //
-// It only has Kubernetes detach their volumes. Detaching fences the old client, and no new pod starts before that. The
-// taint out-of-service would do as much, but to every volume on the node, also those that nothing fences. Nothing moves
-// if half of the nodes vanish together, since that is likelier to be a fault of the network.
+// Kubernetes takes 50 seconds to give up on a node. This package acts sooner if two witnesses agree: the kubelet has missed
+// two renewals of its Lease, and the storage system gets no answer from the clients of the node's volumes. While one of
+// those answers, nothing moves, whatever Kubernetes says. Nor does anything move if half of the nodes vanish together, since
+// that is likelier to be a fault of the network.
+//
+// A wrong verdict costs a restart and never data. The package only has Kubernetes detach the volumes; detaching fences the
+// old client, and no new pod starts before that. The taint out-of-service would do as much, but to every volume on the node,
+// also those that nothing fences.
 package failover
 
 import (
@@ -14,9 +19,8 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -29,168 +33,164 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-const (
-	// togetherWithin is how far apart Kubernetes can mark nodes that vanish at one moment: they renew their
-	// leases every ten seconds, and it looks every five.
-	togetherWithin = 15 * time.Second
-	// longDead nodes have nothing to do with the one that has just vanished.
-	longDead = 10 * time.Minute
-	// inUsePrefix comes before a volume's handle in a Node's status.volumesInUse.
-	inUsePrefix = "kubernetes.io/csi/" + v1alpha1.CSIDriver + "^"
-)
+// inUsePrefix comes before a volume's handle in a Node's status.volumesInUse.
+const inUsePrefix = "kubernetes.io/csi/" + v1alpha1.CSIDriver + "^"
 
-type controller struct{ *program.Env }
-
-// Setup adds the controller to the manager.
-func Setup(mgr manager.Manager, env *program.Env) error {
-	return builder.ControllerManagedBy(mgr).Named("failover").For(&corev1.Node{}, watch.NodeChanges).
-		Complete(reconcile.AsReconciler(env.Client, &controller{env}))
+type controller struct {
+	*program.Env
+	leases leases
 }
 
-// silentSince is zero for a node whose kubelet still reports, be it only that it is not ready.
-func silentSince(node *corev1.Node) time.Time {
-	for _, ready := range node.Status.Conditions {
-		if ready.Type == corev1.NodeReady && ready.Status == corev1.ConditionUnknown {
-			return ready.LastTransitionTime.Time
-		}
-	}
-	return time.Time{}
+// Setup adds the controller to a manager whose cache has the Leases of the nodes, and no others.
+func Setup(ctx context.Context, mgr manager.Manager, env *program.Env) error {
+	c := &controller{Env: env, leases: leases{byNode: map[string]renewal{}}}
+	return errors.Join(c.leases.watch(ctx, mgr.GetCache()),
+		watch.NewController(mgr).Named("failover").For(&corev1.Node{}, watch.NodeChanges).Complete(reconcile.AsReconciler(env.Client, c)))
 }
 
-// tooManyVanished reports a loss that is likelier to be the network's, or the API server's, than the nodes'.
-func tooManyVanished(since time.Time, nodes []corev1.Node) error {
-	vanished, total := 0, 0
-	for i := range nodes {
-		switch other := silentSince(&nodes[i]); {
-		case other.IsZero():
-			total++
-		case since.Sub(other) < longDead:
-			vanished, total = vanished+1, total+1
-		}
-	}
-	if vanished > 0 && vanished*2 >= total {
-		return fmt.Errorf("%d of %d nodes have vanished together", vanished, total)
-	}
-	return nil
-}
-
-// Reconcile looks at a silent node every ten seconds, until it answers or has gone.
+// Reconcile looks at a node whenever it would have become silent, and then often, until it answers or has gone.
 func (c *controller) Reconcile(ctx context.Context, node *corev1.Node) (reconcile.Result, error) {
-	if silentSince(node).IsZero() {
-		return reconcile.Result{}, nil
-	}
-	if wait := togetherWithin - time.Since(silentSince(node)); wait > 0 {
-		return reconcile.Result{RequeueAfter: wait}, nil
+	now := time.Now()
+	p := c.leases.pulseOf(node, now)
+	wait := p.silentAt().Sub(now)
+	if wait > 0 || isShunned(node) {
+		if err := c.setTaint(ctx, node, false); err != nil || wait > 0 {
+			return requeue(wait, err)
+		}
 	}
 	var pools v1alpha1.PoolList
-	if err := c.Client.List(ctx, &pools); err != nil {
-		return reconcile.Result{}, err
-	}
-	pools.Items = slices.DeleteFunc(pools.Items, func(p v1alpha1.Pool) bool {
+	err := c.Client.List(ctx, &pools)
+	automatic := slices.DeleteFunc(pools.Items, func(p v1alpha1.Pool) bool {
 		return p.Spec.Failover != v1alpha1.AutomaticFailover || kit.IsPaused(&p)
 	})
-	if len(pools.Items) > 0 {
-		if err := c.vacate(ctx, node.Name, pools.Items); err != nil {
-			return reconcile.Result{}, err
-		}
+	if len(automatic) > 0 {
+		err = c.vacate(ctx, node.Name, p, automatic)
 	}
-	return reconcile.Result{RequeueAfter: 10 * time.Second}, nil
+	if p.unreachable {
+		return requeue(10*time.Second, err)
+	}
+	return requeue(time.Second, err)
 }
 
-// vacate goes by the API server's own word on the node.
-func (c *controller) vacate(ctx context.Context, name string, pools []v1alpha1.Pool) error {
-	node, pods := &corev1.Node{}, &corev1.PodList{}
-	if err := errors.Join(c.Reader.Get(ctx, client.ObjectKey{Name: name}, node),
-		c.Reader.List(ctx, pods, client.MatchingFields{"spec.nodeName": name})); err != nil {
+func requeue(after time.Duration, err error) (reconcile.Result, error) {
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: after}, nil
+}
+
+// vacate moves what it may off a silent node.
+func (c *controller) vacate(ctx context.Context, name string, p pulse, pools automaticPools) error {
+	candidates, err := c.candidatesOn(ctx, name, pools)
+	if err != nil {
 		return err
 	}
-	since := silentSince(node)
-	if since.IsZero() {
-		return nil
+	dead, held := false, c.mayVacate(ctx, p, pools)
+	if held == nil {
+		clients, unasked := c.probeClients(ctx, name, candidates)
+		dead, held = judge(p, clients, unasked)
 	}
-	automatic := func(volumeHandle string) bool {
-		h, err := handle.Parse(volumeHandle)
-		return err == nil && h.Kind == v1alpha1.BlockVolume &&
-			slices.ContainsFunc(pools, func(p v1alpha1.Pool) bool { return p.Name == h.Parent })
+	node, err := c.ifStillSilent(ctx, name)
+	if node == nil {
+		return err
 	}
-	held := c.mayVacate(ctx, since, pools)
+	// An earlier reconcile may have deleted the pods, and failed to free their volumes.
+	dead = dead || (held == nil && len(candidates) == 0 && slices.ContainsFunc(node.Spec.Taints, isOurs))
+	if dead && len(candidates) > 0 {
+		if err := c.setTaint(ctx, node, true); err != nil {
+			return err
+		}
+	}
 	var errs []error
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		concerned, obstacle := c.obstacleTo(ctx, pod, automatic)
-		if !concerned {
-			continue
+	for _, candidate := range candidates {
+		if why := cmp.Or(held, candidate.obstacle); why != nil && (dead || held != nil) {
+			c.Events.Eventf(candidate.pod, nil, corev1.EventTypeWarning, "FailoverHeld", "Failover", "%.1000s",
+				fmt.Sprintf("The pod stays on %s, because %v. If the node is off for certain, give it the taint %s", name, why, corev1.TaintNodeOutOfService))
+		} else if dead {
+			c.Events.Eventf(candidate.pod, nil, corev1.EventTypeWarning, "FailedOver", "Failover",
+				"Node %s has stopped answering. The pod is deleted, and its volumes are fenced before they move", name)
+			errs = append(errs, c.Delete(ctx, candidate.pod, client.GracePeriodSeconds(0)))
 		}
-		if why := cmp.Or(held, obstacle); why != nil {
-			c.Events.Eventf(pod, nil, corev1.EventTypeWarning, "FailoverHeld", "Failover",
-				"%.1000s", fmt.Sprintf("The pod stays on %s, because %v. If the node is off for certain, give it the taint %s", name, why, corev1.TaintNodeOutOfService))
-			continue
-		}
-		c.Events.Eventf(pod, nil, corev1.EventTypeWarning, "FailedOver", "Failover",
-			"Node %s has stopped answering. The pod is deleted, and its volumes are fenced before they move", name)
-		errs = append(errs, c.Delete(ctx, pod, client.GracePeriodSeconds(0)))
 	}
-	if held != nil {
-		return nil
-	}
-	// Kubernetes waits six minutes for a kubelet to take a volume off this list. It still detaches none that a pod has.
-	before := node.DeepCopy()
-	node.Status.VolumesInUse = slices.DeleteFunc(node.Status.VolumesInUse, func(volume corev1.UniqueVolumeName) bool {
-		volumeHandle, ours := strings.CutPrefix(string(volume), inUsePrefix)
-		return ours && automatic(volumeHandle)
-	})
-	if len(node.Status.VolumesInUse) < len(before.Status.VolumesInUse) {
-		errs = append(errs, c.Client.Status().Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+	if dead {
+		errs = append(errs, c.freeVolumes(ctx, node, pools))
 	}
 	return errors.Join(errs...)
 }
 
+// ifStillSilent asks the API server, since the probes take time and a watch can fall behind. It returns nil for a node that
+// has been heard again.
+func (c *controller) ifStillSilent(ctx context.Context, name string) (*corev1.Node, error) {
+	node, lease := &corev1.Node{}, &coordinationv1.Lease{}
+	if err := cmp.Or(c.Reader.Get(ctx, client.ObjectKey{Name: name}, node),
+		client.IgnoreNotFound(c.Reader.Get(ctx, client.ObjectKey{Namespace: corev1.NamespaceNodeLease, Name: name}, lease))); err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	if c.leases.note(lease, now); now.Before(c.leases.pulseOf(node, now).silentAt()) {
+		return nil, nil
+	}
+	return node, nil
+}
+
 // mayVacate counts among all nodes, and among those of each cluster that has several.
-func (c *controller) mayVacate(ctx context.Context, since time.Time, pools []v1alpha1.Pool) error {
+func (c *controller) mayVacate(ctx context.Context, silent pulse, pools automaticPools) error {
 	var nodes corev1.NodeList
 	if err := c.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
-	refusal := tooManyVanished(since, nodes.Items)
+	now := time.Now()
+	pulsesOf := func(counts func(node string) bool) (pulses []pulse) {
+		for i := range nodes.Items {
+			if counts(nodes.Items[i].Name) {
+				pulses = append(pulses, c.leases.pulseOf(&nodes.Items[i], now))
+			}
+		}
+		return pulses
+	}
+	refusal := tooManyVanished(silent, pulsesOf(func(string) bool { return true }), now)
 	for _, pool := range pools {
-		own := slices.DeleteFunc(slices.Clone(nodes.Items), func(n corev1.Node) bool {
-			return c.Client.Get(ctx, client.ObjectKey{Name: owned.StorageNodeName(pool.Spec.Cluster, n.Name)}, &v1alpha1.StorageNode{}) != nil
+		own := pulsesOf(func(node string) bool {
+			return c.Client.Get(ctx, client.ObjectKey{Name: owned.StorageNodeName(pool.Spec.Cluster, node)}, &v1alpha1.StorageNode{}) == nil
 		})
 		if len(own) > 1 {
-			refusal = cmp.Or(refusal, tooManyVanished(since, own))
+			refusal = cmp.Or(refusal, tooManyVanished(silent, own, now))
 		}
 	}
 	return refusal
 }
 
-// obstacleTo reports whether a pod has a volume that fails over, and what keeps the pod from moving.
-func (c *controller) obstacleTo(ctx context.Context, pod *corev1.Pod, automatic func(volumeHandle string) bool) (concerned bool, obstacle error) {
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-		return false, nil
+func isOurs(taint corev1.Taint) bool { return taint.Key == v1alpha1.TaintSilent }
+
+// isShunned is true once Kubernetes itself keeps new pods off an unreachable node.
+func isShunned(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable })
+}
+
+// setTaint keeps the scheduler from putting a pod back on a dead node that Kubernetes still takes for ready.
+func (c *controller) setTaint(ctx context.Context, node *corev1.Node, dead bool) error {
+	wanted := dead && !isShunned(node)
+	if wanted == slices.ContainsFunc(node.Spec.Taints, isOurs) {
+		return nil
 	}
-	for _, volume := range pod.Spec.Volumes {
-		key := client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name + "-" + volume.Name}
-		if volume.PersistentVolumeClaim != nil {
-			key.Name = volume.PersistentVolumeClaim.ClaimName
-		} else if volume.Ephemeral == nil {
-			continue
-		}
-		claim, pv := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}
-		err := c.Reader.Get(ctx, key, claim)
-		if err == nil {
-			err = c.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, pv)
-		}
-		switch {
-		case err != nil:
-			obstacle = fmt.Errorf("its claim %s cannot be read: %w", key.Name, err)
-		case owned.HandleOf(pv).Name != "" && automatic(pv.Spec.CSI.VolumeHandle):
-			concerned = true
-		case !slices.Contains(pv.Spec.AccessModes, corev1.ReadWriteMany) && !slices.Contains(pv.Spec.AccessModes, corev1.ReadOnlyMany):
-			obstacle = fmt.Errorf("its claim %s has no automatic failover", key.Name)
-		}
+	before := node.DeepCopy()
+	if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOurs); wanted {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: v1alpha1.TaintSilent, Effect: corev1.TaintEffectNoSchedule})
 	}
-	if owner := metav1.GetControllerOf(pod); pod.DeletionTimestamp == nil && (owner == nil || owner.Kind == "DaemonSet" || owner.Kind == "Node") {
-		obstacle = errors.New("nothing would start it on another node")
+	return c.Client.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// freeVolumes takes the Pools' volumes off the list that a kubelet keeps, for which Kubernetes would wait six minutes. It
+// still detaches none that a pod has.
+func (c *controller) freeVolumes(ctx context.Context, node *corev1.Node, pools automaticPools) error {
+	before := node.DeepCopy()
+	node.Status.VolumesInUse = slices.DeleteFunc(node.Status.VolumesInUse, func(volume corev1.UniqueVolumeName) bool {
+		text, ours := strings.CutPrefix(string(volume), inUsePrefix)
+		h, err := handle.Parse(text)
+		return ours && err == nil && pools.hold(h)
+	})
+	if len(node.Status.VolumesInUse) == len(before.Status.VolumesInUse) {
+		return nil
 	}
-	return concerned, obstacle
+	return c.Client.Status().Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }

@@ -42,7 +42,7 @@ const (
 	longestRetry = 20 * time.Second
 	// snapshotRequests limits the requests a second about snapshots, of which each takes about 25. The API server
 	// queues all of the operator's requests as one flow, so a flood of these would delay its lease and its reconciles.
-	snapshotRequests = 50
+	snapshotRequests = 250
 )
 
 // set is what the controllers share.

@@ -47,6 +47,8 @@ type Dialer interface {
 	Key() string
 	// DownFor returns how long the attempts to connect have been failing.
 	DownFor() time.Duration
+	// IsMute reports whether a daemon's port takes a connection and then says nothing. It waits up to four seconds.
+	IsMute(ctx context.Context, address string) bool
 	// Reset ends the connection. The next use makes another.
 	Reset()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,6 +14,7 @@ import (
 	"github.com/ceph/go-ceph/rados"
 
 	"keelson.dev/keelson/drivers/ceph/internal/cephx"
+	"keelson.dev/keelson/drivers/ceph/model"
 )
 
 // Target is a cluster, and who to be in it.
@@ -48,6 +50,7 @@ func Dial(ctx context.Context, target Target, options ...Option) (*rados.Conn, e
 	base := []Option{
 		{"mon_host", cephx.MonHost(target.Monitors)}, {"key", target.Key}, {"keyring", "/dev/null"},
 		{"client_mount_timeout", connectSeconds}, {"mon_client_hunt_interval", "1"}, {"ms_async_op_threads", "2"},
+		{"mon_client_ping_interval", model.MonitorPingSeconds}, {"mon_client_ping_timeout", model.MonitorLostSeconds},
 		{"log_to_stderr", "false"}, {"err_to_stderr", "false"}, {"log_file", ""}, {"admin_socket", ""},
 	}
 	for _, option := range slices.Concat(target.Options, base, options) {
@@ -89,4 +92,17 @@ func Reach(ctx context.Context, monitors []string) error {
 		}
 	}
 	return fmt.Errorf("no monitor can be reached at %s", strings.Join(monitors, ", "))
+}
+
+// IsMute implements Dialer. Each of Ceph's daemons starts a connection by sending its banner.
+func (*Link) IsMute(ctx context.Context, address string) bool {
+	conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = conn.Close() }()
+	if err = conn.SetDeadline(time.Now().Add(3 * time.Second)); err == nil {
+		_, err = conn.Read(make([]byte, 1))
+	}
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }

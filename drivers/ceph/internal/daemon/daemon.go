@@ -192,6 +192,7 @@ func defaultsOf(daemonType string, resources corev1.ResourceRequirements) []stri
 			"osd-mon-report-interval=1",
 		}
 	}
+	settings = append(settings, "mon-client-ping-interval="+model.MonitorPingSeconds, "mon-client-ping-timeout="+model.MonitorLostSeconds)
 	for i, setting := range settings {
 		settings[i] = "--default-" + setting
 	}

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/fence"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/images"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/mirror"
+	"keelson.dev/keelson/drivers/ceph/internal/rbd/presence"
 	"keelson.dev/keelson/drivers/ceph/internal/rbd/writer"
 )
 
@@ -79,6 +80,15 @@ func (v *Volumes) attach(ctx context.Context, p images.Pool, name, node string, 
 	}
 	v.surveySoon(name)
 	return attachment.ID, nil
+}
+
+// ProbeClient implements driver.ClientProber.
+func (v *Volumes) ProbeClient(ctx context.Context, name, node string) (state driver.ClientState, err error) {
+	err = v.with(ctx, func(p images.Pool) (err error) {
+		state, err = presence.Probe(ctx, p, name, node)
+		return err
+	})
+	return state, client.IgnoreMissing(err)
 }
 
 func (v *Volumes) Detach(ctx context.Context, name, node string) error {

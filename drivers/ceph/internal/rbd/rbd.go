@@ -9,6 +9,7 @@
 //
 //   - images makes, clones and marks single images, and rbdclass asks the OSDs what librbd cannot.
 //   - writer keeps a volume to one writer, and fence locks out a client that has not let go.
+//   - presence asks whether a volume's client is still there.
 //   - delta copies the changes between two snapshots into an archive (archive.go).
 //   - contents reads a snapshot for a backup.
 //   - mirror sends an image to another site, and promotes the copy of one.

@@ -66,5 +66,8 @@ func (*Script) Use(func(*rados.Conn) error) error { return Errno(syscall.ENOENT)
 func (*Script) Aim(...client.Target)   {}
 func (*Script) Key() string            { return "" }
 func (*Script) DownFor() time.Duration { return 0 }
-func (*Script) Reset()                 {}
-func (*Script) Close()                 {}
+
+// IsMute implements client.Connection.
+func (*Script) IsMute(context.Context, string) bool { return false }
+func (*Script) Reset()                              {}
+func (*Script) Close()                              {}

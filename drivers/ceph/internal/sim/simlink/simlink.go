@@ -106,6 +106,9 @@ func (c *Connection) DownFor() time.Duration {
 	return time.Since(c.failing)
 }
 
+// IsMute implements client.Connection. A simulated daemon either runs or has ended.
+func (*Connection) IsMute(context.Context, string) bool { return false }
+
 // Reset implements client.Connection.
 func (c *Connection) Reset() {
 	c.mu.Lock()
