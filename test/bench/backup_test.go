@@ -42,8 +42,7 @@ func peakMemory(w *scenario.World, work func()) (peak float64) {
 
 // TestBackupFigures measures backups into a store of the same lab, beside plain restic on the mounted volume.
 func TestBackupFigures(t *testing.T) {
-	figures := &table{keelson: map[string][]float64{}, floor: map[string][]float64{}}
-	defer func() { t.Log("one run:\n" + figures.String()) }()
+	figures := newTable(t)
 	w := scenario.Fresh(t, lab.Size{Nodes: 1, Disks: 3})
 	const single = "cluster: main, replicas: 1, allowNoRedundancy: true"
 	w.Put("StorageCluster/main", strings.Replace(scenario.OnNode1, "-a$", "", 1))

@@ -49,6 +49,13 @@ func seconds(work func()) float64 {
 	return time.Since(start).Seconds()
 }
 
+// newTable logs the medians when the test ends.
+func newTable(t *testing.T) *table {
+	figures := &table{keelson: map[string][]float64{}, floor: map[string][]float64{}}
+	t.Cleanup(func() { t.Log("medians:\n" + figures.String()) })
+	return figures
+}
+
 func (t *table) time(row string, work func()) { t.add(t.keelson, row, seconds(work)) }
 
 func (t *table) String() string {
@@ -70,8 +77,7 @@ func (t *table) String() string {
 }
 
 func TestFigures(t *testing.T) {
-	figures := &table{keelson: map[string][]float64{}, floor: map[string][]float64{}}
-	defer func() { t.Log("medians:\n" + figures.String()) }()
+	figures := newTable(t)
 	for round := 1; round <= *rounds; round++ {
 		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
 			w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
@@ -79,6 +85,8 @@ func TestFigures(t *testing.T) {
 			measureWork(w, figures)
 			measureMemory(w, figures, "straight after all the work")
 			if round == *rounds {
+				addOtherKinds(w)
+				measureMemory(w, figures, "with a hundred of each kind")
 				measureIdle(w, figures)
 				measureMemory(w, figures, "after idling")
 			}

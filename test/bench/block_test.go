@@ -13,6 +13,16 @@ import (
 	"keelson.dev/keelson/test/scenario"
 )
 
+var fioJobs = []struct {
+	row, args string
+	unit      float64
+}{
+	{"4 MiB sequential writes, MiB/s", "--rw=write --bs=4M --iodepth=4", 4},
+	{"4 MiB sequential reads, MiB/s", "--rw=read --bs=4M --iodepth=4", 4},
+	{"4 KiB random writes at depth 32, 1/s", "--rw=randwrite --bs=4k --iodepth=32", 1},
+	{"4 KiB random reads at depth 32, 1/s", "--rw=randread --bs=4k --iodepth=32", 1},
+}
+
 // measureBlock runs this machine's fio on a mapped volume, and then through librbd on the same image. The
 // library is the Ceph image's, with no cache, as the client has it.
 func measureBlock(w *scenario.World, figures *table) {
@@ -47,15 +57,7 @@ func measureBlock(w *scenario.World, figures *table) {
 	mapped, direct := []string{"--ioengine=libaio", "--filename=" + device}, []string{"--ioengine=rbd", "--pool=fast", "--rbdname=" + volume}
 	// The first write to each object costs more than any later one.
 	run(direct, "--rw=write --bs=4M --iodepth=4")
-	for _, job := range []struct {
-		row, args string
-		unit      float64
-	}{
-		{"4 MiB sequential writes, MiB/s", "--rw=write --bs=4M --iodepth=4", 4},
-		{"4 MiB sequential reads, MiB/s", "--rw=read --bs=4M --iodepth=4", 4},
-		{"4 KiB random writes at depth 32, 1/s", "--rw=randwrite --bs=4k --iodepth=32", 1},
-		{"4 KiB random reads at depth 32, 1/s", "--rw=randread --bs=4k --iodepth=32", 1},
-	} {
+	for _, job := range fioJobs {
 		figures.add(figures.keelson, job.row, job.unit*run(mapped, job.args+" --time_based --runtime=4"))
 		figures.add(figures.floor, job.row, job.unit*run(direct, job.args+" --time_based --runtime=4"))
 	}

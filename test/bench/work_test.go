@@ -51,6 +51,10 @@ func many(w *scenario.World, n int, list client.ObjectList, build func(name stri
 	w.Fatalf("only %d of %d are done", len(finished), n)
 }
 
+func named(namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name}
+}
+
 func isReady(obj client.Object) bool {
 	return strings.HasPrefix(obj.GetName(), "many") && kit.IsTrue(obj.(kit.Object), v1alpha1.ConditionReady)
 }
@@ -59,9 +63,6 @@ func measureWork(w *scenario.World, figures *table) {
 	const cluster = "StorageCluster/main"
 	ready := func(object string) {
 		until(w, func() bool { return w.Check(object, v1alpha1.ConditionReady, true) == nil })
-	}
-	named := func(namespace, name string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Namespace: namespace, Name: name}
 	}
 	figures.time(firstPool, func() {
 		w.ApplyFile("quickstart.yaml")
@@ -103,6 +104,8 @@ func measureWork(w *scenario.World, figures *table) {
 	figures.add(figures.keelson, "A pod with a new claim, s more than one without", time.Since(with).Seconds()-without)
 	figures.add(figures.keelson, "The same, from when the kubelet has listed the volume", listed-without)
 	measureBlock(w, figures)
+	measureSnapshots(w, figures)
+	measureErasing(w, figures)
 	w.Delete("pods", "--all")
 	measureMemory(w, figures, "with a pool, its keys and its claims")
 	figures.time("Restart three OSDs safely, s", func() {

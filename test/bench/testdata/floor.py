@@ -1,5 +1,5 @@
-"""Times Ceph alone: three monitors, one manager and three OSDs on files, on loopback. Nothing waits for
-anything that it does not need. Prints the seconds as JSON, and leaves the daemons to end with the pod."""
+"""Times Ceph alone: three monitors, one manager and three OSDs on files, on loopback, with Keelson's timers.
+Nothing waits for anything that it does not need. Prints the seconds as JSON, and leaves the daemons to end with the pod."""
 
 import json
 import os
@@ -71,7 +71,10 @@ began = time.monotonic()
 with open("/etc/ceph/ceph.conf", "w") as conf:
     hosts = ",".join(f"[v2:127.0.0.1:{port}]" for port in MONITORS.values())
     conf.write(f"[global]\nfsid = {FSID}\nmon_host = {hosts}\nkeyring = /etc/ceph/keyring\nmgr_initial_modules = iostat\n")
-    conf.write("[osd]\npublic_addr = 127.0.0.1\ncluster_addr = 127.0.0.1\n")
+    # These are the defaults that Keelson changes for a cluster of this size.
+    conf.write("paxos_propose_interval = 0.15\nmon_client_hunt_interval = 1\n")
+    conf.write("[osd]\nosd_mon_report_interval = 1\nosd_heartbeat_interval = 1\nosd_mclock_skip_benchmark = true\n")
+    conf.write("public_addr = 127.0.0.1\ncluster_addr = 127.0.0.1\n")
 with open("/etc/ceph/keyring", "w") as keyring:
     for entity, caps in KEYS.items():
         keyring.write(f"[{entity}]\nkey = {subprocess.check_output(['ceph-authtool', '--gen-print-key'], text=True)}")
