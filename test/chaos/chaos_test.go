@@ -3,71 +3,50 @@
 package chaos_test
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
-	"strings"
 	"testing"
-	"time"
 
+	"keelson.dev/keelson/api/v1alpha1"
+	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
 )
 
-func TestChaos(t *testing.T) {
-	w := scenario.Quickstart(t)
-	w.Spoil()
-	w.Patch("Pool/fast", "failover: Automatic")
+// dataDir is a small filesystem of its own, so that it can be filled.
+const dataDir = "/var/lib/keelson"
+
+var everything = []string{cluster, "Pool/fast", "Filesystem/shared", "ObjectStore/s3"}
+
+// startStorage makes a cluster on the first disk of each node, with block, file and S3 storage, and starts their clients.
+func startStorage(w *scenario.World, image string) *clients {
+	w.Put(cluster, "driver: ceph, profile: Small, storage: [{disks: {pathRegex: lab-.*-a$}}], image: keelson.local/"+image)
+	w.Put("Pool/fast", "cluster: main, failover: Automatic")
 	w.ApplyFile("filesystem.yaml")
 	w.ApplyFile("objectstore.yaml")
-	c := startClients(w)
-	c.goOn(w)
+	c := startClients(w, "node2", "node3")
+	c.startPuts(w)
+	return c
+}
 
-	// The pod that is killed depends on where pods are, so it has a generator of its own.
-	schedule, details := rand.New(rand.NewPCG(*seed, 0)), rand.New(rand.NewPCG(*seed, 1))
-	counts := map[string]int{}
-	for done, start := 0, time.Now(); done < *faults; {
-		r := round{w, details, fmt.Sprint("node", 1+schedule.IntN(3))}
-		chosen, lasting := choose(schedule)
-		var ends []func()
-		for _, f := range chosen[:min(len(chosen), *faults-done)] {
-			done++
-			counts[f.name]++
-			w.Logf("%s, fault %d, %s: %s", time.Since(start).Round(time.Second), done, r.node, f.name)
-			if end := f.start(r); end != nil {
-				ends = append(ends, end)
-			}
-		}
-		time.Sleep(lasting)
-		for _, end := range slices.Backward(ends) {
-			end()
-		}
-		c.goOn(w)
-		whole(w)
+func TestChaos(t *testing.T) {
+	w := scenario.Bare(t, lab.DefaultSize)
+	for _, node := range []string{"node1", "node2", "node3"} {
+		w.On(node, fmt.Sprintf("mkfs.ext4 -q -m 0 %[1]s 2G; mkdir -p %[2]s; echo %[1]s %[2]s ext4 defaults >>/etc/fstab; mount %[2]s", lab.DiskPath(node, "b"), dataDir))
 	}
-	// Ceph averages the slow heartbeats of a partition over 15 minutes.
-	w.Within(20*time.Minute, func() error { return scenario.Holds(w.Ceph("health detail"), "HEALTH_OK") })
-	w.Settled(cluster, "Pool/fast", "Filesystem/shared", "ObjectStore/s3")
-	c.stop(w)
-	w.Log("faults:", counts)
-	for kind, err := range c.audit(w) {
-		writers := map[string]bool{}
-		for _, a := range c.acknowledged(kind) {
-			writers[a.writer] = true
-		}
-		w.Logf("%s: %d writes were acknowledged, to %d writers in turn", kind, len(c.acknowledged(kind)), len(writers))
-		w.Must(err)
+	w.Keelson("install")
+	r := newRun(w, startStorage(w, "ceph:20"), anyFaults)
+	for r.hasRoom() {
+		r.round()
 	}
+	r.finish(everything...)
 
 	w.Step("the audit fails when data is really damaged", func(w *scenario.World) {
 		for kind, pool := range map[string]string{"block": "fast", "files": "shared.fs.data", "s3": "s3.s3.data"} {
-			a := c.acknowledged(kind)[0]
+			a := r.clients.acknowledged(kind)[0]
 			w.AsAdmin(fmt.Sprintf(damageScript, pool, fmt.Sprintf("record %d of %s", a.record, a.writer)))
 		}
-		for kind, err := range c.audit(w) {
-			w.Refused(err, fmt.Sprintf("record %d is ", c.acknowledged(kind)[0].record))
+		for kind, err := range r.clients.audit(w) {
+			w.Refused(err, fmt.Sprintf("record %d is ", r.clients.acknowledged(kind)[0].record))
 		}
 	})
 }
@@ -81,30 +60,69 @@ with rados.Rados(conffile="") as cluster, cluster.open_ioctx(%q) as pool:
             pool.write(found.key, b"R", at)
 END`
 
-// whole waits until the cluster could take the next round: every monitor in quorum, and every copy in place.
-func whole(w *scenario.World) {
-	w.Helper()
-	w.Await(func() error {
-		out, err := w.TryCeph("status --format json")
-		var status struct {
-			Quorum []int
-			OSDMap struct {
-				Up int `json:"num_up_osds"`
+// TestChaosDuringJobs goes on with faults for as long as each job takes.
+func TestChaosDuringJobs(t *testing.T) {
+	w := scenario.Fresh(t, lab.Size{Nodes: 4, Disks: 1})
+	r := newRun(w, startStorage(w, "ceph:18"), outagesOnly)
+	during := func(job string, done func() error) {
+		const mostRounds = 40
+		w.Log(job)
+		for rounds := 0; rounds == 0 || done() != nil; rounds++ {
+			if rounds == mostRounds {
+				w.Fatalf("after %d rounds: %v", rounds, done())
 			}
-			PGMap struct {
-				States []struct {
-					Name string `json:"state_name"`
-				} `json:"pgs_by_state"`
-			}
+			r.round()
 		}
-		if err = cmp.Or(err, json.Unmarshal([]byte(out), &status)); err == nil && (len(status.Quorum) != 3 || status.OSDMap.Up != 3) {
-			err = fmt.Errorf("%d monitors and %d OSDs are up", len(status.Quorum), status.OSDMap.Up)
+	}
+	isDone := func(line string, parts ...string) func() error {
+		return func() error {
+			out, err := w.TryCeph(line)
+			return errors.Join(err, scenario.Holds(out, parts...))
 		}
-		for _, state := range status.PGMap.States {
-			if !strings.HasPrefix(state.Name, "active+clean") {
-				err = errors.New("placement groups are " + state.Name)
-			}
-		}
-		return err
-	})
+	}
+
+	w.Put("Bucket/vault", "store: s3, bucketName: vault")
+	keys := w.OpenBucket("vault").Env
+	w.AddTarget("offsite", keys["AWS_ENDPOINT_URL"]+"/vault", scenario.BackupPassword, keys)
+	w.Settled("BackupTarget/offsite")
+	w.Kubectl("label", "pvc/block", "pvc/files", "backup=yes")
+	w.Put("BackupPolicy/volumes", `target: offsite, selector: {matchLabels: {backup: "yes"}}`)
+	saved := point{before: r.clients.soFar()}
+	w.Put("Backup/shaken", "policy: volumes")
+	during("a backup", func() error { return w.Check("Backup/shaken", v1alpha1.ConditionReady, true) })
+	saved.after = r.clients.soFar()
+
+	w.Keelson("disk", "remove", "--yes", "--wait=false", lab.DiskPath("node4", "a"))
+	during("a retirement", isDone("osd stat", "3 osds: 3 up"))
+
+	w.Patch(cluster, "image: keelson.local/ceph:20")
+	during("an upgrade", isDone("osd dump", "require_osd_release tentacle"))
+	r.finish(everything...)
+
+	restored := *w
+	restored.Namespace = "restored"
+	w.Kubectl("create", "namespace", restored.Namespace)
+	w.Keelson("backup", "restore", "shaken", "-n", w.Namespace, "--into", restored.Namespace, "--yes")
+	for kind := range classes {
+		restored.Launch(kind, "node1", kind)
+		w.Must(saved.audit(&restored, kind, kind))
+	}
+}
+
+// TestChaosOnMachine strikes a virtual machine that has the kernel's clients, and one of two replicas on an encrypted OSD.
+func TestChaosOnMachine(t *testing.T) {
+	w := scenario.WithMachine(t, "")
+	w.Kubectl("-n", v1alpha1.Namespace, "create", "secret", "generic", "disk-key", "--from-literal=key=a key that exists only in this lab")
+	w.Put(cluster, "driver: ceph, image: keelson.local/ceph:20, profile: Small, encryption: {secretName: disk-key}, "+
+		"placement: {osd: {tolerations: [{key: "+scenario.MachineTaint+", operator: Exists}]}}, "+
+		"storage: [{nodes: [node1], disks: {pathRegex: lab-.*-a$}}, {nodes: [node2], encrypted: true, disks: {pathRegex: lab-.*-a$}}]")
+	w.Put("Pool/fast", "cluster: main, replicas: 2")
+	w.Put("Filesystem/shared", "cluster: main, replicas: 2")
+	c := startClients(w, scenario.Machine, scenario.Machine)
+	w.Must(scenario.Holds(w.On(scenario.Machine, "lsblk -nro NAME,TYPE; findmnt -nro FSTYPE -t ceph"), "rbd0", "crypt", "\nceph"))
+	r := newRun(w, c, machineFaults)
+	for r.hasRoom() {
+		r.round()
+	}
+	r.finish(cluster, "Pool/fast", "Filesystem/shared")
 }

@@ -31,16 +31,23 @@ while n=$((n+1)); do
   sleep 0.5
 done`
 
-// clients write to a block volume, a file volume and a bucket.
+// clients write to a block volume, a file volume and perhaps a bucket.
 type clients struct {
+	kinds    []string
 	bucket   scenario.Bucket
 	stopPuts func()
+	// snapshots counts those of each volume, and points holds them by name.
+	snapshots int
+	points    map[string]*point
 
 	mu   sync.Mutex
 	acks map[string][]ack
 }
 
-var kinds = []string{"block", "files", "s3"}
+// classes holds the class of each kind of volume.
+var classes = map[string]string{"block": "fast", "files": "shared"}
+
+const volumeSize = "512Mi"
 
 func (c *clients) acknowledge(kind string, a ack) {
 	c.mu.Lock()
@@ -54,8 +61,8 @@ func (c *clients) acknowledged(kind string) []ack {
 	return slices.Clone(c.acks[kind])
 }
 
-func startClients(w *scenario.World) *clients {
-	c := &clients{acks: map[string][]ack{}}
+func startClients(w *scenario.World, blockNode, filesNode string) *clients {
+	c := &clients{kinds: []string{"block", "files"}, stopPuts: func() {}, points: map[string]*point{}, acks: map[string][]ack{}}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/{kind}/{record}/{writer}", func(_ http.ResponseWriter, r *http.Request) {
 		// A number that cannot be read is audited as a lost record.
@@ -66,12 +73,15 @@ func startClients(w *scenario.World) *clients {
 	server.Start()
 	url := "http://" + net.JoinHostPort(w.Lab.Hub(), port)
 
-	w.Claim("block", "fast", "256Mi")
-	w.Claim("files", "shared", "256Mi", scenario.Mode(corev1.ReadWriteMany))
-	w.StatefulSet("block", "node2", fmt.Sprintf(writerScript, url+"/block"))
-	w.StatefulSet("files", "node3", fmt.Sprintf(writerScript, url+"/files"))
+	w.Claim("block", classes["block"], volumeSize)
+	w.Claim("files", classes["files"], volumeSize, scenario.Mode(corev1.ReadWriteMany))
+	w.StatefulSet("block", blockNode, fmt.Sprintf(writerScript, url+"/block"))
+	w.StatefulSet("files", filesNode, fmt.Sprintf(writerScript, url+"/files"))
+	return c
+}
 
-	c.bucket = w.OpenBucket("photos")
+func (c *clients) startPuts(w *scenario.World) {
+	c.kinds, c.bucket = append(c.kinds, "s3"), w.OpenBucket("photos")
 	ctx, cancel := context.WithCancel(w.Context())
 	var putting sync.WaitGroup
 	putting.Go(func() {
@@ -89,18 +99,17 @@ func startClients(w *scenario.World) *clients {
 		cancel()
 		putting.Wait()
 	}
-	return c
 }
 
 // goOn waits until each client has had another write acknowledged.
 func (c *clients) goOn(w *scenario.World) {
 	w.Helper()
 	before := map[string]int{}
-	for _, kind := range kinds {
+	for _, kind := range c.kinds {
 		before[kind] = len(c.acknowledged(kind))
 	}
 	w.Await(func() error {
-		for _, kind := range kinds {
+		for _, kind := range c.kinds {
 			if len(c.acknowledged(kind)) == before[kind] {
 				return errors.New("the " + kind + " client is stuck")
 			}
@@ -114,18 +123,28 @@ func (c *clients) stop(w *scenario.World) {
 	w.Delete("statefulsets,pods", "--all")
 }
 
+// digestsIn waits for a pod, and returns the digest of each record in its volume.
+func digestsIn(w *scenario.World, pod string) map[int]string {
+	w.Running(pod)
+	digests := map[int]string{}
+	for line := range strings.Lines(w.In(pod, "cd /data; ls | grep '^[0-9]*$' | xargs sha256sum")) {
+		var sum string
+		var record int
+		_, err := fmt.Sscan(line, &sum, &record)
+		w.Must(err)
+		digests[record] = sum
+	}
+	return digests
+}
+
 // audit reads everything back through new mounts.
 func (c *clients) audit(w *scenario.World) map[string]error {
-	stored := map[string]map[int]string{"block": {}, "files": {}, "s3": {}}
-	for _, kind := range []string{"block", "files"} {
-		w.Pod(kind, "node1", kind)
-		for line := range strings.Lines(w.In(kind, "cd /data; ls | grep '^[0-9]*$' | xargs sha256sum")) {
-			var sum string
-			var record int
-			_, err := fmt.Sscan(line, &sum, &record)
-			w.Must(err)
-			stored[kind][record] = sum
-		}
+	stored := map[string]map[int]string{"s3": {}}
+	for kind := range classes {
+		w.Launch(kind, "node1", kind)
+	}
+	for kind := range classes {
+		stored[kind] = digestsIn(w, kind)
 	}
 	w.Delete("pods", "--all")
 	w.Await(func() error { return scenario.Holds("["+w.Kubectl("get", "volumeattachments", "-o", "name")+"]", "[]") })
@@ -135,7 +154,7 @@ func (c *clients) audit(w *scenario.World) map[string]error {
 		}
 	}
 	verdicts := map[string]error{}
-	for _, kind := range kinds {
+	for _, kind := range c.kinds {
 		verdicts[kind] = audit(c.acknowledged(kind), stored[kind])
 	}
 	return verdicts

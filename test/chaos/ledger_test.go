@@ -47,6 +47,34 @@ func audit(acks []ack, stored map[int]string) error {
 	return errors.Join(errs...)
 }
 
+// auditPoint checks that a snapshot has all that was acknowledged before it was asked for, and nothing that was written once it
+// was ready. One record can be stored and not yet acknowledged, and a writer that starts again skips such a one.
+func auditPoint(before, after []ack, stored map[int]string) error {
+	err, newest := audit(before, stored), 0
+	for _, a := range after {
+		newest = max(newest, a.record)
+	}
+	for record := range stored {
+		if record > newest+2 {
+			err = errors.Join(err, fmt.Errorf("record %d was written later", record))
+		}
+	}
+	return err
+}
+
+func TestAuditOfAPoint(t *testing.T) {
+	first, late := ack{1, "a"}, ack{9, "a"}
+	for want, stored := range map[string]map[int]string{
+		"<nil>":                      {1: digest(first.contents()), 2: "in flight"},
+		"record 1 is lost":           {},
+		"record 9 was written later": {1: digest(first.contents()), 9: digest(late.contents())},
+	} {
+		if got := fmt.Sprint(auditPoint([]ack{first}, []ack{first}, stored)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestAudit(t *testing.T) {
 	stored := map[int]string{}
 	for _, a := range []ack{{1, "a"}, {2, "a"}, {3, "b"}, {4, "a"}} {

@@ -20,7 +20,9 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "chooses the faults")
-	faults = flag.Int("faults", 100, "how many faults to run")
+	from   = flag.Int("from", 0, "how many of the seed's faults to skip, because an earlier run has had them")
+	faults = flag.Int("faults", 100, "how many faults to run; the last round is played to its end")
+	limit  = flag.Duration("for", 0, "start no round after this time")
 )
 
 const cluster = "StorageCluster/main"

@@ -1,0 +1,135 @@
+//go:build lab
+
+package chaos_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/test/scenario"
+)
+
+// run plays a seed's rounds against clients.
+type run struct {
+	*scenario.World
+	clients *clients
+	next    func(*rand.Rand) plan
+	// schedule has been asked for the rounds so far, which had planned faults, counting those before -from.
+	schedule, details *rand.Rand
+	planned           int
+	counts            map[string]int
+	began             time.Time
+}
+
+func newRun(w *scenario.World, c *clients, next func(*rand.Rand) plan) *run {
+	r := &run{
+		World: w, clients: c, next: next, counts: map[string]int{}, began: time.Now(),
+		schedule: rand.New(rand.NewPCG(*seed, 0)), details: rand.New(rand.NewPCG(*seed, 1)),
+	}
+	for r.planned < *from {
+		r.planned += len(next(r.schedule).faults)
+	}
+	c.goOn(w)
+	return r
+}
+
+// hasRoom is true until the run has had its faults, or its time.
+func (r *run) hasRoom() bool {
+	return r.planned < *from+*faults && (*limit == 0 || time.Since(r.began) < *limit)
+}
+
+// round ends when every client writes again, and every replica is back in place.
+func (r *run) round() {
+	p := r.next(r.schedule)
+	if p.snapshot {
+		r.clients.snapshot(r.World)
+	}
+	var ends []func()
+	for _, f := range p.faults {
+		r.planned++
+		r.counts[f.name]++
+		r.Logf("%s, fault %d, %s: %s", time.Since(r.began).Round(time.Second), r.planned, p.node, f.name)
+		if end := f.start(round{r.World, r.details, p.node, r.clients}); end != nil {
+			ends = append(ends, end)
+		}
+	}
+	r.wait(p)
+	for _, end := range slices.Backward(ends) {
+		end()
+	}
+	r.clients.goOn(r.World)
+	whole(r.World)
+	r.clients.awaitSnapshots(r.World)
+}
+
+// longestLie is how long the status may go on saying Healthy of a cluster that has lost an OSD.
+const longestLie = 30 * time.Second
+
+// wait lets the faults last.
+func (r *run) wait(p plan) {
+	over := time.Now().Add(p.lasting)
+	for time.Sleep(min(p.lasting, longestLie)); time.Now().Before(over); time.Sleep(5 * time.Second) {
+		// The command fails while the cluster has a problem, and without an API server.
+		if out, _ := r.TryKeelson("status", "--request-timeout=3s"); p.downsOSD() && strings.Contains(out, "main: Healthy") {
+			r.Errorf("%s into the outage, the status is:\n%s", (p.lasting - time.Until(over)).Round(time.Second), out)
+		}
+	}
+}
+
+// pastTrouble are the warnings that tell of what has happened, and stay for minutes or until somebody has read them.
+var pastTrouble = []string{"OSD_SLOW_PING_TIME_BACK", "OSD_SLOW_PING_TIME_FRONT", "RECENT_CRASH", "OSD_TOO_MANY_REPAIRS", "BLUESTORE_SLOW_OP_ALERT"}
+
+// finish checks that the cluster has healed by itself, and that nothing acknowledged is lost.
+func (r *run) finish(objects ...string) {
+	r.Healthy(pastTrouble...)
+	r.Settled(objects...)
+	r.clients.stop(r.World)
+	for kind, err := range r.clients.audit(r.World) {
+		writers := map[string]bool{}
+		for _, a := range r.clients.acknowledged(kind) {
+			writers[a.writer] = true
+		}
+		r.Logf("%s: %d writes were acknowledged, to %d writers in turn", kind, len(r.clients.acknowledged(kind)), len(writers))
+		r.Must(err)
+	}
+	r.Must(r.clients.auditSnapshots(r.World))
+	r.Logf("faults: %v. To go on, give SEED=%d FROM=%d", r.counts, *seed, r.planned)
+}
+
+// whole waits until the cluster could take the next round: every monitor in quorum, and every copy in place.
+func whole(w *scenario.World) {
+	w.Helper()
+	w.Await(func() error {
+		out, err := w.TryCeph("status --format json")
+		var status struct {
+			Quorum []int
+			MonMap struct {
+				Monitors int `json:"num_mons"`
+			}
+			OSDMap struct {
+				Up int `json:"num_up_osds"`
+				In int `json:"num_in_osds"`
+			}
+			PGMap struct {
+				States []struct {
+					Name string `json:"state_name"`
+				} `json:"pgs_by_state"`
+			}
+		}
+		if err = cmp.Or(err, json.Unmarshal([]byte(out), &status)); err == nil && (len(status.Quorum) != status.MonMap.Monitors || status.OSDMap.Up < status.OSDMap.In) {
+			err = fmt.Errorf("%d monitors and %d OSDs are up", len(status.Quorum), status.OSDMap.Up)
+		}
+		for _, state := range status.PGMap.States {
+			if !strings.HasPrefix(state.Name, "active+clean") {
+				err = errors.New("placement groups are " + state.Name)
+			}
+		}
+		return err
+	})
+}
