@@ -125,6 +125,7 @@ bench: build
 	@hack/packages.sh fio $(VM_PACKAGES)
 	$(ON_LAB) -timeout 3h $(if $(RUN),-run '$(RUN)') ./test/bench
 	$(ON_LAB),apiserver -timeout 1h $(if $(RUN),-run '$(RUN)') ./drivers/ceph/internal/scale -nodes 50,500 -unrelated 10000
+	$(ON_LAB),apiserver -timeout 1h -run '$(or $(RUN),TestManyVolumes)' ./internal/controller -volumes 500,5000
 
 generate: $(CONTROLLER_GEN)
 	hack/generate.sh $(CONTROLLER_GEN)

@@ -44,6 +44,7 @@ type storage struct {
 	volumes         []string
 	buckets         []string
 	guests          int
+	client          driver.ClientState
 	// made holds the volumes and snapshots that CSI has made, by their names.
 	made map[string]driver.VolumeRequest
 	siteState
@@ -209,6 +210,10 @@ func (s *storage) everythingMade() (made map[string]driver.VolumeRequest) {
 func (v volumes) Create(_ context.Context, request driver.VolumeRequest) (driver.Volume, error) {
 	v.s.set(func() { v.s.made[request.Name] = request })
 	return driver.Volume{Size: request.Size}, nil
+}
+
+func (v volumes) ProbeClient(context.Context, string, string) (driver.ClientState, error) {
+	return read(v.s, &v.s.client), nil
 }
 
 func (volumes) Get(context.Context, string) (driver.Volume, error) { return driver.Volume{}, nil }

@@ -87,6 +87,21 @@ func (r *rig) holds(claim string) bool {
 	return sites.HoldClaim(r.Context(), r.api, r.api, client.ObjectKey{Namespace: "shop", Name: claim}) != nil
 }
 
+// pair gives each site a Peer for the other, and the Pool fast.
+func pair(a, b *rig) {
+	a.create(sites.NewKey("main"))
+	b.create(&corev1.Secret{ObjectMeta: ours("peer")})
+	for r, other := range map[*rig]*rig{a: b, b: a} {
+		r.set(func() {
+			r.siteState = siteState{other: other.storage, notes: map[string][]byte{}, sent: map[string]driver.Received{}, received: map[string]driver.Received{}}
+		})
+	}
+	for _, r := range []*rig{a, b} {
+		r.create(agents(), &v1alpha1.Pool{ObjectMeta: named("fast"), Spec: v1alpha1.PoolSpec{Cluster: "main"}},
+			&v1alpha1.Peer{ObjectMeta: otherSite().ObjectMeta, Spec: v1alpha1.PeerSpec{Cluster: "main", SecretName: "peer"}})
+	}
+}
+
 func TestTwoSites(t *testing.T) {
 	a, b := start(t), start(t)
 	photos := func() *v1alpha1.Bucket {
@@ -102,17 +117,9 @@ func TestTwoSites(t *testing.T) {
 	}
 
 	t.Log("one invitation pairs the sites, and their stores meet")
-	a.create(sites.NewKey("main"))
-	b.create(&corev1.Secret{ObjectMeta: ours("peer")})
-	for r, other := range map[*rig]*rig{a: b, b: a} {
-		r.set(func() {
-			r.siteState = siteState{other: other.storage, notes: map[string][]byte{}, sent: map[string]driver.Received{}, received: map[string]driver.Received{}}
-		})
-	}
+	pair(a, b)
 	for i, r := range []*rig{a, b} {
-		r.create(agents(), &v1alpha1.Pool{ObjectMeta: named("fast"), Spec: v1alpha1.PoolSpec{Cluster: "main"}},
-			&v1alpha1.Filesystem{ObjectMeta: named("shared"), Spec: v1alpha1.FilesystemSpec{Cluster: "main"}},
-			&v1alpha1.Peer{ObjectMeta: otherSite().ObjectMeta, Spec: v1alpha1.PeerSpec{Cluster: "main", SecretName: "peer"}})
+		r.create(&v1alpha1.Filesystem{ObjectMeta: named("shared"), Spec: v1alpha1.FilesystemSpec{Cluster: "main"}})
 		r.rollOut("mds-shared")
 		r.hurry()
 		store := s3Store()

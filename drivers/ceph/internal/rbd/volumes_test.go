@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ceph/go-ceph/rados"
+	librbd "github.com/ceph/go-ceph/rbd"
+
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/driver"
 	"keelson.dev/keelson/drivers/ceph/internal/access"
@@ -76,6 +79,7 @@ func TestVolumesFollowAPoolThatIsRenamedInCeph(t *testing.T) {
 
 // node is the client of one attachment, with the key that nodes are given.
 type node struct {
+	io      *rados.IOContext
 	lock    writer.Image
 	acquire func() error
 	release func() error
@@ -104,6 +108,7 @@ func (f *fixture) clientOf(name, nodeName string, shared bool) node {
 		lock = lock.Seat(nodeName)
 	}
 	return node{
+		io:      io,
 		lock:    lock,
 		acquire: func() error { return lock.Acquire(conn, attachment, "") },
 		release: func() error { return lock.Release(attachment) },
@@ -154,6 +159,37 @@ func TestAVolumeHasOneWriter(t *testing.T) {
 		t.Errorf("a client that has let go is fenced: %+v", fences)
 	}
 	f.must(f.Detach(f.ctx, volumeName(2), "node1"))
+}
+
+func TestAClientIsSilentOnlyIfItDoesNotAnswer(t *testing.T) {
+	f, name := newFixture(t), volumeName(1)
+	expect := func(what, node string, want driver.ClientState) {
+		t.Helper()
+		got, err := f.ProbeClient(f.ctx, name, node)
+		f.must(err, unless(got == want, "%s: got %v, want %v", what, got, want))
+	}
+	expect("a volume that is gone", "node1", driver.ClientUnknown)
+	f.create(name, mebibyte, nil)
+	first := f.attachTo(name, "node1")
+	expect("before the mount", "node1", driver.ClientUnknown)
+	f.must(first.acquire())
+	image, err := librbd.OpenImage(first.io, name, librbd.NoSnapshot)
+	f.must(err)
+	expect("a client at work", "node1", driver.ClientAnswers)
+	expect("another node", "node2", driver.ClientUnknown)
+	id, err := image.GetId()
+	f.must(err, image.Close())
+	expect("a client whose watch has run out", "node1", driver.ClientSilent)
+
+	deaf, err := first.io.Watch(rbdclass.HeaderObject(id))
+	f.must(err)
+	go func() {
+		for notification := range deaf.Events() {
+			t.Log("leaving unanswered:", notification.ID)
+		}
+	}()
+	expect("a client that watches and does not answer", "node1", driver.ClientSilent)
+	f.must(deaf.Delete())
 }
 
 func TestNodesThatShareAVolumeAreFencedOneByOne(t *testing.T) {
