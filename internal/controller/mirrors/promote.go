@@ -43,6 +43,10 @@ func (r *reconciler) promote(ctx context.Context) error {
 		}
 	}
 	r.own.State, r.own.Skipped, r.own.Copies = v1alpha1.MirrorPrimary, nil, false
+	if len(r.own.Items) == 0 {
+		// The other site would take an empty list for proof that it has everything.
+		return r.selectClaims(ctx)
+	}
 	return nil
 }
 

@@ -92,12 +92,13 @@ func (r *reconciler) followItems(ctx context.Context) error {
 		}
 	}
 	var errs []error
+	own := map[parentName][]driver.Claimed{}
 	for _, theirs := range r.peer.Items {
-		if theirs.Leaving || slices.ContainsFunc(r.own.Items, func(own sites.Item) bool { return own.Name == theirs.Name }) {
+		if theirs.Leaving || r.lists(theirs.Name) {
 			continue
 		}
 		item := sites.Item{Description: theirs.Description, Since: time.Now().UTC().Truncate(time.Second)}
-		if err := r.checkFree(ctx, &item); err != nil {
+		if err := r.checkFree(ctx, &item, own); err != nil {
 			// It must not come up empty if this site is promoted.
 			r.own.Skipped, errs = append(slices.Clip(r.own.Skipped), item.Claim.Name), append(errs[:min(len(errs), 2)], err)
 		} else {
@@ -107,15 +108,32 @@ func (r *reconciler) followItems(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// checkFree makes sure that the other site cannot have a volume of this site's overwritten by naming it.
-func (r *reconciler) checkFree(ctx context.Context, item *sites.Item) error {
+func (r *reconciler) lists(name string) bool {
+	return slices.ContainsFunc(r.own.Items, func(own sites.Item) bool { return own.Name == name })
+}
+
+type parentName struct {
+	kind v1alpha1.VolumeKind
+	name string
+}
+
+// checkFree makes sure that the other site cannot have a volume of this site's overwritten by naming it. own remembers the
+// volumes here that have such names, so that each Pool is listed once and not for every volume.
+func (r *reconciler) checkFree(ctx context.Context, item *sites.Item, own map[parentName][]driver.Claimed) error {
 	v, err := r.volumeOf(ctx, item)
 	if err != nil {
 		return err
 	}
-	own, err := v.parent.Volumes.Claimed(ctx, func(name string) bool { return name != item.Name })
-	if err != nil || len(own) == 0 {
-		return err
+	parent := parentName{item.Kind, item.Parent}
+	if _, listed := own[parent]; !listed {
+		found, err := v.parent.Volumes.Claimed(ctx, func(name string) bool { return r.peer.Find(name) == nil || r.lists(name) })
+		if err != nil {
+			return err
+		}
+		own[parent] = found
+	}
+	if !slices.ContainsFunc(own[parent], func(c driver.Claimed) bool { return c.Name == item.Name }) {
+		return nil
 	}
 	return kit.Stalled("NameTaken", "The claim %s is not mirrored, because this site has a volume %s of its own, as after a restore from the trash. Delete that",
 		item.Claim.Name, item.Name)

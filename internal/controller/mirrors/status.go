@@ -58,7 +58,7 @@ func (r *reconciler) awaitCopies(uncopied []string) error {
 	switch {
 	case len(uncopied) > 0:
 		return kit.Waiting("Copying", "There is no whole copy yet of %s", kit.Names(uncopied))
-	case len(r.own.Items)+len(r.own.Buckets) == 0 && (r.peer == nil || !r.peer.Leads()):
+	case len(r.own.Items)+len(r.own.Buckets) == 0 && (r.peer == nil || !r.peer.Leads() || r.peer.State == v1alpha1.MirrorPromoting):
 		return kit.Waiting("NoPrimary", "Waiting for the other site to have this Mirror too, with the role Primary")
 	}
 	return nil
