@@ -72,6 +72,19 @@ func daemonPod(w *scenario.World, daemonType, id string) corev1.Pod {
 	return pods[slices.IndexFunc(pods, func(p corev1.Pod) bool { return p.Labels[v1alpha1.LabelDaemonID] == id })]
 }
 
+func activeServer(w *scenario.World) (name string) {
+	for _, server := range scenario.CephJSON[struct {
+		MDSMap struct {
+			Info map[string]struct{ Name, State string }
+		}
+	}](w, "fs get shared").MDSMap.Info {
+		if server.State == "up:active" {
+			name = server.Name
+		}
+	}
+	return name
+}
+
 func TestFailoverFigures(t *testing.T) {
 	figures, w := newTable(t), scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
 	w.ApplyFile("quickstart.yaml")
@@ -147,7 +160,7 @@ func TestHungDaemonFigures(t *testing.T) {
 		at := freeze("OSD", daemonPod(w, "osd", fmt.Sprint(round%3)))
 		figures.add(figures.keelson, "A block volume's writes pause for it, s", longestPause(w, "block-0", at))
 
-		at = freeze("metadata server", daemonPod(w, "mds", scenario.CephJSON[struct{ Name string }](w, "mds metadata shared:0").Name))
+		at = freeze("metadata server", daemonPod(w, "mds", activeServer(w)))
 		figures.add(figures.keelson, "A file volume's writes pause for it, s", longestPause(w, "files-0", at))
 
 		at = freeze("gateway", w.Daemons("rgw")[0])

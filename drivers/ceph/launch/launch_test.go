@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"encoding/json"
 	"testing"
 
 	"keelson.dev/keelson/driver/blockdev"
@@ -48,15 +47,5 @@ func TestMayFormatDatabase(t *testing.T) {
 		if format, err := mayFormatDatabase(c.state, c.label); format != c.format || (err != nil) != c.refused {
 			t.Errorf("%s: got %v, %v", name, format, err)
 		}
-	}
-}
-
-func TestAZoneStaysInItsStore(t *testing.T) {
-	z := zone{"gc_pool": quoted("s.s3.meta:moved"), "future_pool": quoted("keelson.rgw.future"), "name": quoted("keelson")}
-	if !z.confine("s.s3.meta") || z.confine("s.s3.meta") {
-		t.Error("confining must change the zone once")
-	}
-	if got, _ := json.Marshal(z); string(got) != `{"future_pool":"s.s3.meta:future","gc_pool":"s.s3.meta:moved","name":"keelson"}` {
-		t.Errorf("got %s", got)
 	}
 }

@@ -1,6 +1,9 @@
 package relay
 
 import (
+	"context"
+	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -40,6 +43,35 @@ func TestTheOtherSiteOnlyReads(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s reaches %q, and not %q", request, got, want)
+		}
+	}
+}
+
+func TestNothingIsCopiedIntoABucketThatIsKeptApart(t *testing.T) {
+	own := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch key := r.URL.Query().Get("key"); key {
+		case "new":
+			http.NotFound(w, r)
+		case "unreadable":
+			w.WriteHeader(http.StatusInternalServerError)
+		default:
+			_, _ = fmt.Fprintf(w, `{"data":{"bucket":{"bucket_id":"1"},"bucket_info":{"flags":%d}}}`, map[string]int{"apart:1": 10, "admin:1": 8}[key])
+		}
+	}))
+	defer own.Close()
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer other.Close()
+	outbound := Gateway{Address: own.Listener.Addr().String(), AdminEntry: "_keelson"}.Outbound(func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", other.Listener.Addr().String())
+	})
+	for target, passes := range map[string]bool{
+		"/photos/cat": true, "/new/cat": true, "/admin/log/?type=data": true, "/admin/log/?bucket-instance=photos%3A1%3A7": true,
+		"/apart/cat": false, "/apart?versions": false, "/admin/log/?bucket-instance=apart%3A1%3A7": false,
+		"/admin/log?rgwx-prepend-metadata=true": false, "/unreadable/cat": false,
+	} {
+		answer := httptest.NewRecorder()
+		if outbound.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, target, nil)); (answer.Code == http.StatusOK) != passes {
+			t.Errorf("%s gets %d", target, answer.Code)
 		}
 	}
 }

@@ -90,14 +90,14 @@ func (s *replicated) start(real *cephtest.Ceph, h cluster.Handle, store *v1alpha
 	system, systemErr := systemOf(h.View, store)
 	admin, adminErr := adminOf(h.View, store)
 	must(t, err, systemErr, adminErr)
-	outbound := httptest.NewServer(relay.Outbound(seen.Site().Dial))
+	outbound := httptest.NewUnstartedServer(nil)
 	t.Cleanup(outbound.Close)
 	args := []string{"--rgw-realm=keelson", "--rgw-zonegroup=us-east-1", "--rgw-zone=keelson"}
 	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
 		args = append(args, "--rgw-"+root+"-root-pool="+meta+":realm")
 	}
 	real.Run(t, "sh", "-ec", realmScript+"\nadmin user create --uid keelson --display-name operator --access-key keelson --secret $8 --caps 'buckets=*;users=*;user-policy=*'",
-		"sh", strings.Join(args, " "), own.Zone, seen.Zone, outbound.URL, meta, zones.GroupID, system.Secret, admin.Secret)
+		"sh", strings.Join(args, " "), own.Zone, seen.Zone, "http://"+outbound.Listener.Addr().String(), meta, zones.GroupID, system.Secret, admin.Secret)
 	s.url = real.StartGateway(t, append(args, "--rgw-admin-entry="+gateway.AdminEntry, "--rgw-obj-tombstone-cache-size=0")...)
 
 	credentials, err := credentialsOf(h.View, own.Zone, own.Key, mtls.Server)
@@ -105,7 +105,10 @@ func (s *replicated) start(real *cephtest.Ceph, h cluster.Handle, store *v1alpha
 	var config *tls.Config
 	config, err = credentials.Config()
 	must(t, err)
-	inbound := relay.Gateway{Address: strings.TrimPrefix(s.url, "http://"), AdminEntry: gateway.AdminEntry, Region: zones.Region, AccessKey: system.Access, SecretKey: system.Secret}.Inbound()
+	beside := relay.Gateway{Address: strings.TrimPrefix(s.url, "http://"), AdminEntry: gateway.AdminEntry, Region: zones.Region, AccessKey: system.Access, SecretKey: system.Secret}
+	outbound.Config.Handler = beside.Outbound(seen.Site().Dial)
+	outbound.Start()
+	inbound := beside.Inbound()
 	s.inbound.TLS, s.inbound.Config.Handler = config, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.cut.Load() || other.cut.Load() {
 			panic(http.ErrAbortHandler)
