@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/auth"
 	endpoints "github.com/aws/smithy-go/endpoints"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -99,7 +100,11 @@ func (base pathStyle) ResolveEndpoint(_ context.Context, params s3.EndpointParam
 	if err != nil {
 		return endpoints.Endpoint{}, err
 	}
-	return endpoints.Endpoint{URI: *uri}, nil
+	// Those rules are also what tells the signer that S3, unlike other services, has its paths escaped only once.
+	endpoint, signing := endpoints.Endpoint{URI: *uri}, &auth.Option{SchemeID: auth.SchemeIDSigV4}
+	smithyhttp.SetDisableDoubleEncoding(&signing.SignerProperties, true)
+	auth.SetAuthOptions(&endpoint.Properties, []*auth.Option{signing})
+	return endpoint, nil
 }
 
 // S3 can only replace all of a bucket's lifecycle rules at once, so the application's own are read and written back.
