@@ -209,6 +209,10 @@ func TestTwoSites(t *testing.T) {
 	b.says(shop(), stalled, "Diverged")
 	b.wasCalled("SetAside pvc-data", false)
 	a.wasCalled("Rejoin "+photos().S3Name(), false)
+	discarded := sites.Discarded("shop", "photos", epoch)
+	discarded.Spec.Store = "s3"
+	b.create(discarded)
+	b.says(discarded, ready, "opens once the resync")
 	b.annotate(shop(), v1alpha1.AnnotationResync, epoch)
 	b.finish("keep as", order.Result{})
 	b.finish("fetch", order.Result{})
@@ -217,6 +221,7 @@ func TestTwoSites(t *testing.T) {
 	b.wasCalled("SetBucketAside "+photos().S3Name()+" shop", true)
 	a.wasCalled("Rejoin "+photos().S3Name(), true)
 	b.wasCalled("Rejoin "+photos().S3Name(), true)
+	b.says(discarded, ready, "True")
 
 	t.Log("the secondary's deletions erase nothing, and the Peer's revokes its keys")
 	b.delete(shop(), otherSite())

@@ -33,4 +33,11 @@ func Discarded(namespace, name, token string) *v1alpha1.Bucket {
 	}}
 }
 
+// awaitsResync is true of a Bucket to which a Mirror has yet to move what it discards.
+func awaitsResync(m *v1alpha1.Mirror, name string) bool {
+	return (m.Status.Diverged || m.Status.State == v1alpha1.MirrorResyncing) && slices.ContainsFunc(m.Status.Buckets, func(b v1alpha1.MirroredBucket) bool {
+		return Discarded(m.Namespace, b.Name, m.Status.Epoch).Name == name
+	})
+}
+
 var discardedName = regexp.MustCompile(`-discarded-[0-9a-f]{10}$`)

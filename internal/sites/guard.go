@@ -90,7 +90,7 @@ func Withhold(ctx context.Context, cache client.Reader, bucket *v1alpha1.Bucket,
 	var mirrors v1alpha1.MirrorList
 	if store.Spec.Replication == nil {
 		return "", nil
-	} else if bucket.Status.Withheld {
+	} else if bucket.Status.Withheld && !discardedName.MatchString(bucket.Name) {
 		why = "The Bucket is the copy from a Mirror that no longer has it. To open it, delete it, which erases nothing, and apply it again"
 	}
 	err := cache.List(ctx, &mirrors, client.InNamespace(bucket.Namespace), client.UnsafeDisableDeepCopy)
@@ -100,7 +100,9 @@ func Withhold(ctx context.Context, cache client.Reader, bucket *v1alpha1.Bucket,
 		// What a resync has discarded is this site's own.
 		isSelected := selectorErr == nil && selector.Matches(labels.Set(bucket.Labels)) && !discardedName.MatchString(bucket.Name)
 		isListed := slices.ContainsFunc(m.Status.Buckets, func(b v1alpha1.MirroredBucket) bool { return b.Name == bucket.Name })
-		if Replicates(store, m) && !m.IsWritable() && (isListed || (isSelected && (m.Spec.Role == v1alpha1.RoleSecondary || m.Status.State == v1alpha1.MirrorSecondary))) {
+		if awaitsResync(m, bucket.Name) {
+			return "The Bucket opens once the resync of the Mirror " + m.Name + " has ended", nil
+		} else if Replicates(store, m) && !m.IsWritable() && (isListed || (isSelected && (m.Spec.Role == v1alpha1.RoleSecondary || m.Status.State == v1alpha1.MirrorSecondary))) {
 			return "The Bucket opens once this site is the primary of the Mirror " + m.Name, nil
 		} else if m.IsWritable() && (isListed || isSelected) {
 			why = ""

@@ -21,25 +21,29 @@ var notReplicatedTo = regexp.MustCompile(`&rgwx-if-not-replicated-to=[^&]*|^rgwx
 func (g Gateway) Outbound(dial func(context.Context) (net.Conn, error)) http.Handler {
 	proxy := &httputil.ReverseProxy{
 		Transport: Transport(dial),
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host = "http", Address
-			// This would hold back each object that has ever been on this site, even if a resync has removed it since.
-			r.Out.URL.RawQuery = notReplicatedTo.ReplaceAllString(r.Out.URL.RawQuery, "")
-		},
+		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", Address },
 		// The gateway logs its own failures.
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusServiceUnavailable) },
 	}
-	own := buckets{Gateway: g, client: &http.Client{Transport: g.transport()}, open: cache.NewExpiring()}
+	own := buckets{Gateway: g, client: &http.Client{Transport: g.transport()}, recent: cache.NewExpiring()}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case !isRead(r):
-		case strings.HasPrefix(r.URL.Path, Nowhere+"/"):
+		if !isRead(r) {
+			return
+		} else if strings.HasPrefix(r.URL.Path, Nowhere+"/") {
 			http.NotFound(w, r)
-		case !own.mayImport(r.Context(), bucketOf(r)):
-			w.WriteHeader(http.StatusServiceUnavailable)
-		default:
-			proxy.ServeHTTP(w, r)
+			return
 		}
+		switch flags, err := own.flagsOf(r.Context(), bucketOf(r)); {
+		case err != nil, flags&unlogged != 0:
+			// Ceph stops only the other site from copying such a bucket, and would go on writing that site's changes into it.
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		case flags&closed != 0:
+			// This keeps an object that has been deleted here from coming back. Only a resync deletes from a closed bucket,
+			// and wants them back.
+			r.URL.RawQuery = notReplicatedTo.ReplaceAllString(r.URL.RawQuery, "")
+		}
+		proxy.ServeHTTP(w, r)
 	})
 }
 
@@ -56,9 +60,12 @@ func bucketOf(r *http.Request) string {
 type buckets struct {
 	Gateway
 	client *http.Client
-	// open holds the names that have just been found to import, which spares a run of small objects two requests each.
-	open *cache.Expiring
+	// recent holds the flags that have just been read, which spares a run of small objects two requests each.
+	recent *cache.Expiring
 }
+
+// These are flags of a bucket. One is unlogged while it is kept apart from the other site's, or is being erased.
+const closed, unlogged = 1 << 0, 1 << 3
 
 // record has what is needed of a bucket's entry, or of its instance.
 type record struct {
@@ -72,22 +79,21 @@ type record struct {
 	} `json:"data"`
 }
 
-// mayImport is false for a bucket that does not log its changes, as one that is kept apart or is being erased, and if the gateway
-// cannot say. Ceph stops only the other site from copying such a bucket, and would go on writing that site's changes into it.
-func (b buckets) mayImport(ctx context.Context, name string) bool {
-	const unlogged = 1 << 3
-	if _, known := b.open.Get(name); known || name == "" {
-		return true
+// flagsOf returns none for a bucket that this site does not have.
+func (b buckets) flagsOf(ctx context.Context, name string) (int, error) {
+	if name == "" {
+		return 0, nil
+	} else if flags, known := b.recent.Get(name); known {
+		return flags.(int), nil
 	}
 	found, err := b.read(ctx, "bucket", name)
 	if id := found.Data.Bucket.ID; id != "" {
 		found, err = b.read(ctx, "bucket.instance", name+":"+id)
 	}
-	if err != nil || found.Data.Info.Flags&unlogged != 0 {
-		return false
+	if err == nil {
+		b.recent.Set(name, found.Data.Info.Flags, 250*time.Millisecond)
 	}
-	b.open.Set(name, nil, 250*time.Millisecond)
-	return true
+	return found.Data.Info.Flags, err
 }
 
 // read returns an empty record if there is none.

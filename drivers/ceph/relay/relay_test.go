@@ -55,17 +55,22 @@ func TestNothingIsCopiedIntoABucketThatIsKeptApart(t *testing.T) {
 		case "unreadable":
 			w.WriteHeader(http.StatusInternalServerError)
 		default:
-			_, _ = fmt.Fprintf(w, `{"data":{"bucket":{"bucket_id":"1"},"bucket_info":{"flags":%d}}}`, map[string]int{"apart:1": 10, "admin:1": 8}[key])
+			_, _ = fmt.Fprintf(w, `{"data":{"bucket":{"bucket_id":"1"},"bucket_info":{"flags":%d}}}`, map[string]int{"apart:1": 10, "admin:1": 8, "closed:1": 1}[key])
 		}
 	}))
 	defer own.Close()
-	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/deleted") && r.URL.Query().Has("rgwx-if-not-replicated-to") != (r.URL.Path == "/photos/deleted") {
+			t.Errorf("only a closed bucket may get back what it has had, and the request is %s", r.URL)
+		}
+	}))
 	defer other.Close()
 	outbound := Gateway{Address: own.Listener.Addr().String(), AdminEntry: "_keelson"}.Outbound(func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", other.Listener.Addr().String())
 	})
 	for target, passes := range map[string]bool{
 		"/photos/cat": true, "/new/cat": true, "/admin/log/?type=data": true, "/admin/log/?bucket-instance=photos%3A1%3A7": true,
+		"/photos/deleted?rgwx-if-not-replicated-to=a": true, "/closed/deleted?rgwx-if-not-replicated-to=a": true,
 		"/apart/cat": false, "/apart?versions": false, "/admin/log/?bucket-instance=apart%3A1%3A7": false,
 		"/admin/log?rgwx-prepend-metadata=true": false, "/unreadable/cat": false,
 	} {

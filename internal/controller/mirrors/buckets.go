@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,8 +41,21 @@ func (r *reconciler) selectBuckets(ctx context.Context, selector labels.Selector
 		}
 		listed = append(listed, sites.Bucket{Name: bucket.Name, Store: store.Name, S3Name: bucket.Status.BucketName, Since: r.sinceOf(bucket.Name)})
 	}
+	for _, known := range r.own.Buckets {
+		if r.isYetToCome(ctx, known) {
+			listed = append(listed, known)
+		}
+	}
 	r.own.Buckets = listed
 	return nil
+}
+
+// isYetToCome is true of a Bucket that this site has copied as the secondary, and has not opened since. A move back must still
+// wait for its objects.
+func (r *reconciler) isYetToCome(ctx context.Context, known sites.Bucket) bool {
+	bucket := &v1alpha1.Bucket{}
+	err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.mirror.Namespace, Name: known.Name}, bucket)
+	return !known.Cut.At.IsZero() && apierrors.IsNotFound(err) && !r.hasNoReplica(ctx, known)
 }
 
 func (r *reconciler) sinceOf(bucket string) time.Time {

@@ -277,6 +277,9 @@ func (r *reconciler) checkDeletion(ctx context.Context) error {
 	if err := r.open(ctx); err != nil {
 		return systems.IgnoreAbsent(err)
 	}
+	if r.ask(ctx); r.peer != nil && r.isDiverged() && len(r.own.Buckets)+len(r.own.Apart) > 0 {
+		return kit.Stalled("DeletionBlocked", "The Mirror stays until a resync, without which its Buckets could never be replicated again")
+	}
 	if state := r.own.State; len(r.own.Items) == 0 || state == v1alpha1.MirrorPrimary || state == v1alpha1.MirrorSecondary {
 		return nil
 	}

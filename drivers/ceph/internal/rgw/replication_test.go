@@ -187,6 +187,12 @@ func resyncs(t *testing.T, a, b *replicated) {
 		}
 		return nil
 	})
+	eventually(t, "so does a", func() error {
+		if _, err := a.Follow(ctx, "plain"); !errors.Is(err, kit.Cause("BucketApart")) {
+			return fmt.Errorf("it says %v", err)
+		}
+		return nil
+	})
 	holds(t, "while both have objects", b.Rejoin(ctx, "plain"), "both still have objects")
 	holds(t, "for another namespace", a.SetAside(ctx, "plain", bucketNamed("other", "kept", "kept")), "belongs to somebody else")
 	for _, bucket := range buckets {
@@ -203,6 +209,9 @@ func resyncs(t *testing.T, a, b *replicated) {
 	}
 	a.catchUp()
 	b.catchUp()
+	if copied, err := b.admin.GetBucket(ctx, "plain-kept"); copied != nil || err != nil {
+		t.Errorf("what a has set aside has reached b: %v", err)
+	}
 	for _, site := range []*replicated{a, b} {
 		for _, bucket := range buckets {
 			keys := site.open(bucket)

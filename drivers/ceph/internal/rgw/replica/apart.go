@@ -122,7 +122,16 @@ func (p Pair) ensureAside(ctx context.Context, name, owner string, flags gateway
 	if err != nil {
 		return err
 	} else if entry != nil {
-		return p.Own.MakePrivate(ctx, name, owner)
+		if flags&gateway.Versioned != 0 {
+			// Somebody may have made it first. Each version would then overwrite the one before.
+			err = p.Own.EnsureVersioning(ctx, name, true)
+		}
+		return cmp.Or(err, p.Own.MakePrivate(ctx, name, owner))
 	}
-	return p.place(ctx, ownID(name, owner, 0), owner, flags)
+	// The severance keeps it from the other site once it is opened.
+	bucket := ownID(name, owner, 0)
+	if err := p.setPairing(ctx, name, p.severance(bucket)); err != nil {
+		return err
+	}
+	return p.place(ctx, bucket, owner, flags)
 }

@@ -97,7 +97,14 @@ func (p Pair) follow(ctx context.Context, name string, seen *progress) (final bo
 	}
 	bucket := entry.Data.Bucket
 	original, err := theirs(ctx, p, gateway.Instances, bucket.String())
-	if original == nil || gateway.Has(original, gateway.Unlogged) {
+	if original == nil {
+		return false, cmp.Or(err, errNothing)
+	} else if gateway.Has(original, gateway.Unlogged) {
+		// A bucket that is being erased there has been closed first.
+		own, err := gateway.Entries.Get(ctx, p.Own, name)
+		if own != nil && own.Data.Bucket.ID == bucket.ID && !gateway.Has(original, gateway.Suspended) {
+			err = errSevered
+		}
 		return false, cmp.Or(err, errNothing)
 	}
 	closed, err := p.ensureCopy(ctx, entry.Data, original)
