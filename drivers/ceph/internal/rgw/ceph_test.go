@@ -132,7 +132,7 @@ func TestBuckets(t *testing.T) {
 	must(t, err)
 	b := opened.(*Buckets)
 	real.Run(t, "radosgw-admin", "user", "create", "--uid", b.admin.User, "--display-name", "operator",
-		"--access-key", b.admin.Access, "--secret", b.admin.Secret, "--caps", "buckets=*;users=*;user-policy=*")
+		"--access-key", b.admin.Access, "--secret", b.admin.Secret, "--caps", "buckets=*;users=*;metadata=*")
 	eventually(t, "the gateway answers", func() error { return b.Check(ctx) })
 	ensure := func(t *testing.T, bucket *v1alpha1.Bucket) driver.BucketState {
 		t.Helper()
@@ -142,8 +142,8 @@ func TestBuckets(t *testing.T) {
 	}
 
 	t.Run("its keys open it and nothing else", func(t *testing.T) {
-		// Amazon's SDK would take this name for one of another service.
-		bucket := bucketNamed("shop", "plain", "plain--use1-az4--x-s3")
+		// Amazon's SDK would take this name for one of another service, and its user's is too long for the IAM API.
+		bucket := bucketNamed("shop", "plain-but-with-a-name-that-goes-on-and-on", "plain--use1-az4--x-s3")
 		keys := ensure(t, bucket)
 		holds(t, "an object whose name XML cannot hold", application(t, keys, "PUT", url+"/"+bucket.S3Name()+"/%01", "x"), "status 200")
 		holds(t, "another bucket", application(t, keys, "PUT", url+"/another", ""), "status 403")

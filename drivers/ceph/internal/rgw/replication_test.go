@@ -96,7 +96,7 @@ func (s *replicated) start(real *cephtest.Ceph, h cluster.Handle, store *v1alpha
 	for _, root := range []string{"zone", "zonegroup", "realm", "period"} {
 		args = append(args, "--rgw-"+root+"-root-pool="+meta+":realm")
 	}
-	real.Run(t, "sh", "-ec", realmScript+"\nadmin user create --uid keelson --display-name operator --access-key keelson --secret $8 --caps 'buckets=*;users=*;user-policy=*'",
+	real.Run(t, "sh", "-ec", realmScript+"\nadmin user create --uid keelson --display-name operator --access-key keelson --secret $8 --caps 'buckets=*;users=*;metadata=*'",
 		"sh", strings.Join(args, " "), own.Zone, seen.Zone, "http://"+outbound.Listener.Addr().String(), meta, zones.GroupID, system.Secret, admin.Secret)
 	s.url = real.StartGateway(t, append(args, "--rgw-admin-entry="+gateway.AdminEntry, "--rgw-obj-tombstone-cache-size=0")...)
 

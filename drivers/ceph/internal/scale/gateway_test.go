@@ -54,7 +54,9 @@ func (g *gateways) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(encoded(slices.AppendSeq([]string{}, maps.Keys(g.owners))))
 	case call == "GET /bucket" && g.owners[query.Get("bucket")] != "":
 		_, _ = w.Write(encoded(gateway.Bucket{Owner: g.owners[query.Get("bucket")]}))
-	case r.PostFormValue("Action") == "PutUserPolicy":
+	case call == "GET /metadata/user":
+		_, _ = w.Write([]byte(`{"data":{"attrs":[]}}`))
+	case call == "PUT /metadata/user":
 	case r.Method == http.MethodPut:
 		_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 		access, _, _ := strings.Cut(credential, "/")

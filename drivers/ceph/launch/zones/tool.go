@@ -53,14 +53,14 @@ func (t Tool) EnsureUser(name, keyFile string, isSystem bool) error {
 	}
 	exists := func() bool {
 		out, err := t.run(nil, "user", "info", "--uid", name)
-		return err == nil && bytes.Contains(out, secret) && bytes.Contains(out, []byte(`"user-policy"`))
+		return err == nil && bytes.Contains(out, secret) && bytes.Contains(out, []byte(`"metadata"`))
 	}
 	if exists() {
 		return nil
 	}
 	_, err = t.run(fmt.Appendf(nil, `{"key":"user:%[1]s","ver":{"tag":"keelson","ver":1},"mtime":%[3]q,"data":{"user_id":%[1]q,"display_name":"Keelson's operator",
 		"max_buckets":-1,"op_mask":"read, write, delete","type":"rgw","system":%[4]t,"keys":[{"user":%[1]q,"access_key":%[1]q,"secret_key":%[2]q}],
-		"caps":[{"type":"buckets","perm":"*"},{"type":"users","perm":"*"},{"type":"user-policy","perm":"*"}]}}`,
+		"caps":[{"type":"buckets","perm":"*"},{"type":"users","perm":"*"},{"type":"metadata","perm":"*"}]}}`,
 		name, secret, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), isSystem), "metadata", "put", "user:"+name)
 	if err != nil && exists() {
 		// Another gateway was first.

@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/md5"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/xml"
@@ -77,8 +76,6 @@ type request struct {
 	body         []byte
 	// unbounded requests take as long as their context allows.
 	unbounded bool
-	// iam requests have a form as their body.
-	iam bool
 	// alone requests close their connection.
 	alone bool
 }
@@ -105,17 +102,13 @@ func (c Client) send(ctx context.Context, r request) ([]byte, error) {
 	maps.Copy(query, r.query)
 	req.URL.RawQuery = query.Encode()
 	// The admin API refuses a body that is signed. The signature still covers the header that holds its digest.
-	service, payload := "s3", "UNSIGNED-PAYLOAD"
-	if r.iam {
-		service, payload = "iam", fmt.Sprintf("%x", sha256.Sum256(r.body))
-		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	}
+	const payload = "UNSIGNED-PAYLOAD"
 	req.Header.Set("X-Amz-Content-Sha256", payload)
 	if r.body != nil {
 		digest := md5.Sum(r.body)
 		req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(digest[:]))
 	}
-	if err := signer.NewSigner().SignHTTP(ctx, c.credentials(), req, payload, service, c.Region, time.Now()); err != nil {
+	if err := signer.NewSigner().SignHTTP(ctx, c.credentials(), req, payload, "s3", c.Region, time.Now()); err != nil {
 		return nil, err
 	}
 	response, err := c.Client.Do(req)

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// These are the records that a gateway keeps of a bucket and of a user. Reading and writing them needs a system user.
+// These are the records that a gateway keeps of a bucket and of a user. Reading and writing them needs the capability metadata.
 
 // Record is one of them, as the metadata API has it.
 type Record[T any] struct {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"reflect"
 	"strings"
 )
@@ -109,7 +108,7 @@ func (s Sharing) merge(have json.RawMessage, bucket, owner string) (merged []jso
 }
 
 // encode is for plain data, which always encodes.
-func encode[T policy | statement | []statement | []json.RawMessage](value T) []byte {
+func encode[T policy | statement | []statement | []attribute | []json.RawMessage](value T) []byte {
 	text, _ := json.Marshal(value)
 	return text
 }
@@ -132,16 +131,6 @@ func (c Client) EnsureSharing(ctx context.Context, bucket string, s Sharing) err
 		r.method, r.body = http.MethodPut, encode(have)
 	}
 	_, err = c.send(ctx, r)
-	return err
-}
-
-// ConfineUser forbids a user to create any bucket but one. It is a call of the IAM API.
-func (c Client) ConfineUser(ctx context.Context, uid, bucket string) error {
-	deny := []statement{{Effect: "Deny", Action: []string{"s3:CreateBucket"}, NotResource: []string{arnOf(bucket)}}}
-	_, err := c.send(ctx, request{method: http.MethodPost, iam: true, body: []byte(url.Values{
-		"Action": {"PutUserPolicy"}, "Version": {"2010-05-08"}, "UserName": {uid}, "PolicyName": {"keelson-v1-one-bucket"},
-		"PolicyDocument": {string(encode(policy{Version: policyVersion, Statement: encode(deny)}))},
-	}.Encode())})
 	return err
 }
 
