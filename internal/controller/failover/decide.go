@@ -22,8 +22,8 @@ type pulse struct {
 }
 
 // missedAt is when a number of renewals in a row are overdue. A kubelet adds up to 4% to each pause.
-func (p pulse) missedAt(renewals time.Duration) time.Time {
-	return p.heard.Add(renewals * p.every * 11 / 10)
+func (p pulse) missedAt(renewals int) time.Time {
+	return p.heard.Add(time.Duration(renewals) * p.every * 11 / 10)
 }
 
 // silentAt is when the node starts to count as silent, unless it is heard before.
