@@ -105,9 +105,10 @@ func (p Placement) fit(node *corev1.Node, barring ...corev1.TaintEffect) (int64,
 			score += terms.Score(node)
 		}
 	}
-	// Kubernetes' own taints last only as long as a fault or a drain.
+	// Kubernetes' own taints, and Keelson's, last only as long as a fault or a drain.
 	counts := func(taint *corev1.Taint) bool {
-		return slices.Contains(barring, taint.Effect) && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+		passing := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Key == v1alpha1.TaintSilent
+		return slices.Contains(barring, taint.Effect) && !passing
 	}
 	if taint, found := corehelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, p.Tolerations(), counts, false); found {
 		return 0, fmt.Errorf("it has the taint %s, which spec.placement does not tolerate", taint.ToString())

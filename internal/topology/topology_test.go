@@ -132,6 +132,15 @@ func TestMistakesInStorageLeaveNodesToHealOn(t *testing.T) {
 	}
 }
 
+func TestTheTaintsOfAFaultBarNothing(t *testing.T) {
+	for _, key := range []string{corev1.TaintNodeUnreachable, v1alpha1.TaintSilent} {
+		node := &corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}}}}
+		if _, err := (Placement{}).Fit(node); err != nil {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+}
+
 func TestANoScheduleTaintBarsOnlyNewDaemons(t *testing.T) {
 	for effect, want := range map[corev1.TaintEffect]string{
 		corev1.TaintEffectPreferNoSchedule: "map[mon:0 osd:0] []", corev1.TaintEffectNoSchedule: "map[] [mon osd]", corev1.TaintEffectNoExecute: "map[] []",

@@ -159,7 +159,7 @@ func TestDaemonsStayTheSame(t *testing.T) {
 		revision, plan string
 		standing       driver.Standing
 	}{
-		{"60a6859f84a3d104", `interval=1"],"osd":{"uuid":"u0","link":"/dev/disk/by-id/x"}}`, driver.Serving},
+		{"60a6859f84a3d104", `timeout=10"],"osd":{"uuid":"u0","link":"/dev/disk/by-id/x"}}`, driver.Serving},
 		{"51ae2cb399071373", `benchmark=true"],"osd":{"uuid":"u1","directory":true,"new":true}}`, driver.Down},
 	} {
 		got, plan := daemons[i], string(daemons[i].Files[launch.PlanFile])
