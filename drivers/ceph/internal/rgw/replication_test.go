@@ -224,7 +224,13 @@ func resyncs(t *testing.T, a, b *replicated) {
 
 func TestReplicatedStores(t *testing.T) {
 	t.Parallel()
-	real, ctx := cephtest.Start(t, cephtest.Options{}), t.Context()
+	for _, release := range []int{18, 20} {
+		t.Run(fmt.Sprint("Ceph ", release), func(t *testing.T) { replicateStores(t, release) })
+	}
+}
+
+func replicateStores(t *testing.T, release int) {
+	real, ctx := cephtest.Start(t, cephtest.Options{Release: release}), t.Context()
 	h := clustertest.Open(t, real)
 	a, b := &replicated{t: t, inbound: httptest.NewUnstartedServer(nil)}, &replicated{t: t, inbound: httptest.NewUnstartedServer(nil)}
 	stores := map[*replicated]*v1alpha1.ObjectStore{a: newStore(), b: newStore()}

@@ -85,8 +85,13 @@ func (c Client) move(ctx context.Context, from, to, key string, h history) error
 	}
 	for _, version := range slices.Backward(h.versions) {
 		source := from + "/" + url.PathEscape(key) + "?versionId=" + url.QueryEscape(aws.ToString(version))
-		input := &s3.CopyObjectInput{Bucket: &to, Key: &key, CopySource: &source, ACL: types.ObjectCannedACLBucketOwnerFullControl}
-		if _, err := callS3Unbounded(ctx, c, (*s3.Client).CopyObject, input); err != nil {
+		copied, err := callS3Unbounded(ctx, c, (*s3.Client).CopyObject, &s3.CopyObjectInput{Bucket: &to, Key: &key, CopySource: &source})
+		if err != nil {
+			return err
+		}
+		// Ceph 20 gives a copy no ACL at all if only its maker's rank has allowed it, whatever the request asks for.
+		grant := &s3.PutObjectAclInput{Bucket: &to, Key: &key, VersionId: copied.VersionId, ACL: types.ObjectCannedACLBucketOwnerFullControl}
+		if _, err := callS3(ctx, c, (*s3.Client).PutObjectAcl, grant); err != nil {
 			return err
 		} else if err := remove(from, version); err != nil {
 			return err
