@@ -71,7 +71,7 @@ var ailments = []fault{
 		return r.script("iptables -I"+rule, "iptables -D"+rule+" || true")
 	}},
 	{name: "fill dataDir", start: func(r round) func() {
-		return r.script("fallocate -l $(df -B1 --output=avail "+dataDir+" | tail -n 1) "+dataDir+"/filler || true", "rm "+dataDir+"/filler")
+		return r.script("fallocate -l $(df -B1 --output=avail "+dataDir+" | tail -n 1) "+dataDir+"/filler || true", "rm -f "+dataDir+"/filler")
 	}},
 	{name: "damage a replica", start: round.damage},
 }
