@@ -36,6 +36,8 @@ type fault struct {
 	start func(r round) (end func())
 	// downsOSD is true if the node's OSD is certain to be away for as long as the fault lasts.
 	downsOSD bool
+	// endsLast is true if its end needs a cluster without other faults.
+	endsLast bool
 }
 
 // crashes come first in a round, while their pods can be found.
@@ -73,7 +75,7 @@ var ailments = []fault{
 	{name: "fill dataDir", start: func(r round) func() {
 		return r.script("fallocate -l $(df -B1 --output=avail "+dataDir+" | tail -n 1) "+dataDir+"/filler || true", "rm -f "+dataDir+"/filler")
 	}},
-	{name: "damage a replica", start: round.damage},
+	{name: "damage a replica", endsLast: true, start: round.damage},
 }
 
 var (

@@ -55,12 +55,14 @@ func (r *run) round() {
 		r.planned++
 		r.counts[f.name]++
 		r.Logf("%s, fault %d, %s: %s", time.Since(r.began).Round(time.Second), r.planned, p.node, f.name)
-		if end := f.start(round{r.World, r.details, p.node, r.clients}); end != nil {
+		if end := f.start(round{r.World, r.details, p.node, r.clients}); end != nil && f.endsLast {
 			ends = append(ends, end)
+		} else if end != nil {
+			ends = slices.Insert(ends, 0, end)
 		}
 	}
 	r.wait(p)
-	for _, end := range slices.Backward(ends) {
+	for _, end := range ends {
 		end()
 	}
 	r.clients.goOn(r.World)
