@@ -233,15 +233,22 @@ func (o observation) inDoubt(pools []*model.Pool) bool {
 	return slices.ContainsFunc(pools, func(pool *model.Pool) bool { return allActive == isCreating(pool) })
 }
 
+func (o observation) allUp() bool {
+	return !slices.ContainsFunc(o.osdmap.OSDs, func(osd model.OSD) bool { return osd.Up == 0 })
+}
+
 func (o observation) inactive(pool *model.Pool) error {
-	lacking := pool.PGs
+	groups := map[groupState]int{}
 	for _, group := range o.report.Groups {
-		if group.Active && group.Pool == poolOfGroup(pool.ID) {
-			lacking--
+		if group.Pool == poolOfGroup(pool.ID) {
+			groups[group.State]++
 		}
 	}
+	lacking := pool.PGs - groups[groupActive]
+	// The manager hears of a new pool's groups up to five seconds after the monitors have.
+	isLate := groups[groupInactive] == 0 && !isCreating(pool) && o.allUp() && inactiveByMap(pool, o.osdmap, o.crush, false) == nil
 	switch {
-	case o.report.Complete && lacking > 0:
+	case o.report.Complete && lacking > 0 && !isLate:
 		return kit.Waiting("Inactive", "The pool %s is inactive: %d of its %d placement groups cannot serve I/O "+
 			"until enough of their OSDs are up", pool.Name, lacking, pool.PGs)
 	case o.report.Complete:
@@ -298,15 +305,22 @@ type groupReport struct {
 	// Complete is false while a manager that has just started has yet to hear from the OSDs.
 	Complete bool `json:"pg_ready"`
 	Groups   []struct {
-		Pool   poolOfGroup `json:"pgid"`
-		Active groupActive `json:"state"`
+		Pool  poolOfGroup `json:"pgid"`
+		State groupState  `json:"state"`
 	} `json:"pg_stats"`
 }
 
 // These two keep no text, since a large cluster has hundreds of thousands of placement groups.
 type (
 	poolOfGroup int64
-	groupActive bool
+	groupState  uint8
+)
+
+const (
+	groupInactive groupState = iota
+	groupActive
+	// groupUnheard is the state of a group of which the manager has no news since it was created.
+	groupUnheard
 )
 
 func (p *poolOfGroup) UnmarshalText(text []byte) error {
@@ -316,7 +330,14 @@ func (p *poolOfGroup) UnmarshalText(text []byte) error {
 	return err
 }
 
-func (a *groupActive) UnmarshalText(text []byte) error {
-	*a = groupActive(model.IsActive(string(text)))
+func (s *groupState) UnmarshalText(text []byte) error {
+	switch state := string(text); {
+	case model.IsActive(state):
+		*s = groupActive
+	case state == "unknown", state == "creating+peering", state == "creating+activating":
+		*s = groupUnheard
+	default:
+		*s = groupInactive
+	}
 	return nil
 }

@@ -92,6 +92,7 @@ func TestWhoSaysThatAPoolIsActive(t *testing.T) {
 
 		both     = `"pg_ready": true, "pg_stats": [{"pgid": "7.0", "state": "active"}, {"pgid": "7.1", "state": "active+degraded"}]`
 		one      = `"pg_ready": true, "pg_stats": [{"pgid": "7.0", "state": "active"}, {"pgid": "7.1", "state": "stale+active"}]`
+		late     = `"pg_ready": true, "pg_stats": [{"pgid": "7.0", "state": "unknown"}, {"pgid": "7.1", "state": "creating+peering"}]`
 		starting = `"pg_ready": false, "pg_stats": [{"pgid": "7.0", "state": "unknown"}, {"pgid": "7.1", "state": "unknown"}]`
 	)
 	for name, c := range map[string]struct {
@@ -104,6 +105,8 @@ func TestWhoSaysThatAPoolIsActive(t *testing.T) {
 		"this one is":                        {status: troubled, report: one, osds: "u u u", asks: true, want: "1 of its 2"},
 		"it is new":                          {status: behind, flags: "creating", osds: "u u u", want: "being created"},
 		"the summary lacks its groups":       {status: behind, report: one, osds: "u u u", asks: true, want: "1 of its 2"},
+		"the manager has yet to hear":        {status: behind, report: late, osds: "u u u", asks: true},
+		"it has not heard of a dead OSD":     {status: behind, report: late, osds: "u u d", asks: true, want: "2 of its 2"},
 		"its flag outlasts its creation":     {status: active, flags: "creating", report: both, osds: "u u u", asks: true},
 		"no manager":                         {status: orphaned, osds: "u u d", asks: true},
 		"no manager, and a stale summary":    {status: orphaned, osds: "u d d", asks: true, want: "may be inactive"},
