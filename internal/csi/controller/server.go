@@ -49,6 +49,7 @@ type Server struct {
 	locks plugin.Locks
 	// snapshotting queues the snapshots of each volume, by its ID.
 	snapshotting turns.ByName
+	bursts       bursts
 	// starting is held from counting the jobs until another has been started.
 	starting sync.Mutex
 	// usableAt holds the time at which each parent, by its UID, was last seen to be usable.
@@ -129,6 +130,11 @@ func (s *Server) with(ctx context.Context, id string, snapshot bool, work func(h
 		return err
 	}
 	defer release()
+	return s.inParent(ctx, h, work)
+}
+
+// inParent is with for a caller that has the lock.
+func (s *Server) inParent(ctx context.Context, h handle.Handle, work func(handle.Handle, *systems.Parent) error) error {
 	parent, err := s.Systems.Parent(ctx, h.Kind, h.Parent)
 	if err != nil {
 		return toStatus(err)

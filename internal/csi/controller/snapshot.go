@@ -22,15 +22,17 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 	if err := checkSnapshotParameters(req.Parameters); err != nil {
 		return nil, err
 	}
-	// In a burst, only one snapshot at a time asks for the volume's lock. The others are not refused, which would
-	// cost several writes to the API each, and the volume can still be attached or detached in between.
-	done, err := s.snapshotting.Take(ctx, req.SourceVolumeId)
+	source, err := parseHandle(req.SourceVolumeId, false)
 	if err != nil {
-		return nil, status.FromContextError(err).Err()
+		return nil, err
 	}
-	defer done()
+	leave, err := s.bursts.join(ctx, req.SourceVolumeId, func() (func(), error) { return s.lockForSnapshots(ctx, source) })
+	if err != nil {
+		return nil, cmp.Or(status.FromContextError(ctx.Err()).Err(), err)
+	}
+	defer leave()
 	response := &spec.CreateSnapshotResponse{}
-	return response, s.with(ctx, req.SourceVolumeId, false, func(volume handle.Handle, parent *systems.Parent) error {
+	return response, s.inParent(ctx, source, func(volume handle.Handle, parent *systems.Parent) error {
 		snapshots, err := snapshotsOf(parent)
 		if err != nil {
 			return err
@@ -57,6 +59,23 @@ func (s *Server) CreateSnapshot(ctx context.Context, req *spec.CreateSnapshotReq
 		}
 		return err
 	})
+}
+
+// lockForSnapshots waits for earlier snapshots for as long as they take. A refusal would cost several writes to the API.
+func (s *Server) lockForSnapshots(ctx context.Context, volume handle.Handle) (release func(), _ error) {
+	done, err := s.snapshotting.Take(ctx, volume.String())
+	if err != nil {
+		return nil, err
+	}
+	unlock, err := s.lock(ctx, volume)
+	if err != nil {
+		done()
+		return nil, err
+	}
+	return func() {
+		unlock()
+		done()
+	}, nil
 }
 
 func (s *Server) DeleteSnapshot(ctx context.Context, req *spec.DeleteSnapshotRequest) (*spec.DeleteSnapshotResponse, error) {

@@ -51,7 +51,7 @@ func New(rados *pool.Pools, fullness *fullness.Limits) *Pools {
 	p := &Pools{rados: rados, fullness: fullness, limits: kernelLimits}
 	p.jobs.copying, p.jobs.deletions = make(gate, 4), semaphore.NewWeighted(16)
 	p.jobs.eraseVolumes.AtOnce, p.jobs.eraseVolumes.opening = 64, make(gate, 4)
-	p.jobs.eraseSnapshots.AtOnce, p.jobs.eraseSnapshots.opening = 16, make(gate, 2)
+	p.jobs.eraseSnapshots.AtOnce, p.jobs.eraseSnapshots.opening = 16, make(gate, 4)
 	p.jobs.sweeps.AtOnce, p.jobs.reliefs.AtOnce, p.jobs.promotions.AtOnce = 8, 4, 16
 	return p
 }
