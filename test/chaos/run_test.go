@@ -87,9 +87,14 @@ func (r *run) wait(p plan) {
 // pastTrouble are the warnings that tell of what has happened, and stay for minutes or until somebody has read them.
 var pastTrouble = []string{"OSD_SLOW_PING_TIME_BACK", "OSD_SLOW_PING_TIME_FRONT", "RECENT_CRASH", "OSD_TOO_MANY_REPAIRS", "BLUESTORE_SLOW_OP_ALERT"}
 
+// oldKeyType are the warnings that clients cause which have mounted before an upgrade from Ceph 18, or with an older kernel.
+var oldKeyType = []string{
+	"AUTH_INSECURE_CLIENT_KEY_TYPE", "AUTH_INSECURE_KEYS_ALLOWED", "AUTH_INSECURE_KEYS_CREATABLE", "AUTH_INSECURE_ROTATING_SERVICE_KEY_TYPE",
+}
+
 // finish checks that the cluster has healed by itself, and that nothing acknowledged is lost.
 func (r *run) finish(objects ...string) {
-	r.Healthy(pastTrouble...)
+	r.Healthy(slices.Concat(pastTrouble, oldKeyType)...)
 	r.Settled(objects...)
 	r.clients.stop(r.World)
 	for kind, err := range r.clients.audit(r.World) {
