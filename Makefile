@@ -87,11 +87,12 @@ unit: packages
 
 # Unit tests, tests against a real API server and a simulated and a small real Ceph, the core scenarios on the lab,
 # one on a virtual machine, and the upgrade from the latest release. Scenarios mostly wait, so two labs run at a time.
+# The controllers' tests take longest, so they start first.
 test: build
 	@hack/packages.sh git rsync cryptsetup-bin $(VM_PACKAGES)
 	$(ROOT) bin/keelson-lab images
 	RAPID_SEED=1 $(GO) test -exec $(ROOT) -tags $(TAGS),apiserver -timeout 20m -coverprofile bin/coverage.out \
-	  -coverpkg "$$(echo $(COVERED) | tr ' ' ,)" ./...
+	  -coverpkg "$$(echo $(COVERED) | tr ' ' ,)" ./internal/controller ./...
 	$(ON_LAB) -timeout 20m ./internal/agent/disks/... ./driver/... ./test/lab
 	$(ON_LAB) -timeout 20m -p 2 -exec $(CURDIR)/hack/own-lab.sh ./test/core ./test/vm ./test/release ./test/faults
 	@hack/coverage.sh 80 bin/coverage.out
