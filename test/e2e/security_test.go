@@ -22,7 +22,11 @@ import (
 	"keelson.dev/keelson/test/scenario"
 )
 
-var keyInText = regexp.MustCompile(`A[QgI][A-Za-z0-9+/]{36,}={0,2}`)
+var (
+	keyInText = regexp.MustCompile(`A[QgI][A-Za-z0-9+/]{36,}={0,2}`)
+	// A certificate is public, and parts of it look like Ceph's keys.
+	certificate = regexp.MustCompile(`-----BEGIN CERTIFICATE-----[^-]*`)
+)
 
 // keysOf collects every key of Ceph's and of the gateways' that the Secrets hold.
 func keysOf(w *scenario.World) map[string]string {
@@ -31,7 +35,7 @@ func keysOf(w *scenario.World) map[string]string {
 	keys := map[string]string{}
 	for _, secret := range secrets.Items {
 		for name, value := range secret.Data {
-			found := keyInText.FindAllString(string(value), -1)
+			found := keyInText.FindAllString(certificate.ReplaceAllString(string(value), ""), -1)
 			if slices.Contains([]string{"key", "AWS_SECRET_ACCESS_KEY", "ST_KEY", "tls.key"}, name) {
 				found = append(found, string(value))
 			}
