@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -44,19 +43,34 @@ type Agent struct {
 
 	// inputs holds the standard input of each holder that this agent has started, by the ID of its request.
 	inputs map[string]io.Closer
+	// started is signalled when a holder has been started.
+	started chan struct{}
 }
 
 func (a *Agent) holdersDir() string { return filepath.Join(a.Dir, "freezes") }
 
 // Setup adds the controller, and the loop that thaws after killed holders even while Kubernetes cannot be reached.
 func (a *Agent) Setup(mgr manager.Manager) error {
-	a.inputs = map[string]io.Closer{}
+	a.inputs, a.started = map[string]io.Closer{}, make(chan struct{}, 1)
 	return errors.Join(
 		builder.ControllerManagedBy(mgr).Named("freeze").For(&v1alpha1.NodeAgent{}).Complete(reconcile.Func(a.reconcile)),
-		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			wait.UntilWithContext(ctx, func(context.Context) { a.thawAbandoned() }, time.Second)
+		mgr.Add(manager.RunnableFunc(a.watchHolders)))
+}
+
+// watchHolders looks at the holders every second for as long as any is running, and sleeps otherwise.
+func (a *Agent) watchHolders(ctx context.Context) error {
+	for {
+		var again <-chan time.Time
+		if a.thawAbandoned() {
+			again = time.After(time.Second)
+		}
+		select {
+		case <-ctx.Done():
 			return nil
-		})))
+		case <-again:
+		case <-a.started:
+		}
+	}
 }
 
 // startedFile says that a holder has been started. Once it has ended, thawAbandoned removes the file.
@@ -68,11 +82,15 @@ func has(dir, file string) bool {
 }
 
 // thawAbandoned thaws after each holder that has ended without doing so.
-func (a *Agent) thawAbandoned() {
-	entries, _ := os.ReadDir(a.holdersDir())
+func (a *Agent) thawAbandoned() (lookAgain bool) {
+	entries, err := os.ReadDir(a.holdersDir())
+	lookAgain = err != nil && !errors.Is(err, fs.ErrNotExist)
 	for _, entry := range entries {
 		dir := filepath.Join(a.holdersDir(), entry.Name())
-		if !has(dir, startedFile) || detached.Running(dir) {
+		if !has(dir, startedFile) {
+			continue
+		} else if detached.Running(dir) {
+			lookAgain = true
 			continue
 		}
 		if p, err := readPlan(dir); err == nil && !has(dir, endedFile) {
@@ -80,6 +98,7 @@ func (a *Agent) thawAbandoned() {
 		}
 		_ = os.Remove(filepath.Join(dir, startedFile))
 	}
+	return lookAgain
 }
 
 func (a *Agent) reconcile(ctx context.Context, req reconcile.Request) (result reconcile.Result, _ error) {
@@ -158,7 +177,12 @@ func (a *Agent) start(request v1alpha1.Freeze, dir string) error {
 		return err
 	}
 	a.inputs[request.ID] = input
-	return errors.Join(detached.Start(dir, holder), os.WriteFile(filepath.Join(dir, startedFile), nil, 0o600))
+	err = errors.Join(detached.Start(dir, holder), os.WriteFile(filepath.Join(dir, startedFile), nil, 0o600))
+	select {
+	case a.started <- struct{}{}:
+	default:
+	}
+	return err
 }
 
 func (a *Agent) planFor(volumes []string) (p plan, _ error) {

@@ -85,16 +85,17 @@ func newNode(t *testing.T) *node {
 	must(t, v1alpha1.AddToScheme(scheme))
 	api := fake.NewClientBuilder().WithScheme(scheme).WithObjects(object).WithStatusSubresource(object).Build()
 	n.Operator = Operator{api, api}
-	n.agent = &Agent{Client: api, Dir: dir, Cgroups: dir, inputs: map[string]io.Closer{}, Staged: func(volume string) (Staged, error) {
+	n.agent = &Agent{Client: api, Dir: dir, Cgroups: dir, inputs: map[string]io.Closer{}, started: make(chan struct{}, 1)}
+	n.agent.Staged = func(volume string) (Staged, error) {
 		if volume == "block" {
 			return Staged{Filesystem: &n.filesystem}, nil
 		}
 		return Staged{Writers: []types.UID{"1-2"}}, nil
-	}}
+	}
 	var agent wait.Group
+	agent.Start(func() { _ = n.agent.watchHolders(t.Context()) })
 	agent.StartWithContext(t.Context(), func(ctx context.Context) {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			n.agent.thawAbandoned()
 			_, _ = n.agent.reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
 		}, poll)
 	})

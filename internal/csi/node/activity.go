@@ -29,7 +29,7 @@ func (s *Server) watchActivity(ctx context.Context) {
 	var last map[string]driver.IOCount
 	var lastAt time.Time
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		// watchClients reports the records that cannot be read.
+		// The patrol reports the records that cannot be read.
 		volumes, _ := s.all()
 		report, counts := &v1alpha1.NodeIO{Time: metav1.Now()}, map[string]driver.IOCount{}
 		for _, v := range volumes {

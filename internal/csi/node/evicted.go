@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/driver"
@@ -16,16 +15,14 @@ import (
 // remountPause follows a remount that has failed. It leaves the volume's lock to the kubelet, which may want to stop a pod.
 const remountPause = 30 * time.Second
 
-// watchEvictions replaces the client of each file volume that its storage system has evicted.
+// checkEvictions replaces the client of each file volume that its storage system has evicted.
 //
 // A running container keeps the old mount, on which all I/O fails. The pods' paths get the new one, so an
 // application that exits on an error works again when the kubelet restarts its container.
-func (s *Server) watchEvictions(ctx context.Context) {
+func (s *Server) checkEvictions() check {
 	// A check may hang for as long as the volume's servers are down, so each volume has its own, one at a time.
 	var checking sync.Map
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		// watchClients reports the records that cannot be read.
-		volumes, _ := s.all()
+	return func(ctx context.Context, volumes []*volume) {
 		for _, v := range volumes {
 			client, ok := v.files.(driver.EvictableClient)
 			if !ok {
@@ -45,7 +42,7 @@ func (s *Server) watchEvictions(ctx context.Context) {
 				}
 			}()
 		}
-	}, checkEvery)
+	}
 }
 
 func (v *volume) isEvicted(client driver.EvictableClient) bool {

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -81,7 +80,7 @@ type diagnosis struct {
 	at    time.Time
 }
 
-// fullPools is what watchFullPools remembers from one check to the next.
+// fullPools is what checkFullPools remembers from one check to the next.
 type fullPools struct {
 	*Server
 	// writes is writesOf, outside tests.
@@ -94,22 +93,20 @@ type fullPools struct {
 	ending sync.Map
 }
 
-// watchFullPools lets pods stop and volumes be released although their pool is full.
-func (s *Server) watchFullPools(ctx context.Context) {
+// checkFullPools lets pods stop and volumes be released although their pool is full.
+func (s *Server) checkFullPools() check {
 	f := &fullPools{Server: s, writes: writesOf, diagnoses: map[string]diagnosis{}}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		report := f.tend(ctx)
+	return func(ctx context.Context, volumes []*volume) {
+		report := f.tend(ctx, volumes)
 		var err error
 		if f.stopped, err = s.ReportFullPools(ctx, report); err != nil {
 			log.FromContext(ctx).Error(err, "Reporting the pods that wait for a full pool")
 		}
-	}, checkEvery)
+	}
 }
 
 // tend checks every block volume once, ends the clients that no pod needs, and returns what the operator must know.
-func (f *fullPools) tend(ctx context.Context) (report v1alpha1.FullPoolReport) {
-	// watchClients reports the records that cannot be read.
-	volumes, _ := f.all()
+func (f *fullPools) tend(ctx context.Context, volumes []*volume) (report v1alpha1.FullPoolReport) {
 	earlier := f.stalls
 	f.stalls = map[string]*stall{}
 	for _, v := range volumes {

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/api/v1alpha1"
@@ -49,24 +48,22 @@ func (s *Server) needsThrottler(ctx context.Context, id string) bool {
 	if s.Traffic == nil {
 		return false
 	}
-	// If they cannot be read now, watchLimits tells the pods later.
+	// If they cannot be read now, checkLimits tells the pods later.
 	limits, _ := s.Traffic.Limits(ctx)
 	return limitOf(limits, id) != v1alpha1.VolumeLimit{} && s.podsLimitFile() == ""
 }
 
 var errUnenforced = errors.New("the node has no cgroup v2, and the volume's client was started without limits")
 
-// watchLimits keeps each block volume to the limits of its VolumeAttributesClass.
-func (s *Server) watchLimits(ctx context.Context) {
+// checkLimits keeps each block volume to the limits of its VolumeAttributesClass.
+func (s *Server) checkLimits() check {
 	told := map[string]v1alpha1.VolumeLimit{}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
+	return func(ctx context.Context, volumes []*volume) {
 		limits, err := s.Traffic.Limits(ctx)
 		if err != nil {
 			// The NodeAgent is yet to be made, which is no reason to lift a limit.
 			return
 		}
-		// watchClients reports the records that cannot be read.
-		volumes, _ := s.all()
 		earlier, file := told, s.podsLimitFile()
 		told = map[string]v1alpha1.VolumeLimit{}
 		for _, v := range volumes {
@@ -87,7 +84,7 @@ func (s *Server) watchLimits(ctx context.Context) {
 					"and start them once it has been detached. Cause: %v", v.Mount.Name, err))
 			}
 		}
-	}, checkEvery)
+	}
 }
 
 // enforce writes nothing if the limit is in force.

@@ -111,7 +111,8 @@ func TestANodeWithoutAClientSaysWhy(t *testing.T) {
 func TestPodsAreToldOfADeadClientAndTheNextGetsANewOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		k := newKubelet(t, fileID)
-		go k.watchClients(t.Context())
+		// A check that hangs must not delay the others.
+		go k.patrol(t.Context(), func(ctx context.Context, _ []*volume) { <-ctx.Done() }, k.checkClients())
 		must(t, errors.Join(k.stage(), k.publish("first")))
 		if _, users, err := k.Logins("main"); !slices.Equal(users, []string{"pod web/first"}) || err != nil {
 			t.Errorf("the users without a login are %v, %v", users, err)
@@ -135,7 +136,7 @@ func TestPodsAreToldOfADeadClientAndTheNextGetsANewOne(t *testing.T) {
 func TestAnEvictedClientIsReplacedUnderItsPods(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		k := newKubelet(t, fileID)
-		go k.watchEvictions(t.Context())
+		go k.patrol(t.Context(), k.checkEvictions())
 		must(t, errors.Join(k.stage(), k.publish("reader")))
 		k.client.folder = t.TempDir()
 		must(t, os.WriteFile(k.client.folder+"/new", nil, 0o600))
@@ -164,7 +165,9 @@ func TestAClientInAFullPoolIsEndedOnlyOnceItsPodShouldHaveStopped(t *testing.T) 
 		f := &fullPools{Server: k.Server, diagnoses: map[string]diagnosis{}, writes: func(string) (string, bool) { return "7", true }}
 		afterAMinute := func() (report v1alpha1.FullPoolReport) {
 			for range time.Minute / checkEvery {
-				report = f.tend(t.Context())
+				volumes, err := k.all()
+				must(t, err)
+				report = f.tend(t.Context(), volumes)
 				time.Sleep(checkEvery)
 			}
 			return report
@@ -234,14 +237,10 @@ func TestReadersOfABlockVolumeGetAReadOnlyFilesystem(t *testing.T) {
 	k.release("guest")
 }
 
-// oneLimit is a Traffic that limits the block volume, and ends a watch after its first round.
-type oneLimit struct {
-	Traffic
-	stop context.CancelFunc
-}
+// oneLimit is a Traffic that limits the block volume.
+type oneLimit struct{ Traffic }
 
-func (l oneLimit) Limits(context.Context) ([]v1alpha1.VolumeLimit, error) {
-	l.stop()
+func (oneLimit) Limits(context.Context) ([]v1alpha1.VolumeLimit, error) {
 	return []v1alpha1.VolumeLimit{{Volume: blockID, IOPS: 200}}, nil
 }
 
@@ -251,9 +250,10 @@ func TestABlockVolumeIsLimitedInThePodsCgroupOrItsPodsAreTold(t *testing.T) {
 	must(t, errors.Join(k.stage(), k.publish("writer")))
 	defer k.release("writer")
 	limitOnce := func() string {
-		ctx, stop := context.WithCancel(t.Context())
-		k.Traffic = oneLimit{stop: stop}
-		k.watchLimits(ctx)
+		volumes, err := k.all()
+		must(t, err)
+		k.Traffic = oneLimit{}
+		k.checkLimits()(t.Context(), volumes)
 		return k.reasons()
 	}
 	if reasons := limitOnce(); reasons != "VolumeNotLimited" || !k.needsThrottler(t.Context(), blockID) {

@@ -49,7 +49,7 @@ func (s *Server) withReaders(ctx context.Context, staged *volume, do func(contex
 
 // recordOf returns the ID of the record that a pod's path belongs to.
 func (s *Server) recordOf(id, path string) string {
-	// A record that cannot be read is reported by watchClients, and must not keep a pod from being unmounted.
+	// A record that cannot be read is reported by the patrol, and must not keep a pod from being unmounted.
 	if readers, _ := s.load(s.dirOf(id + readersSuffix)); readers != nil {
 		if _, has := readers.Pods[path]; has {
 			return readers.ID

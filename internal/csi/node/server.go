@@ -5,9 +5,9 @@
 // Publishing binds that mount into a pod. Each staged volume has a record under RunDir (volume.go), which is the only
 // state: a restarted agent reads it and goes on. One call at a time works on a volume (calls.go).
 //
-// Several loops watch the staged volumes. They warn the pods of a client that has died and restart the processes
-// that a mount depends on (watch.go), replace a client that was evicted (evicted.go), let pods stop although
-// their pool is full (full.go), and limit and measure I/O (limits.go, activity.go).
+// A patrol checks the staged volumes every few seconds (patrol.go). It warns the pods of a client that has died and
+// restarts the processes that a mount depends on (watch.go), replaces a client that was evicted (evicted.go), lets pods
+// stop although their pool is full (full.go), and limits I/O (limits.go). Another loop measures I/O (activity.go).
 package node
 
 import (
@@ -19,7 +19,6 @@ import (
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/events"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -88,14 +87,12 @@ func (s *Server) Run(ctx context.Context, kubeletDir string) error {
 	if err != nil {
 		return err
 	}
-	go s.watchClients(ctx)
-	go s.watchEvictions(ctx)
-	go s.watchFullPools(ctx)
+	checks := []check{s.checkClients(), restartClients, s.checkEvictions(), s.checkFullPools()}
 	if s.Traffic != nil {
-		go s.watchLimits(ctx)
+		checks = append(checks, s.checkLimits())
 		go s.watchActivity(ctx)
 	}
-	go wait.UntilWithContext(ctx, s.restartClients, checkEvery)
+	go s.patrol(ctx, checks...)
 	select {
 	case err = <-serving:
 	case err = <-registering:

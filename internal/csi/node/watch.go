@@ -7,17 +7,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/driver"
 )
 
-const (
-	checkEvery = 3 * time.Second
-	// remindAfter keeps the Event on a pod for as long as the fault lasts; Events expire after an hour.
-	remindAfter = 10 * time.Minute
-)
+// remindAfter keeps the Event on a pod for as long as the fault lasts; Events expire after an hour.
+const remindAfter = 10 * time.Minute
 
 const reasonClientDied = "VolumeClientDied"
 
@@ -29,14 +25,10 @@ func (s *Server) warn(p pod, reason, message string) {
 	}
 }
 
-// watchClients tells each pod whose volume has stopped working.
-func (s *Server) watchClients(ctx context.Context) {
+// checkClients tells each pod whose volume has stopped working.
+func (s *Server) checkClients() check {
 	told := map[string]time.Time{}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		volumes, err := s.all()
-		if err != nil {
-			log.FromContext(ctx).Error(err, "Reading the records of staged volumes")
-		}
+	return func(_ context.Context, volumes []*volume) {
 		still := map[string]time.Time{}
 		for _, v := range volumes {
 			if s.locks.Holder(v.ID) != nil && v.awaitsRemount() {
@@ -60,13 +52,11 @@ func (s *Server) watchClients(ctx context.Context) {
 			}
 		}
 		told = still
-	}, checkEvery)
+	}
 }
 
 // restartClients has the drivers restart the processes that their mounts depend on.
-func (s *Server) restartClients(ctx context.Context) {
-	// watchClients reports the records that cannot be read.
-	volumes, _ := s.all()
+func restartClients(ctx context.Context, volumes []*volume) {
 	for _, v := range volumes {
 		if mender, ok := v.files.(driver.FileMender); ok {
 			if err := mender.MendFiles(v.Mount); err != nil {
