@@ -90,7 +90,7 @@ func (c claim) belongsTo(n Node, private []process.Mount) bool {
 	if slices.ContainsFunc(private, func(m process.Mount) bool { return m.Device == c.Filesystem }) {
 		return true
 	}
-	if !n.Init.Alive() {
+	if !n.hasOwnRoot() {
 		return false
 	}
 	file := c.BackingFile()
@@ -105,6 +105,13 @@ func (c claim) belongsTo(n Node, private []process.Mount) bool {
 	// The node's /var/lib is on a filesystem of the host, so there only the inode tells.
 	var stat unix.Stat_t
 	return hasEntry(n, c.Device) && unix.Stat(n.Init.Path(file), &stat) == nil && stat.Dev == c.Filesystem && stat.Ino == c.Inode
+}
+
+// hasOwnRoot is false of a dead node, and early in a boot. The node then sees the host's files, and so other labs' disks.
+func (n Node) hasOwnRoot() bool {
+	own, ownErr := os.Stat(n.Init.Path("/dev"))
+	host, hostErr := os.Stat("/dev")
+	return n.Init.Alive() && ownErr == nil && hostErr == nil && !os.SameFile(own, host)
 }
 
 func hasEntry(n Node, d loop.Device) (found bool) {

@@ -1,6 +1,7 @@
 package attached
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -25,5 +26,13 @@ func TestOnlyANodesOwnFilesystemsAreItsOwn(t *testing.T) {
 		if got := (claim{Filesystem: unix.Mkdev(0, minor)}).belongsTo(Node{}, private); got != want {
 			t.Errorf("a device on filesystem 0:%d is the node's: %t", minor, got)
 		}
+	}
+}
+
+// This process stands in for a node that is booting.
+func TestANodeThatStillSeesTheHostsFilesClaimsNone(t *testing.T) {
+	self, err := process.Identify(os.Getpid())
+	if err != nil || !self.Alive() || (Node{Init: self}).hasOwnRoot() {
+		t.Errorf("the host's root counts as a node's own (%v)", err)
 	}
 }
