@@ -96,7 +96,7 @@ const (
 // Setup adds the publisher to a manager, whose cache wakes it when a Disk or a StorageNode changes.
 func (p *Publisher) Setup(ctx context.Context, mgr manager.Manager) error {
 	p.list, p.wake = blockdev.List, make(chan struct{}, 1)
-	p.pace = pace{poll: time.Second, rest: 20 * time.Second, again: 5 * time.Second, refresh: 2 * time.Minute, hung: 20 * time.Second, stuck: 2 * time.Minute}
+	p.pace = pace{poll: time.Second, rest: time.Minute, again: 5 * time.Second, refresh: 2 * time.Minute, hung: 20 * time.Second, stuck: 2 * time.Minute}
 	for _, kind := range []client.Object{&v1alpha1.Disk{}, &v1alpha1.StorageNode{}} {
 		informer, err := mgr.GetCache().GetInformer(ctx, kind)
 		if err != nil {

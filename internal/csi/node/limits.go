@@ -34,9 +34,13 @@ func limitOf(limits []v1alpha1.VolumeLimit, id string) v1alpha1.VolumeLimit {
 // podsLimitFile returns the io.max of the cgroup that holds all pods, or nothing without cgroup v2. A limit on a device
 // there covers every pod that shares the volume, and what they write through the page cache too.
 func (s *Server) podsLimitFile() string {
+	// Only cgroup v2 has this file.
+	if _, err := os.Stat(filepath.Join(s.Cgroups, "cgroup.controllers")); err != nil {
+		return ""
+	}
 	for _, pattern := range []string{"kubepods*", "*/*kubepods*"} {
 		// The patterns are valid.
-		if found, _ := filepath.Glob(filepath.Join(s.Cgroups, pattern, "io.max")); s.Cgroups != "" && len(found) > 0 {
+		if found, _ := filepath.Glob(filepath.Join(s.Cgroups, pattern, "io.max")); len(found) > 0 {
 			return found[0]
 		}
 	}

@@ -261,7 +261,7 @@ func TestABlockVolumeIsLimitedInThePodsCgroupOrItsPodsAreTold(t *testing.T) {
 	}
 	k.Cgroups = t.TempDir()
 	file := filepath.Join(k.Cgroups, "kubepods.slice", "io.max")
-	must(t, errors.Join(os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, nil, 0o600)))
+	must(t, errors.Join(os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, nil, 0o600), os.WriteFile(k.Cgroups+"/cgroup.controllers", nil, 0o600)))
 	reasons := limitOnce()
 	if line, err := os.ReadFile(file); reasons != "" || !strings.HasPrefix(string(line), "7:") || !strings.Contains(string(line), "wiops=200") {
 		t.Errorf("io.max has %q (%v), and the Events are %q", line, err, reasons)
