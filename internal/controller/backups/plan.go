@@ -42,7 +42,9 @@ func (c *controller) contentsOf(ctx context.Context, policy *v1alpha1.BackupPoli
 	}
 	var claims corev1.PersistentVolumeClaimList
 	var buckets v1alpha1.BucketList
-	if err := cmp.Or(c.Client.List(ctx, &claims, client.InNamespace(policy.Namespace)), c.Client.List(ctx, &buckets, client.InNamespace(policy.Namespace))); err != nil {
+	// Only what is selected is copied out of the cache.
+	beside := &client.ListOptions{Namespace: policy.Namespace, UnsafeDisableDeepCopy: new(true)}
+	if err := cmp.Or(c.Client.List(ctx, &claims, beside), c.Client.List(ctx, &buckets, beside)); err != nil {
 		return found, err
 	}
 	for _, claim := range claims.Items {
@@ -50,7 +52,7 @@ func (c *controller) contentsOf(ctx context.Context, policy *v1alpha1.BackupPoli
 			found.requests = append(found.requests, targets.RequestOfClaim(&claim))
 		}
 		if selects(&claim) {
-			found.claims = append(found.claims, claim)
+			found.claims = append(found.claims, *claim.DeepCopy())
 		}
 	}
 	for _, bucket := range buckets.Items {
@@ -58,7 +60,7 @@ func (c *controller) contentsOf(ctx context.Context, policy *v1alpha1.BackupPoli
 			found.requests = append(found.requests, targets.RequestOfBucket(&bucket))
 		}
 		if selects(&bucket) {
-			found.buckets = append(found.buckets, bucket)
+			found.buckets = append(found.buckets, *bucket.DeepCopy())
 		}
 	}
 	slices.SortFunc(found.claims, func(a, b corev1.PersistentVolumeClaim) int { return cmp.Compare(a.Name, b.Name) })
