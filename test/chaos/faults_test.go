@@ -28,6 +28,8 @@ type round struct {
 	random  *rand.Rand
 	node    string
 	clients *clients
+	// missed counts the faults that have found nothing to strike.
+	missed *int
 }
 
 // fault starts one, and returns what ends it, if anything must.
@@ -133,6 +135,9 @@ func (r round) anyDaemon() corev1.Pod {
 func (r round) signal(pod corev1.Pod, signal string) {
 	if err := r.TrySignal(pod, signal); err != nil {
 		r.Logf("   %s has missed the signal %s: %v", pod.Name, signal, err)
+		if signal != "CONT" {
+			*r.missed++
+		}
 	}
 }
 
@@ -170,6 +175,7 @@ func (r round) damage() (end func()) {
 		}
 	}
 	r.Log("   the record has yet to leave the OSD's log, so nothing is damaged")
+	*r.missed++
 	return nil
 }
 
@@ -177,7 +183,8 @@ func (r round) scrub() {
 	whole(r.World)
 	// A placement group's stamp is by the clock of its OSD, which is the host's.
 	asked := time.Now().UTC().Format("2006-01-02T15:04:05")
-	r.Ceph("osd pool deep-scrub fast")
+	// The manager refuses until each OSD has connected to it again.
+	r.Await(func() error { return scenario.Failure(r.TryCeph("osd pool deep-scrub fast")) })
 	r.Await(func() error {
 		for _, pg := range scenario.CephJSON[struct {
 			Stats []struct {

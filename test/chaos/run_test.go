@@ -22,7 +22,7 @@ type run struct {
 	next    func(*rand.Rand) plan
 	// schedule has been asked for the rounds so far, which had planned faults, counting those before -from.
 	schedule, details *rand.Rand
-	planned           int
+	planned, missed   int
 	counts            map[string]int
 	began             time.Time
 }
@@ -55,7 +55,7 @@ func (r *run) round() {
 		r.planned++
 		r.counts[f.name]++
 		r.Logf("%s, fault %d, %s: %s", time.Since(r.began).Round(time.Second), r.planned, p.node, f.name)
-		if end := f.start(round{r.World, r.details, p.node, r.clients}); end != nil && f.endsLast {
+		if end := f.start(round{r.World, r.details, p.node, r.clients, &r.missed}); end != nil && f.endsLast {
 			ends = append(ends, end)
 		} else if end != nil {
 			ends = slices.Insert(ends, 0, end)
@@ -106,7 +106,7 @@ func (r *run) finish(objects ...string) {
 		r.Must(err)
 	}
 	r.Must(r.clients.auditSnapshots(r.World))
-	r.Logf("faults: %v. To go on, give SEED=%d FROM=%d", r.counts, *seed, r.planned)
+	r.Logf("faults: %v, of which %d found nothing to strike. To go on, give SEED=%d FROM=%d", r.counts, r.missed, *seed, r.planned)
 }
 
 // whole waits until the cluster could take the next round: every monitor in quorum, and every copy in place.
