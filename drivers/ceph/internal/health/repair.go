@@ -170,7 +170,7 @@ func (st *State) Repair(ctx context.Context, c cluster.Handle) error {
 const (
 	codeDamaged  = "PG_DAMAGED"
 	scrubRecords = "scrub/"
-	// mostAttempts ends the repairs of a group that stays inconsistent, or whose disk keeps spoiling it.
+	// mostAttempts ends the repairs of a group that stays inconsistent. A repair that works starts the count anew.
 	mostAttempts = 3
 	// askAgainAfter covers a request that was lost when its OSD restarted.
 	askAgainAfter = time.Hour
@@ -209,7 +209,10 @@ func (g inconsistentGroup) needsExamining(record scrubRecord, now time.Time) boo
 
 // afterFinding returns a group's new record, and the command, if any, that moves it on.
 func (g inconsistentGroup) afterFinding(last scrubRecord, finding scrub.Finding, osdmap *model.OSDMap, now time.Time) (scrubRecord, []client.Write) {
-	record := scrubRecord{Stamp: g.Stamp, Repairable: finding.Repairable, Attempts: last.Attempts}
+	record := scrubRecord{Stamp: g.Stamp, Repairable: finding.Repairable}
+	if last.Mended.IsZero() {
+		record.Attempts = last.Attempts
+	}
 	for _, id := range finding.OSDs {
 		if osd := osdmap.ByID(id); osd != nil {
 			record.Devices = append(record.Devices, osd.UUID)

@@ -22,12 +22,13 @@ func TestRepairs(t *testing.T) {
 		finding       scrub.Finding
 		command, says string
 	}{
-		"a good copy is known":      {finding: sure, command: "pg repair", says: "on the third disk. Ceph is repairing"},
-		"none is":                   {finding: scrub.Finding{OSDs: []int{2}}, says: "on the third disk. Ceph cannot tell"},
-		"the findings are lost":     {command: "pg deep-scrub", says: "finding out"},
-		"no scrub blames a copy":    {last: scrubRecord{Stamp: "old", Attempts: mostAttempts}, says: "blames no copy"},
-		"repairs have not lasted":   {last: scrubRecord{Stamp: "old", Attempts: mostAttempts}, finding: sure, says: "keelson disk replace"},
-		"the request has been lost": {last: scrubRecord{Stamp: "new", Attempts: mostAttempts, Asked: now.Add(-2 * time.Hour)}, finding: sure, command: "pg repair", says: "repairing"},
+		"a good copy is known":        {finding: sure, command: "pg repair", says: "on the third disk. Ceph is repairing"},
+		"none is":                     {finding: scrub.Finding{OSDs: []int{2}}, says: "on the third disk. Ceph cannot tell"},
+		"the findings are lost":       {command: "pg deep-scrub", says: "finding out"},
+		"no scrub blames a copy":      {last: scrubRecord{Stamp: "old", Attempts: mostAttempts}, says: "blames no copy"},
+		"earlier repairs have worked": {last: scrubRecord{Stamp: "old", Attempts: mostAttempts, Mended: now}, finding: sure, command: "pg repair", says: "repairing"},
+		"repairs have not worked":     {last: scrubRecord{Stamp: "old", Attempts: mostAttempts}, finding: sure, says: "keelson disk replace"},
+		"the request has been lost":   {last: scrubRecord{Stamp: "new", Attempts: mostAttempts, Asked: now.Add(-2 * time.Hour)}, finding: sure, command: "pg repair", says: "repairing"},
 	} {
 		record, commands := group.afterFinding(c.last, c.finding, osdmap, now)
 		got := ""

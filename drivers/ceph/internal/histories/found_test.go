@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/kit"
 )
 
-// These are the faults that histories have found. Each is kept as a script and not as its seed, because a seed gives
+// These are the faults that histories, and chaos in the lab, have found. Each is kept as a script and not as its seed, because a seed gives
 // another history as soon as the operator reconciles once more or less.
 
 // start brings up a cluster with one disk on each node.
@@ -285,6 +285,20 @@ func TestANodeThatIsNotCheckedIsNotSafe(t *testing.T) {
 		w.runUntil(func() bool { return len(w.storageNode(m).Status.Devices) == 2 })
 		if kit.IsTrue(w.storageNode(m), v1alpha1.ConditionDrainable) {
 			w.violate(honesty, "%s is Safe to drain after a reconcile that only recorded its new disk", m.name)
+		}
+	})
+}
+
+// The fourth bad copy of a placement group in one day was left as it was, although each repair had worked.
+func TestEveryBadCopyIsRepaired(t *testing.T) {
+	t.Parallel()
+	script(t, func(w *world) {
+		w.start(3, images[1])
+		for turn := range 6 {
+			w.ceph.FindBadCopy(w.ceph.Truth().Groups[0].ID, turn%3)
+			if w.runFor(5 * time.Minute); len(w.ceph.BadCopies()) > 0 {
+				w.violate(convergence, "bad copy %d has not been repaired", turn+1)
+			}
 		}
 	})
 }

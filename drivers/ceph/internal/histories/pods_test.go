@@ -2,6 +2,7 @@ package histories_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/sim"
 	"keelson.dev/keelson/drivers/ceph/internal/sim/simlink"
 	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/scrub"
 	"keelson.dev/keelson/internal/budget"
 )
 
@@ -243,13 +245,21 @@ func (w *world) launch(m *machine, pod *corev1.Pod, c *container) error {
 	return w.ceph.Start(daemon)
 }
 
-// runTask ends the pod that examines an image.
+// runTask ends the pod that examines an image, or the findings of a scrub.
 func (w *world) runTask(pod *corev1.Pod) {
 	if len(pod.Status.ContainerStatuses) > 0 {
 		return
 	}
 	ended := &corev1.ContainerStateTerminated{ExitCode: 1, Message: "it has no ceph-mon"}
-	if version := versionOf(pod.Spec.Containers[0].Image); version != "" {
+	if pod.Spec.Containers[0].Name == "examine" {
+		findings := map[string]scrub.Finding{}
+		for group, bad := range w.ceph.BadCopies() {
+			findings[group] = scrub.Finding{OSDs: []int{bad.OSD}, Repairable: true}
+		}
+		text, err := json.Marshal(findings)
+		w.must(err)
+		ended = &corev1.ContainerStateTerminated{Message: string(text)}
+	} else if version := versionOf(pod.Spec.Containers[0].Image); version != "" {
 		ended = &corev1.ContainerStateTerminated{Message: fmt.Sprintln(sim.VersionLine(version))}
 	}
 	edit(w.api, pod, func(pod *corev1.Pod) {

@@ -60,7 +60,7 @@ func (c command) writing() command   { c.writes = true; return c }
 func (c command) ofManager() command { c.manager = true; return c }
 
 var commands = joined(monitorCommands, managerCommands, osdCommands, crushCommands, poolCommands, groupCommands,
-	healthCommands, authCommands, configCommands, fsCommands)
+	scrubCommands, healthCommands, authCommands, configCommands, fsCommands)
 
 func joined(tables ...map[string]command) map[string]command {
 	all := map[string]command{}

@@ -54,6 +54,7 @@ func (c *Cluster) checks() checks {
 	use := c.usage()
 	c.checkOSDs(all, use)
 	c.checkPools(all, use)
+	c.checkScrubs(all)
 	return all
 }
 

@@ -13,7 +13,7 @@ import (
 // These commands answer from what the manager has heard, which can be older than the OSD map.
 var groupCommands = map[string]command{
 	"pg dump":             shows(func(c *Cluster) any { return c.listGroups(nil) }).ofManager(),
-	"pg ls":               reads("", func(c *Cluster, a arguments) (any, error) { return c.listGroups(a.list("states")), nil }).ofManager(),
+	"pg ls":               reads("", (*Cluster).groupsInStates).ofManager(),
 	"osd ok-to-stop":      reads("ids", (*Cluster).okToStop).ofManager(),
 	"osd safe-to-destroy": reads("ids", (*Cluster).safeToDestroy).ofManager(),
 	"osd pool stats":      shows((*Cluster).poolStats).ofManager(),
@@ -42,6 +42,13 @@ func (g *group) ids() []string {
 		ids[i] = strconv.Itoa(g.pool.id) + "." + strconv.FormatInt(int64(g.number+i*len(g.pool.groups)), 16)
 	}
 	return ids
+}
+
+func (c *Cluster) groupsInStates(a arguments) (any, error) {
+	if slices.Contains(a.list("states"), "inconsistent") {
+		return c.listInconsistent(), nil
+	}
+	return c.listGroups(a.list("states")), nil
 }
 
 // listGroups writes its JSON itself, since a large cluster has hundreds of thousands of placement groups.

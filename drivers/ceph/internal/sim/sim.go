@@ -78,6 +78,8 @@ type Cluster struct {
 	records  map[string]string
 	settings []setting
 	mutes    map[string]bool
+	// badCopies are keyed by placement group.
+	badCopies map[string]BadCopy
 }
 
 // New returns a cluster with no daemons. It forms once a majority of its founders has been started.
@@ -88,7 +90,7 @@ func New(options Options) *Cluster {
 	return &Cluster{
 		options: options, answers: map[string][]byte{}, running: map[string]*process{},
 		osds: newOSDMap(), crush: newCrushMap(),
-		keys: map[string]*key{}, records: map[string]string{}, mutes: map[string]bool{},
+		keys: map[string]*key{}, records: map[string]string{}, mutes: map[string]bool{}, badCopies: map[string]BadCopy{},
 	}
 }
 
