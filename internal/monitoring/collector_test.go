@@ -27,7 +27,7 @@ func TestCollector(t *testing.T) {
 			capacity: {total: 3Ki, used: 1Ki, available: 2Ki}, problems: [{code: LOST, dataAtRisk: true}]}}`,
 		&v1alpha1.StorageNode{}: `{metadata: {name: main.a}, spec: {cluster: main, node: a}, status: {devices: [
 			{id: one, path: /dev/sdb, missing: true, use: {up: true}}, {id: two, path: /dev/sdb, use: {up: true, percent: 81}}, {id: new, path: /dev/sdc}]}}`,
-		&v1alpha1.ObjectStore{}: `{metadata: {name: s3}, spec: {cluster: main}}`,
+		&v1alpha1.ObjectStore{}: `{metadata: {name: s3}, spec: {cluster: main}, status: {replication: {lastSync: "2026-01-01T00:00:00Z"}}}`,
 		&v1alpha1.Bucket{}:      `{metadata: {name: b, namespace: one}, spec: {store: s3}, status: {conditions: [{type: Ready, status: "True", reason: Ready}]}}`,
 		&v1alpha1.Bucket{}:      `{metadata: {name: b, namespace: two}, spec: {store: typo}, status: {conditions: [{type: Ready, status: Unknown, reason: New}]}}`,
 	} {
@@ -57,7 +57,11 @@ keelson_device_up{id="two",node="a",path="/dev/sdb",storage_cluster="main"} 1
 # HELP keelson_device_used_ratio How full a device is, from 0 to 1.
 # TYPE keelson_device_used_ratio gauge
 keelson_device_used_ratio{id="two",node="a",path="/dev/sdb",storage_cluster="main"} 0.81
-`), "keelson_cluster_used_bytes", "keelson_cluster_problem", "keelson_condition", "keelson_device_up", "keelson_device_used_ratio"); err != nil {
+# HELP keelson_store_last_sync_timestamp_seconds The time up to which a replicated ObjectStore has the other site's writes.
+# TYPE keelson_store_last_sync_timestamp_seconds gauge
+keelson_store_last_sync_timestamp_seconds{name="s3",storage_cluster="main"} 1767225600
+`), "keelson_cluster_used_bytes", "keelson_cluster_problem", "keelson_condition", "keelson_device_up", "keelson_device_used_ratio",
+		"keelson_store_last_sync_timestamp_seconds"); err != nil {
 		t.Error(err)
 	}
 

@@ -69,6 +69,11 @@ func TestMonitoring(t *testing.T) {
 		w.Logf("the operator has %d MiB of its own, and %d MiB of program and libraries mapped", own>>10, mapped>>10)
 		scenario.Equal(w, "its own memory is under 80 MiB", own < 80<<10, true)
 	})
+	w.Step("a BackupPolicy's newest Backup is measured", func(w *scenario.World) {
+		w.Put("BackupPolicy/all", `schedule: "@yearly"`)
+		w.Put("Backup/first", "policy: all")
+		p.shows(w, `keelson_backup_left_out_items{policy="default/all"} == 0`, `keelson_backup_due_timestamp_seconds > time()`)
+	})
 	w.Step("a cluster that has no manager is not measured", func(w *scenario.World) {
 		p.shows(w, `keelson_cluster_measured{storage_cluster="old"} == 1`)
 		w.Kubectl("annotate", "StorageCluster/old", v1alpha1.AnnotationPaused+"=true")
@@ -89,7 +94,8 @@ func TestMonitoring(t *testing.T) {
 	})
 	w.Step("every metric that a rule names exists", func(w *scenario.World) {
 		for _, name := range regexp.MustCompile(`\b(keelson|ceph)_\w+`).FindAllString(monitoringFile(w, "alerts.yaml"), -1) {
-			if name != "ceph_daemon" {
+			// The first is a label. The second needs another site, so TestCollector checks it.
+			if name != "ceph_daemon" && name != "keelson_store_last_sync_timestamp_seconds" {
 				p.shows(w, "count_over_time("+name+"[10m])")
 			}
 		}
