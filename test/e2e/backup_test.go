@@ -147,7 +147,11 @@ func TestBackups(t *testing.T) {
 		pack := *slices.MaxFunc(objectsIn(w, vault, "lab/"+first.Repository+"/data/"), func(a, b types.Object) int { return int(*a.Size - *b.Size) }).Key
 		text, err := vault.Get(pack)
 		w.Must(err)
-		w.Must(errorOf(vault.PutObject(w.Ctx(), &s3.PutObjectInput{Bucket: vault.Name, Key: &pack, Body: bytes.NewReader([]byte(text[:5000] + "rotten" + text[5006:]))})))
+		// One of the two places may be in the little data that only the first Backup needs.
+		rotten := []byte(text)
+		copy(rotten[5000:], "rotten")
+		copy(rotten[len(rotten)*2/3:], "rotten")
+		w.Must(errorOf(vault.PutObject(w.Ctx(), &s3.PutObjectInput{Bucket: vault.Name, Key: &pack, Body: bytes.NewReader(rotten)})))
 		w.Refused(scenario.Failure(w.TryKeelson("backup", "verify", "-n", "default")), "damaged data of claim", pack[strings.LastIndex(pack, "/")+1:])
 		w.Is("BackupPolicy/nightly", v1alpha1.ConditionDegraded, true, "Damaged")
 		w.BackUp("nightly", "third")
