@@ -108,18 +108,22 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 		w.Ceph("crash archive-all")
 		w.Is(cluster, v1alpha1.ConditionDegraded, false)
 	})
-	step("a bad copy is repaired, and its disk is named", func(w *scenario.World) {
-		w.AsAdmin("yes precious | head -c 262144 >/tmp/data; rados -p fast put precious /tmp/data")
-		group := scenario.CephJSON[struct{ PGID string }](w, "osd map fast precious").PGID
+	// spoil zeroes the blocks of the disk that are full of a word of eight letters.
+	spoil := func(w *scenario.World, word string) {
 		// The restart empties its caches.
 		restartOSD(w, osd)
 		spoilt := w.On("node2", `disk=`+lab.DiskPath("node2", "a")+`
-			dd if=$disk bs=1M count=256 iflag=direct 2>/dev/null | tr '\0' '\n' | grep -abo precious | awk -F: '{print int($1/4096)}' | uniq -c | awk '$1 > 450 {print $2}' | while read block; do
+			dd if=$disk bs=1M count=256 iflag=direct 2>/dev/null | tr '\0' '\n' | grep -abo `+word+` | awk -F: '{print int($1/4096)}' | uniq -c | awk '$1 > 450 {print $2}' | while read block; do
 				dd if=/dev/zero of=$disk bs=4096 seek=$block count=1 oflag=direct conv=notrunc 2>/dev/null; echo $block
 			done | wc -l`)
 		if spoilt == "0" {
 			w.Fatal("the object was not found on the disk")
 		}
+	}
+	step("a bad copy is repaired, and its disk is named", func(w *scenario.World) {
+		w.AsAdmin("yes precious | head -c 262144 >/tmp/data; rados -p fast put precious /tmp/data")
+		group := scenario.CephJSON[struct{ PGID string }](w, "osd map fast precious").PGID
+		spoil(w, "precious")
 		w.Ceph("pg deep-scrub " + group)
 		w.Await(func() error {
 			if err := w.Check(cluster, v1alpha1.ConditionNotice, true, disk, "repaired"); err != nil {
@@ -129,6 +133,19 @@ func TestDaemonAndDiskFaults(t *testing.T) {
 		})
 		w.Healthy()
 		w.AsAdmin("rados -p fast get precious - | cmp - /tmp/data")
+	})
+	step("so is one that only a snapshot has", func(w *scenario.World) {
+		w.AsAdmin(`yes treasure | head -c 262144 >/tmp/old; rbd import --no-progress /tmp/old fast/old; rbd snap create --no-progress fast/old@then
+			rbd bench --io-type write --io-size 256K --io-total 256K fast/old`)
+		spoil(w, "treasure")
+		w.Await(func() error { return scenario.Failure(w.TryCeph("osd pool deep-scrub fast")) })
+		w.Await(func() error {
+			log := w.Ceph("log last 1000 error")
+			_, since, _ := strings.Cut(log, "rbd_data.")
+			return scenario.Holds(since, "errors, 1 fixed")
+		})
+		w.Healthy()
+		w.AsAdmin("rbd export --no-progress fast/old@then - | cmp - /tmp/old; rbd snap purge --no-progress fast/old; rbd rm --no-progress fast/old")
 	})
 	step("copies that only differ are left to a person", func(w *scenario.World) {
 		// A partial write leaves an object with no checksum of its own, as most of a volume's are.

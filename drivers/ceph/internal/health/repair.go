@@ -49,6 +49,9 @@ var listInconsistent = client.NewRead[struct {
 	Groups []inconsistentGroup `json:"pg_stats"`
 }]("pg ls", client.Arg("states", []string{"inconsistent"})).ViaManager()
 
+// loggedErrors looks through as many lines as the monitors keep by default.
+var loggedErrors = client.NewRead[[]scrub.LogLine]("log last", client.Arg("num", 10000), client.Arg("level", "error"), client.Arg("channel", "cluster"))
+
 // damage is what scrubs have found.
 type damage struct {
 	osdmap *model.OSDMap
@@ -111,11 +114,34 @@ func (st *State) PlanRepairs(ctx context.Context, c cluster.View, survey driver.
 		return kit.Stalled("ScrubUnread", "The findings of a scrub cannot be read: %s. "+
 			"Deleting the pod labelled keelson.dev/daemon=task tries again", result.Text)
 	}
+	log, err := loggedErrors.Get(ctx, c.Ceph)
+	if err != nil {
+		plan.Tasks = append(plan.Tasks, task)
+		return err
+	}
 	st.Findings = map[string]finding{}
 	for _, g := range d.due {
 		st.Findings[g.ID] = finding{found[g.ID], g.Stamp}
+		if logged, inSnapshot := (scrub.Scrub{Group: g.ID, Stamp: g.Stamp, Spare: d.spareCopies(g)}).JudgeLog(log); inSnapshot {
+			st.Findings[g.ID] = finding{logged, g.Stamp}
+		}
 	}
 	return nil
+}
+
+// dataChunks is zero unless the group's pool is erasure-coded.
+func (d *damage) dataChunks(g inconsistentGroup) int {
+	if pool := d.osdmap.PoolOfGroup(g.ID); pool != nil && d.osdmap.Erasure(pool) != nil {
+		return int(d.osdmap.Erasure(pool).DataChunks)
+	}
+	return 0
+}
+
+func (d *damage) spareCopies(g inconsistentGroup) int {
+	if pool := d.osdmap.PoolOfGroup(g.ID); pool != nil {
+		return pool.Size - max(d.dataChunks(g), 1)
+	}
+	return 0
 }
 
 // examiner describes the task. Its ID follows from the scrubs, so that no answer is taken for a later one's.
@@ -123,10 +149,7 @@ func (d *damage) examiner(c cluster.View, key cephx.Entry) driver.Task {
 	examine := &launch.Examine{Entity: scrubEntity, Groups: map[string]int{}}
 	var scrubs []string
 	for _, g := range d.due {
-		examine.Groups[g.ID], scrubs = 0, append(scrubs, g.ID, g.Stamp)
-		if pool := d.osdmap.PoolOfGroup(g.ID); pool != nil && d.osdmap.Erasure(pool) != nil {
-			examine.Groups[g.ID] = int(d.osdmap.Erasure(pool).DataChunks)
-		}
+		examine.Groups[g.ID], scrubs = d.dataChunks(g), append(scrubs, g.ID, g.Stamp)
 	}
 	pod := daemon.NewPod("examine", c.Release.ImageFor(model.TypeOSD), "examine")
 	pod.HostNetwork = c.Spec.Network.Mode != v1alpha1.PodNetwork

@@ -79,7 +79,7 @@ func TestFindingsReachTheRepairThroughTheState(t *testing.T) {
 		const key = `[{"key": "k", "caps": {"mon": "allow r", "osd": "allow r"}}]`
 		osdmap, _ := osdtest.Maps("u u u", model.Pool{ID: 2})
 		ceph := osdtest.New(t, map[string]string{
-			"osd dump": osdtest.JSON(osdmap), "health": `{"checks": {"PG_DAMAGED": {}}}`, "auth get": key, "auth get-or-create": key,
+			"osd dump": osdtest.JSON(osdmap), "health": `{"checks": {"PG_DAMAGED": {}}}`, "auth get": key, "auth get-or-create": key, "log last": "[]",
 			"pg ls": `{"pg_stats": [{"pgid": "2.1", "state": "active+clean+inconsistent", "last_scrub_stamp": "s"}]}`,
 		})
 		ceph.Refusals = map[string]syscall.Errno{c.refuses: syscall.ENOENT}

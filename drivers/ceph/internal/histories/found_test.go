@@ -289,13 +289,14 @@ func TestANodeThatIsNotCheckedIsNotSafe(t *testing.T) {
 	})
 }
 
-// The fourth bad copy of a placement group in one day was left as it was, although each repair had worked.
+// The fourth bad copy of a placement group in one day was left as it was, although each repair had worked. So was any
+// bad copy of a snapshot's object.
 func TestEveryBadCopyIsRepaired(t *testing.T) {
 	t.Parallel()
 	script(t, func(w *world) {
 		w.start(3, images[1])
 		for turn := range 6 {
-			w.ceph.FindBadCopy(w.ceph.Truth().Groups[0].ID, turn%3)
+			w.ceph.FindBadCopy(w.ceph.Truth().Groups[0].ID, sim.BadCopy{OSD: turn % 3, InSnapshot: turn == 5})
 			if w.runFor(5 * time.Minute); len(w.ceph.BadCopies()) > 0 {
 				w.violate(convergence, "bad copy %d has not been repaired", turn+1)
 			}

@@ -254,7 +254,10 @@ func (w *world) runTask(pod *corev1.Pod) {
 	if pod.Spec.Containers[0].Name == "examine" {
 		findings := map[string]scrub.Finding{}
 		for group, bad := range w.ceph.BadCopies() {
-			findings[group] = scrub.Finding{OSDs: []int{bad.OSD}, Repairable: true}
+			// Ceph's report leaves out the objects of snapshots.
+			if !bad.InSnapshot {
+				findings[group] = scrub.Finding{OSDs: []int{bad.OSD}, Repairable: true}
+			}
 		}
 		text, err := json.Marshal(findings)
 		w.must(err)
