@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/client/clienttest"
+	"keelson.dev/keelson/drivers/ceph/model"
 	"keelson.dev/keelson/kit"
 )
 
@@ -156,4 +157,29 @@ func TestALinkWithoutMonitorsFailsAtOnce(t *testing.T) {
 	if ceph.Close(); ceph.Background().Err() == nil {
 		t.Error("background work goes on after Close")
 	}
+}
+
+func TestAFreshAnswerIsSharedOnlyByThoseWhoWaitedBeforeItWasAskedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		script := &slow{clienttest.Script{Answers: map[string]string{"mgr stat": `{"available": true}`}}}
+		ceph := client.New(script)
+		answers := make([]*model.PGStates, 17)
+		ask := func(i int) {
+			var err error
+			if answers[i], err = ceph.PGStates(t.Context()); err != nil {
+				t.Error(err)
+			}
+		}
+		go ask(0)
+		time.Sleep(time.Second / 2)
+		for i := 1; i < 16; i++ {
+			go ask(i)
+		}
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		ask(16)
+		if sent := len(script.Sent("pg dump")); sent != 3 || answers[0] == answers[1] || answers[1] != answers[15] {
+			t.Errorf("%d commands were sent, and the answers are %v", sent, answers)
+		}
+	})
 }

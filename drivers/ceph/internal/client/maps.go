@@ -52,8 +52,7 @@ func (r *Reader) Usage(ctx context.Context) (*model.Usage, error) {
 
 // PGStates asks the manager for the state of every placement group. It is not cached.
 func (r *Reader) PGStates(ctx context.Context) (*model.PGStates, error) {
-	states, err := NewRead[model.PGStates]("pg dump", Arg("dumpcontents", []string{"pgs_brief"})).ViaManager().Get(ctx, r)
-	return &states, err
+	return NewRead[model.PGStates]("pg dump", Arg("dumpcontents", []string{"pgs_brief"})).ViaManager().Fresh(ctx, r)
 }
 
 // Records returns all of Keelson's records. The caller must not change them. A guest has none.
@@ -121,8 +120,8 @@ const (
 type cache struct {
 	// fetching makes those who ask at the same time wait for one answer.
 	fetching turns.ByName
-	// answers holds an *answer[T] for each cacheKey.
-	answers sync.Map
+	// answers holds an *answer[T] for each cacheKey, and relays a *relay[T].
+	answers, relays sync.Map
 }
 
 type cacheKey struct {

@@ -169,19 +169,21 @@ func (m maps) askToStop(ctx context.Context, r *client.Reader, osds []string) (*
 		return nil, err
 	}
 	// The manager hears of a change seconds late, but the OSD map already says where data that has to move is served.
-	var groups []model.PGState
+	var remapped []model.PGState
 	for _, pg := range m.osds.Remapped {
-		groups = append(groups, model.PGState{ID: pg.ID, Acting: pg.Acting})
+		remapped = append(remapped, model.PGState{ID: pg.ID, Acting: pg.Acting})
 	}
+	m.addOverlooked(&o, remapped, osds)
 	// The list of placement groups can be tens of megabytes, so it is read only when it can matter.
 	if !status.AllClean() || !m.everyPoolCanSpare(osds) {
 		reported, err := r.PGStates(ctx)
 		if err != nil {
 			return nil, err
 		}
-		groups = slices.Concat(groups, reported.PGs, m.afterMoves(reported.PGs, osds))
+		m.addOverlooked(&o, reported.PGs, osds)
+		m.addOverlooked(&o, m.afterMoves(reported.PGs, osds), osds)
 	}
-	if m.addOverlooked(&o, groups, osds); len(o.groups()) == 0 {
+	if len(o.groups()) == 0 {
 		return nil, nil
 	}
 	return &o, nil
@@ -234,13 +236,16 @@ func (m maps) everyPoolCanSpare(osds []string) bool {
 // catching up. And in Ceph 20.2.4 it skips a group unless the last OSD of its acting set is among those asked about.
 func (m maps) addOverlooked(o *objection, groups []model.PGState, osds []string) {
 	listed := sets.New(o.groups()...)
+	stopping := sets.New[int]()
+	for _, id := range osds {
+		stopping.Insert(model.OSDNumber(driver.Workload{ID: id}))
+	}
 	for _, pg := range groups {
-		others := slices.DeleteFunc(slices.Clone(pg.Acting), func(id int) bool { return slices.Contains(osds, strconv.Itoa(id)) })
-		affected, left := len(others) < len(pg.Acting), m.osds.CountUp(others)
 		// A group that is stale or peering may well be active by now, so its state is no ground to pass over it.
-		if !affected || listed.Has(pg.ID) {
+		if !stopping.HasAny(pg.Acting...) || listed.Has(pg.ID) {
 			continue
 		}
+		left := m.osds.CountUp(slices.DeleteFunc(slices.Clone(pg.Acting), stopping.Has))
 		// The list does not say which OSDs of a recovering group lack objects, so none of them can be spared. But a
 		// recovery that a full OSD holds up does not end by itself, and a restart may be what gives that OSD room.
 		recovers := strings.Contains(pg.State, "recover") && !strings.Contains(pg.State, "recovery_toofull")
