@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/internal/sim"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/scrubs"
 	"keelson.dev/keelson/kit"
 )
 
@@ -296,7 +297,7 @@ func TestEveryBadCopyIsRepaired(t *testing.T) {
 	script(t, func(w *world) {
 		w.start(3, images[1])
 		for turn := range 6 {
-			w.ceph.FindBadCopy(w.ceph.Truth().Groups[0].ID, sim.BadCopy{OSD: turn % 3, InSnapshot: turn == 5})
+			w.ceph.FindBadCopy(w.ceph.Truth().Groups[0].ID, scrubs.BadCopy{OSD: turn % 3, InSnapshot: turn == 5})
 			if w.runFor(5 * time.Minute); len(w.ceph.BadCopies()) > 0 {
 				w.violate(convergence, "bad copy %d has not been repaired", turn+1)
 			}

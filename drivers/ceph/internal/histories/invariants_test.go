@@ -11,6 +11,9 @@ import (
 
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/internal/sim"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/managers"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/monitors"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 	"keelson.dev/keelson/internal/budget"
 	"keelson.dev/keelson/kit"
 )
@@ -34,9 +37,9 @@ const (
 // Nobody can act on a fault that Ceph has yet to notice. These are the times for which one is excused, as
 // docs/jobs/drain.md gives them, and the only allowance that the invariants make for what Keelson cannot know.
 const (
-	monitorUnnoticed = sim.MonitorLease + time.Second
+	monitorUnnoticed = monitors.Lease + time.Second
 	// reportLag covers the peering and the report that follow any change of the OSD map.
-	reportLag    = sim.ReportDelay + 2*time.Second
+	reportLag    = managers.ReportDelay + 2*time.Second
 	osdUnnoticed = sim.HeartbeatGrace + reportLag
 )
 
@@ -55,7 +58,7 @@ func (b *blindness) lose(daemon string, silent bool) {
 	case kind == "mon":
 		extend(&b.monitors, monitorUnnoticed)
 	case kind == "mgr":
-		extend(&b.managers, sim.BeaconGrace+2*reportLag)
+		extend(&b.managers, managers.BeaconGrace+2*reportLag)
 	case kind == "osd" && silent:
 		extend(&b.osds, osdUnnoticed)
 	case kind == "osd":
@@ -73,7 +76,7 @@ func (w *world) watchQuorum() {
 	}
 	for _, b := range []*blindness{&w.faults, &w.stops} {
 		extend(&b.osds, osdUnnoticed+time.Second-ago)
-		extend(&b.managers, sim.BeaconGrace+2*reportLag-ago)
+		extend(&b.managers, managers.BeaconGrace+2*reportLag-ago)
 	}
 	w.hadNoQuorum = lost
 }
@@ -147,7 +150,7 @@ func (w *world) compare(what string, before, after sim.Truth, slack time.Duratio
 // isKnownToServe is false of a placement group that has come back too recently for the manager to have heard
 // of it when Keelson asked, which can have been as long ago as slack.
 func isKnownToServe(t sim.Truth, g sim.Group, slack time.Duration) bool {
-	return t.CanServe(g) && time.Since(g.Stopped) > sim.ReportDelay+slack
+	return t.CanServe(g) && time.Since(g.Stopped) > managers.ReportDelay+slack
 }
 
 // mustPause is true of a placement group that is whole and has no copy to spare, so that no later moment is better.
@@ -187,7 +190,7 @@ func (w *world) checkCommand(command string, send func()) {
 	}
 }
 
-func (w *world) checkVersion(d sim.Daemon) {
+func (w *world) checkVersion(d process.Daemon) {
 	name := d.Name + d.Disk
 	if d.Version < w.ran[name] && !strings.HasPrefix(name, "mgr") {
 		w.violate(downgrade, "%s has run %s, and is started with %s", d.Name, w.ran[name], d.Version)
@@ -348,7 +351,7 @@ func (w *world) unsettledInCeph() (open []string) {
 		c := w.containers[d.Name]
 		unless(c != nil && truth.Versions[c.daemon] == versionOf(spec.Image), "%s does not run %s", d.Name, spec.Image)
 	}
-	unless(strings.Contains(sim.VersionLine(versionOf(spec.Image)), truth.Release), "the OSD map requires %s", truth.Release)
+	unless(strings.Contains(process.VersionLine(versionOf(spec.Image)), truth.Release), "the OSD map requires %s", truth.Release)
 	for _, g := range truth.Groups {
 		unless(g.Clean, "placement group %s of %s has its copies on %v", g.ID, g.Pool, g.Copies)
 		if pool := get[*v1alpha1.Pool](w.api, "", g.Pool); pool != nil && pool.Spec.Replicas > 0 {

@@ -16,7 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.dev/keelson/api/v1alpha1"
-	"keelson.dev/keelson/drivers/ceph/internal/sim"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/monitors"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 	"keelson.dev/keelson/drivers/ceph/internal/sim/simlink"
 	"keelson.dev/keelson/drivers/ceph/launch"
 	"keelson.dev/keelson/drivers/ceph/scrub"
@@ -190,7 +191,7 @@ func (w *world) runContainer(m *machine, pod *corev1.Pod, c *container) {
 		case err == nil:
 			w.note("  %s starts on %s", c.daemon, m.name)
 			c.launched = true
-		case !errors.Is(err, errNoDisk) && !errors.Is(err, sim.ErrNoQuorum):
+		case !errors.Is(err, errNoDisk) && !errors.Is(err, monitors.ErrNoQuorum):
 			if c.failure != err.Error() {
 				w.note("  %s exits: %v", c.daemon, err)
 			}
@@ -234,7 +235,7 @@ func (w *world) launch(m *machine, pod *corev1.Pod, c *container) error {
 	case plan.Monitor != nil && !slices.Contains(m.folders, launch.StoreOf(plan.ID)):
 		mayFetchMap := w.ceph.Truth().HasQuorum() && (!plan.Monitor.Stored || time.Since(c.started) > time.Minute)
 		if len(plan.Monitor.Founders) == 0 && !mayFetchMap {
-			return sim.ErrNoQuorum
+			return monitors.ErrNoQuorum
 		}
 		m.folders, m.identity = append(m.folders, launch.StoreOf(plan.ID)), plan.FSID
 	}
@@ -263,7 +264,7 @@ func (w *world) runTask(pod *corev1.Pod) {
 		w.must(err)
 		ended = &corev1.ContainerStateTerminated{Message: string(text)}
 	} else if version := versionOf(pod.Spec.Containers[0].Image); version != "" {
-		ended = &corev1.ContainerStateTerminated{Message: fmt.Sprintln(sim.VersionLine(version))}
+		ended = &corev1.ContainerStateTerminated{Message: fmt.Sprintln(process.VersionLine(version))}
 	}
 	edit(w.api, pod, func(pod *corev1.Pod) {
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: ended}}}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/drivers/ceph/internal/sim"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/monitors"
 )
 
 // The simulated Ceph's latencies are the lab's, with Ceph's default timers.
@@ -100,7 +101,7 @@ func (r remote) send(c call) ([]byte, string, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, "", sim.ErrNoQuorum
+		return nil, "", monitors.ErrNoQuorum
 	}
 	out := make([]byte, response.ContentLength)
 	_, err = io.ReadFull(response.Body, out)

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/client"
 	"keelson.dev/keelson/drivers/ceph/internal/crushfile"
 	"keelson.dev/keelson/drivers/ceph/internal/sim"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 	"keelson.dev/keelson/drivers/ceph/model"
 )
 
@@ -54,7 +55,7 @@ func simulatedSubject(t *testing.T) *subject {
 	c := sim.New(sim.Options{})
 	s := &subject{T: t, send: c.Command, kill: c.Stop}
 	s.revive = func(daemon string) {
-		d := sim.Daemon{Name: daemon, Version: "20.2.4", Disk: diskOf(daemon), Size: 4 << 30, Founders: []sim.Monitor{{Name: "a"}}}
+		d := process.Daemon{Name: daemon, Version: "20.2.4", Disk: diskOf(daemon), Size: 4 << 30, Founders: []process.Monitor{{Name: "a"}}}
 		if err := c.Start(d); err != nil {
 			t.Fatal(err)
 		}

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"keelson.dev/keelson/drivers/ceph/internal/sim/lists"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/managers"
 )
 
 // group is a placement group. Clients are taken to write to it all the time, so a copy falls behind as soon as the
@@ -54,7 +57,7 @@ func (r report) equal(other report) bool {
 		slices.Equal(r.complete, other.complete) && slices.Equal(r.stored, other.stored)
 }
 
-func idsOf(osds []*osd) []int { return each(osds, func(o *osd) int { return o.id }) }
+func idsOf(osds []*osd) []int { return lists.Map(osds, func(o *osd) int { return o.id }) }
 
 func where(osds []*osd, match func(*osd) bool) (found []*osd) {
 	for _, o := range osds {
@@ -81,9 +84,9 @@ func (c *Cluster) split(p *pool) {
 }
 
 func (c *Cluster) place(p *pool) {
-	domains := c.domains(p.rule, c.crush.bucket(p.rule.root))
+	domains := c.crush.Domains(p.rule, c.crush.Bucket(p.rule.Root), func(id int) bool { return c.osds.byID[id].in })
 	for _, g := range p.groups {
-		g.placed = c.crush.choose(domains, p.id<<16+g.number, p.size)
+		g.placed = lists.Map(c.crush.Choose(domains, p.id<<16+g.number, p.size), c.osds.numbered)
 	}
 }
 
@@ -104,26 +107,26 @@ func (c *Cluster) dropCopies(o *osd) {
 // Erase destroys what a disk holds, and ends its OSD. The maps do not change for it.
 func (c *Cluster) Erase(disk string) {
 	defer c.change()()
-	if o := find(c.osds.byID, func(o *osd) bool { return o.uuid == disk }); o != nil {
-		c.end(o.name())
+	if o := lists.Find(c.osds.byID, func(o *osd) bool { return o.uuid == disk }); o != nil {
+		c.processes.End(o.name())
 		c.dropCopies(o)
 	}
 }
 
 func (c *Cluster) runGroups() {
 	for _, p := range c.osds.pools {
-		if c.crush.stale {
+		if c.crush.Stale {
 			c.place(p)
 		}
 		for _, g := range p.groups {
 			c.runGroup(g)
 			c.sendReport(g)
 		}
-		if p.creating && c.hasQuorum() && find(p.groups, func(g *group) bool { return g.version == 0 }) == nil {
+		if p.creating && c.monitors.HasQuorum() && lists.Find(p.groups, func(g *group) bool { return g.version == 0 }) == nil {
 			p.creating, c.osds.epoch = false, c.osds.epoch+1
 		}
 	}
-	c.crush.stale = false
+	c.crush.Stale = false
 }
 
 func (g *group) current(o *osd) bool { return g.version > 0 && g.copies[o] == g.version }
@@ -149,13 +152,13 @@ func (g *group) chooseActing() []*osd {
 }
 
 func (c *Cluster) runGroup(g *group) {
-	if g.resting && slices.Equal(g.placed, g.up) && count(g.up, (*osd).serves) == g.pool.size {
+	if g.resting && slices.Equal(g.placed, g.up) && lists.Count(g.up, (*osd).serves) == g.pool.size {
 		return
 	}
 	g.resting = false
 	up := where(g.placed, func(o *osd) bool { return o.up })
 	if !slices.Equal(up, g.up) || slices.ContainsFunc(g.acting, func(o *osd) bool { return !o.up }) {
-		g.peered = c.now.Add(peeringTakes)
+		g.peered = c.processes.Now.Add(peeringTakes)
 	}
 	g.up = up
 	g.acting = g.chooseActing()
@@ -165,11 +168,11 @@ func (c *Cluster) runGroup(g *group) {
 	switch {
 	case !answering:
 		clear(g.filled)
-	case !c.due(g.peered):
+	case !c.processes.Due(g.peered):
 		g.describe("peering")
 	case g.version == 0 && len(up) < g.pool.needed:
 		g.describe("creating+incomplete")
-	case g.version > 0 && count(g.acting, g.current) < g.pool.needed:
+	case g.version > 0 && lists.Count(g.acting, g.current) < g.pool.needed:
 		g.describe(g.whyBlocked())
 	default:
 		c.fill(g)
@@ -179,15 +182,15 @@ func (c *Cluster) runGroup(g *group) {
 		g.resting = g.now.state == "active+clean" && len(g.copies) == g.pool.size
 	}
 	switch {
-	case count(g.acting, (*osd).serves) < g.pool.minSize || count(g.acting, g.current) < g.pool.needed:
+	case lists.Count(g.acting, (*osd).serves) < g.pool.minSize || lists.Count(g.acting, g.current) < g.pool.needed:
 		g.activeSince = time.Time{}
 	case g.activeSince.IsZero() && answering && g.now.is("active"):
-		g.activeSince = c.now
+		g.activeSince = c.processes.Now
 	}
 }
 
 func (g *group) whyBlocked() string {
-	if count(g.holders(), func(o *osd) bool { return g.current(o) }) >= g.pool.needed {
+	if lists.Count(g.holders(), func(o *osd) bool { return g.current(o) }) >= g.pool.needed {
 		return "down"
 	}
 	return "incomplete"
@@ -211,7 +214,7 @@ func (c *Cluster) fill(g *group) {
 			takes, halt = c.options.Recovery, "norecover"
 		}
 		if _, begun := g.filled[o]; !begun {
-			g.filled[o] = c.now.Add(takes)
+			g.filled[o] = c.processes.Now.Add(takes)
 			// Ceph makes all new copies of a placement group in one sweep.
 			for other := range g.filled {
 				if g.copies[o] == 0 && g.copies[other] == 0 {
@@ -219,7 +222,7 @@ func (c *Cluster) fill(g *group) {
 				}
 			}
 		}
-		if !slices.Contains(c.osds.flags[""], halt) && c.due(g.filled[o]) {
+		if !slices.Contains(c.osds.flags[""], halt) && c.processes.Due(g.filled[o]) {
 			g.copies[o] = g.version
 			delete(g.filled, o)
 		}
@@ -229,7 +232,7 @@ func (c *Cluster) fill(g *group) {
 func (g *group) active() bool { return len(g.acting) >= g.pool.minSize }
 
 func (g *group) clean() bool {
-	return len(g.acting) == g.pool.size && count(g.acting, g.current) == g.pool.size && len(g.filled) == 0
+	return len(g.acting) == g.pool.size && lists.Count(g.acting, g.current) == g.pool.size && len(g.filled) == 0
 }
 
 // write leaves behind the copies outside the acting set. Once the group is clean, their OSDs delete them.
@@ -256,7 +259,7 @@ func (g *group) state() string {
 	recovering := slices.ContainsFunc(g.acting, func(o *osd) bool { return !g.current(o) })
 	return strings.Join(wordsOf(
 		word{"active", g.active()}, word{"clean", g.clean()}, word{"recovering", recovering},
-		word{"undersized", len(g.acting) < g.pool.size}, word{"degraded", count(g.acting, g.current) < g.pool.size},
+		word{"undersized", len(g.acting) < g.pool.size}, word{"degraded", lists.Count(g.acting, g.current) < g.pool.size},
 		word{"remapped", g.remapped()}, word{"backfilling", len(g.filled) > 0 && !recovering}, word{"peered", !g.active()},
 	), "+")
 }
@@ -265,22 +268,22 @@ func (g *group) describe(state string) {
 	complete := where(g.acting, g.current)
 	g.now = report{
 		state: state, up: idsOf(g.up), acting: idsOf(g.acting), complete: idsOf(complete), stored: idsOf(g.holders()),
-		degraded: g.pool.size - len(complete), misplaced: count(complete, func(o *osd) bool { return !slices.Contains(g.up, o) }),
+		degraded: g.pool.size - len(complete), misplaced: lists.Count(complete, func(o *osd) bool { return !slices.Contains(g.up, o) }),
 	}
 }
 
 // sendReport needs a primary and a manager. Without the first, the manager marks the last report as stale.
 func (c *Cluster) sendReport(g *group) {
-	if !c.managers.available || !c.managers.active.alive() {
+	if !c.managers.Available || !c.managers.Active.Alive() {
 		return
 	}
 	switch {
 	case len(g.acting) == 0 || !g.acting[0].serves() || g.now.equal(g.shown):
 		g.sent = time.Time{}
 	case g.sent.IsZero():
-		g.sent = c.now.Add(ReportDelay)
-		c.due(g.sent)
-	case c.due(g.sent):
+		g.sent = c.processes.Now.Add(managers.ReportDelay)
+		c.processes.Due(g.sent)
+	case c.processes.Due(g.sent):
 		g.shown, g.sent = g.now, time.Time{}
 	}
 	if len(g.shown.acting) > 0 {

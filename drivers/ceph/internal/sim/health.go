@@ -7,15 +7,22 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"keelson.dev/keelson/drivers/ceph/internal/sim/command"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/lists"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 )
 
 const healthOK, healthWarn, healthErr = "HEALTH_OK", "HEALTH_WARN", "HEALTH_ERR"
 
-var healthCommands = map[string]command{
-	"status":        shows((*Cluster).status),
-	"health":        reads("", func(c *Cluster, a arguments) (any, error) { return c.health(a.text("detail") != ""), nil }),
-	"health mute":   writes("code", (*Cluster).mute),
-	"health unmute": writes("code", func(c *Cluster, a arguments) error { delete(c.mutes, a.text("code")); return nil }),
+func (c *Cluster) healthCommands() command.Table {
+	return command.Table{
+		"status":        command.Shows(c.status),
+		"versions":      command.Shows(c.versions),
+		"health":        command.Reads("", func(a command.Args) (any, error) { return c.health(a.Text("detail") != ""), nil }),
+		"health mute":   command.Writes("code", c.mute),
+		"health unmute": command.Writes("code", func(a command.Args) error { delete(c.mutes, a.Text("code")); return nil }),
+	}
 }
 
 // check is a health check that fails, with a line of detail for each thing that is wrong.
@@ -36,35 +43,37 @@ func (all checks) add(code, severity, summary, detail string, args ...any) {
 
 func (c *Cluster) checks() checks {
 	all := checks{}
-	quorum := c.quorumRanks()
-	for rank, m := range c.monitors.members {
+	quorum := c.monitors.QuorumRanks()
+	for rank, m := range c.monitors.Members {
 		if !slices.Contains(quorum, rank) {
-			all.add("MON_DOWN", healthWarn, fmt.Sprintf("%%d/%d mons down", len(c.monitors.members)),
+			all.add("MON_DOWN", healthWarn, fmt.Sprintf("%%d/%d mons down", len(c.monitors.Members)),
 				"mon.%s (rank %d) addr v2:%s/0 is down (out of quorum)", m.Name, rank, m.Address)
 		}
 	}
-	if c.managers.active == nil && len(c.osds.byID) > 0 {
+	if c.managers.Active == nil && len(c.osds.byID) > 0 {
 		all["MGR_DOWN"] = &check{severity: healthWarn, summary: "no active mgr"}
 	}
-	for _, fs := range c.files.filesystems {
-		if fs.active == nil {
-			all.add("MDS_ALL_DOWN", healthErr, "%d filesystem is offline", "fs %s is offline because no MDS is active for it.", fs.name)
+	for _, fs := range c.files.Filesystems {
+		if fs.Active == nil {
+			all.add("MDS_ALL_DOWN", healthErr, "%d filesystem is offline", "fs %s is offline because no MDS is active for it.", fs.Name)
 		}
 	}
 	use := c.usage()
 	c.checkOSDs(all, use)
 	c.checkPools(all, use)
-	c.checkScrubs(all)
+	for _, group := range c.badCopies.Groups() {
+		all.add("PG_DAMAGED", healthErr, "Possible data damage: %d pg inconsistent", "pg %s is active+clean+inconsistent", group)
+	}
 	return all
 }
 
 func (c *Cluster) checkOSDs(all checks, use map[*osd]usage) {
 	m := &c.osds
 	for _, o := range m.all() {
-		if host := c.crush.parents[o.id]; !o.up && o.in && !o.fresh && host != nil {
-			all.add("OSD_DOWN", healthWarn, "%d osds down", "%s (root=default,host=%s) is down", o.name(), host.name)
-			if host.items[0] == o.id && !slices.ContainsFunc(c.crush.leaves(host), func(id int) bool { return m.byID[id].up }) {
-				all.add("OSD_HOST_DOWN", healthWarn, "%d host down", "host %s (root=default) (%d osds) is down", host.name, len(host.items))
+		if host := c.crush.Parents[o.id]; !o.up && o.in && !o.fresh && host != nil {
+			all.add("OSD_DOWN", healthWarn, "%d osds down", "%s (root=default,host=%s) is down", o.name(), host.Name)
+			if host.Items[0] == o.id && !slices.ContainsFunc(c.crush.Leaves(host), func(id int) bool { return m.byID[id].up }) {
+				all.add("OSD_HOST_DOWN", healthWarn, "%d host down", "host %s (root=default) (%d osds) is down", host.Name, len(host.Items))
 			}
 		}
 		if ratio := use[o].ratio(); ratio >= m.full {
@@ -79,8 +88,8 @@ func (c *Cluster) checkOSDs(all checks, use map[*osd]usage) {
 			all["OSDMAP_FLAGS"] = &check{severity: healthWarn, summary: flags + " flag(s) set"}
 			continue
 		}
-		if b := c.crush.bucket(name); b != nil {
-			name = b.kind + " " + name
+		if b := c.crush.Bucket(name); b != nil {
+			name = b.Kind + " " + name
 		}
 		all.add("OSD_FLAGS", healthWarn, "%d OSDs or CRUSH {nodes, device-classes} have {NOUP,NODOWN,NOIN,NOOUT} flags set", "%s has flags %s", name, flags)
 	}
@@ -106,29 +115,29 @@ func (c *Cluster) checkPools(all checks, use map[*osd]usage) {
 	}
 }
 
-func (c *Cluster) health(detailed bool) object {
-	status, failing := healthOK, object{}
+func (c *Cluster) health(detailed bool) command.Object {
+	status, failing := healthOK, command.Object{}
 	for code, check := range c.checks() {
 		_, muted := c.mutes[code]
 		if !muted && status != healthErr {
 			status = check.severity
 		}
 		summary := strings.Replace(check.summary, "%d", fmt.Sprint(len(check.detail)), 1)
-		entry := object{"severity": check.severity, "summary": object{"message": summary}, "muted": muted}
+		entry := command.Object{"severity": check.severity, "summary": command.Object{"message": summary}, "muted": muted}
 		if failing[code] = entry; detailed {
-			entry["detail"] = each(check.detail, func(line string) object { return object{"message": line} })
+			entry["detail"] = lists.Map(check.detail, func(line string) command.Object { return command.Object{"message": line} })
 		}
 	}
-	mutes := each(slices.Sorted(maps.Keys(c.mutes)), func(code string) object { return object{"code": code, "sticky": c.mutes[code]} })
-	return object{"status": status, "checks": failing, "mutes": mutes}
+	mutes := lists.Map(slices.Sorted(maps.Keys(c.mutes)), func(code string) command.Object { return command.Object{"code": code, "sticky": c.mutes[code]} })
+	return command.Object{"status": status, "checks": failing, "mutes": mutes}
 }
 
-func (c *Cluster) mute(a arguments) error {
-	code := a.text("code")
-	if !a.flag("sticky") && c.checks()[code] == nil {
-		return refuse(syscall.ENOENT, "health alert %s is not currently raised", code)
+func (c *Cluster) mute(a command.Args) error {
+	code := a.Text("code")
+	if !a.Flag("sticky") && c.checks()[code] == nil {
+		return command.Refuse(syscall.ENOENT, "health alert %s is not currently raised", code)
 	}
-	c.mutes[code] = a.flag("sticky")
+	c.mutes[code] = a.Flag("sticky")
 	return nil
 }
 
@@ -140,11 +149,30 @@ func (c *Cluster) status() any {
 		states[cmp.Or(g.shown.state, "unknown")] += g.stands()
 	}
 	pgs, sum := recoveryOf(groups), c.total(c.usage(), "")
-	pgs["pgs_by_state"] = each(slices.Sorted(maps.Keys(states)), func(name string) object { return object{"state_name": name, "count": states[name]} })
+	pgs["pgs_by_state"] = lists.Map(slices.Sorted(maps.Keys(states)), func(name string) command.Object { return command.Object{"state_name": name, "count": states[name]} })
 	pgs["num_pgs"] = total
 	pgs["bytes_total"], pgs["bytes_used"], pgs["bytes_avail"] = sum.size, sum.used, sum.size-sum.used
-	return object{
-		"health": c.health(false), "quorum": c.quorumRanks(), "quorum_age": int(c.now.Sub(c.monitors.elected).Seconds()),
-		"osdmap": c.osdStat(), "pgmap": pgs, "mgrmap": object{"available": c.managers.available, "num_standbys": len(c.managers.standbys)},
+	return command.Object{
+		"health": c.health(false), "quorum": c.monitors.QuorumRanks(), "quorum_age": int(c.processes.Now.Sub(c.monitors.Elected).Seconds()),
+		"osdmap": c.osdStat(), "pgmap": pgs, "mgrmap": command.Object{"available": c.managers.Available, "num_standbys": len(c.managers.Standbys)},
 	}
+}
+
+// versions counts the daemons that the maps list as running.
+func (c *Cluster) versions() any {
+	counts := map[string]map[string]int{"overall": {}}
+	listed := slices.Concat(c.monitors.Quorum, c.managers.Listed(), c.files.Listed())
+	for _, o := range c.osds.all() {
+		if o.up {
+			listed = append(listed, o.process)
+		}
+	}
+	for _, p := range listed {
+		if counts[p.Kind()] == nil {
+			counts[p.Kind()] = map[string]int{}
+		}
+		counts[p.Kind()][process.VersionLine(p.Version)]++
+		counts["overall"][process.VersionLine(p.Version)]++
+	}
+	return counts
 }

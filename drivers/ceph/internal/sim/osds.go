@@ -11,6 +11,10 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"keelson.dev/keelson/drivers/ceph/internal/sim/command"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/lists"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 )
 
 const (
@@ -18,7 +22,6 @@ const (
 	noOut = "noout"
 	// leastInRatio is the share of OSDs below which the monitors mark no more out.
 	leastInRatio = 0.75
-	noUUID       = "00000000-0000-0000-0000-000000000000"
 )
 
 type osdMap struct {
@@ -36,8 +39,6 @@ type osdMap struct {
 	// downEpochs holds the time of each epoch in which an OSD went down.
 	downEpochs   map[int]time.Time
 	lastUpChange time.Time
-	// watchedSince is when the monitors last regained their quorum. Their timers start again then.
-	watchedSince time.Time
 }
 
 // osd is one ID with one disk. An ID that is given to another disk gets another osd.
@@ -55,13 +56,13 @@ type osd struct {
 	destroyed      bool
 	formerDisk     string
 	// process is the one that last booted.
-	process *process
+	process *process.Process
 }
 
 func (o *osd) name() string { return "osd." + strconv.Itoa(o.id) }
 
 // serves is false of an OSD that has ended, even if it has not been missed yet.
-func (o *osd) serves() bool { return o.up && o.process.alive() }
+func (o *osd) serves() bool { return o.up && o.process.Alive() }
 
 func newOSDMap() osdMap {
 	return osdMap{
@@ -70,30 +71,32 @@ func newOSDMap() osdMap {
 	}
 }
 
-var osdCommands = map[string]command{
-	"osd stat":                   shows((*Cluster).osdStat),
-	"osd dump":                   reads("", (*Cluster).dumpEpoch),
-	"osd new":                    reads("uuid", (*Cluster).newOSD).writing(),
-	"osd down":                   editsOSDs("ids", forOSDs((*Cluster).markDown)),
-	"osd out":                    editsOSDs("ids", forOSDs(func(c *Cluster, o *osd) { c.mark(o, false) })),
-	"osd in":                     editsOSDs("ids", forOSDs(func(c *Cluster, o *osd) { c.mark(o, true) })),
-	"osd destroy-actual":         editsOSDs("id", func(c *Cluster, a arguments) error { return c.destroy(a, false) }),
-	"osd purge-actual":           editsOSDs("id", func(c *Cluster, a arguments) error { return c.destroy(a, true) }),
-	"osd set":                    editsOSDs("key", func(c *Cluster, a arguments) error { return c.flag("", a.text("key"), true) }),
-	"osd unset":                  editsOSDs("key", func(c *Cluster, a arguments) error { return c.flag("", a.text("key"), false) }),
-	"osd set-group":              editsOSDs("flags who", func(c *Cluster, a arguments) error { return c.flagGroup(a, true) }),
-	"osd unset-group":            editsOSDs("flags who", func(c *Cluster, a arguments) error { return c.flagGroup(a, false) }),
-	"osd set-full-ratio":         setsRatio(func(m *osdMap) *float64 { return &m.full }),
-	"osd set-backfillfull-ratio": setsRatio(func(m *osdMap) *float64 { return &m.backfillFull }),
-	"osd set-nearfull-ratio":     setsRatio(func(m *osdMap) *float64 { return &m.nearFull }),
-	"osd require-osd-release":    editsOSDs("release", (*Cluster).requireRelease),
-	"osd blocklist":              editsOSDs("blocklistop addr", (*Cluster).editBlocklist),
+func (c *Cluster) osdCommands() command.Table {
+	return command.Table{
+		"osd stat":                   command.Shows(c.osdStat),
+		"osd dump":                   command.Reads("", c.dumpEpoch),
+		"osd new":                    command.Reads("uuid", c.newOSD).Writing(),
+		"osd down":                   c.editsOSDs("ids", c.forOSDs(c.markDown)),
+		"osd out":                    c.editsOSDs("ids", c.forOSDs(func(o *osd) { c.mark(o, false) })),
+		"osd in":                     c.editsOSDs("ids", c.forOSDs(func(o *osd) { c.mark(o, true) })),
+		"osd destroy-actual":         c.editsOSDs("id", func(a command.Args) error { return c.destroy(a, false) }),
+		"osd purge-actual":           c.editsOSDs("id", func(a command.Args) error { return c.destroy(a, true) }),
+		"osd set":                    c.editsOSDs("key", func(a command.Args) error { return c.flag("", a.Text("key"), true) }),
+		"osd unset":                  c.editsOSDs("key", func(a command.Args) error { return c.flag("", a.Text("key"), false) }),
+		"osd set-group":              c.editsOSDs("flags who", func(a command.Args) error { return c.flagGroup(a, true) }),
+		"osd unset-group":            c.editsOSDs("flags who", func(a command.Args) error { return c.flagGroup(a, false) }),
+		"osd set-full-ratio":         c.setsRatio(func(m *osdMap) *float64 { return &m.full }),
+		"osd set-backfillfull-ratio": c.setsRatio(func(m *osdMap) *float64 { return &m.backfillFull }),
+		"osd set-nearfull-ratio":     c.setsRatio(func(m *osdMap) *float64 { return &m.nearFull }),
+		"osd require-osd-release":    c.editsOSDs("release", c.requireRelease),
+		"osd blocklist":              c.editsOSDs("blocklistop addr", c.editBlocklist),
+	}
 }
 
 // editsOSDs is for a command that makes a new epoch of the OSD map.
-func editsOSDs(needs string, run func(*Cluster, arguments) error) command {
-	return writes(needs, func(c *Cluster, a arguments) error {
-		err := run(c, a)
+func (c *Cluster) editsOSDs(needs string, run func(command.Args) error) command.Handler {
+	return command.Writes(needs, func(a command.Args) error {
+		err := run(a)
 		if err == nil {
 			c.osds.epoch++
 		}
@@ -102,20 +105,20 @@ func editsOSDs(needs string, run func(*Cluster, arguments) error) command {
 }
 
 // forOSDs passes over an ID that does not exist, as Ceph does.
-func forOSDs(edit func(*Cluster, *osd)) func(*Cluster, arguments) error {
-	return func(c *Cluster, a arguments) error {
-		for _, name := range a.list("ids") {
+func (c *Cluster) forOSDs(edit func(*osd)) func(command.Args) error {
+	return func(a command.Args) error {
+		for _, name := range a.List("ids") {
 			if o := c.osds.named(name); o != nil {
-				edit(c, o)
+				edit(o)
 			}
 		}
 		return nil
 	}
 }
 
-func setsRatio(field func(*osdMap) *float64) command {
-	return editsOSDs("ratio", func(c *Cluster, a arguments) error {
-		ratio, err := a.float("ratio")
+func (c *Cluster) setsRatio(field func(*osdMap) *float64) command.Handler {
+	return c.editsOSDs("ratio", func(a command.Args) error {
+		ratio, err := a.Float("ratio")
 		if err == nil {
 			*field(&c.osds) = ratio
 		}
@@ -143,13 +146,13 @@ func (m *osdMap) named(name string) *osd {
 	return m.numbered(id)
 }
 
-func (c *Cluster) admitOSD(p *process) error {
+func (c *Cluster) admitOSD(p *process.Process) error {
 	switch o := c.osds.named(p.Name); {
 	case o == nil || o.destroyed:
 		return errors.New("the OSD map does not have it, or has it as destroyed")
 	case o.uuid != p.Disk:
 		return errors.New("the OSD map has another disk under its ID")
-	case slices.Index(releases, releaseOf(p.Version)) < slices.Index(releases, c.osds.release):
+	case slices.Index(process.Releases, process.ReleaseOf(p.Version)) < slices.Index(process.Releases, c.osds.release):
 		return fmt.Errorf("the OSD map requires %s", c.osds.release)
 	}
 	return nil
@@ -161,32 +164,32 @@ func (c *Cluster) watchOSDs() {
 		if o.serves() {
 			continue
 		}
-		next := c.running[o.name()]
-		if o.up && (next != nil || c.due(later(o.process.ended, m.watchedSince).Add(HeartbeatGrace))) {
+		next := c.processes.Running[o.name()]
+		if o.up && (next != nil || c.processes.Due(process.Later(o.process.Ended, c.monitors.Regained).Add(HeartbeatGrace))) {
 			c.markDown(o)
 		}
 		switch {
 		case o.up:
 		case next != nil && !c.flagged(o, noUp):
-			if c.due(later(next.started, o.downSince).Add(bootTakes)) {
+			if c.processes.Due(process.Later(next.Started, o.downSince).Add(process.BootTakes)) {
 				c.boot(o, next)
 			}
-		case o.in && !o.fresh && c.due(later(o.downSince, m.watchedSince).Add(DownOutInterval)) && c.mayMarkOut(o):
+		case o.in && !o.fresh && c.processes.Due(process.Later(o.downSince, c.monitors.Regained).Add(DownOutInterval)) && c.mayMarkOut(o):
 			c.mark(o, false)
 			o.autoOut, m.epoch = true, m.epoch+1
 		}
 	}
 	for address, until := range m.blocklist {
-		if c.due(until) {
+		if c.processes.Due(until) {
 			delete(m.blocklist, address)
 			m.epoch++
 		}
 	}
 }
 
-func (c *Cluster) boot(o *osd, p *process) {
+func (c *Cluster) boot(o *osd, p *process.Process) {
 	c.osds.epoch++
-	o.up, o.upFrom, o.process, c.osds.lastUpChange = true, c.osds.epoch, p, c.now
+	o.up, o.upFrom, o.process, c.osds.lastUpChange = true, c.osds.epoch, p, c.processes.Now
 	if o.fresh || o.autoOut {
 		c.mark(o, true)
 	}
@@ -195,7 +198,7 @@ func (c *Cluster) boot(o *osd, p *process) {
 
 func (c *Cluster) markDown(o *osd) {
 	if o.up {
-		o.downStamp = c.now
+		o.downStamp = c.processes.Now
 		c.markDead(o)
 	}
 }
@@ -204,36 +207,36 @@ func (c *Cluster) markDown(o *osd) {
 func (c *Cluster) markDead(o *osd) {
 	if m := &c.osds; o.up {
 		m.epoch++
-		o.up, o.downAt, o.downSince = false, m.epoch, c.now
-		m.downEpochs[m.epoch], m.lastUpChange = c.now, c.now
+		o.up, o.downAt, o.downSince = false, m.epoch, c.processes.Now
+		m.downEpochs[m.epoch], m.lastUpChange = c.processes.Now, c.processes.Now
 	}
 }
 
 // dumpEpoch gives only the time of an earlier map, and only for one in which an OSD went down.
-func (c *Cluster) dumpEpoch(a arguments) (any, error) {
-	if a.number("epoch") == 0 {
+func (c *Cluster) dumpEpoch(a command.Args) (any, error) {
+	if a.Number("epoch") == 0 {
 		return c.dumpOSDs(), nil
 	}
-	if at, known := c.osds.downEpochs[a.number("epoch")]; known {
-		return object{"epoch": a.number("epoch"), "modified": stamp(at)}, nil
+	if at, known := c.osds.downEpochs[a.Number("epoch")]; known {
+		return command.Object{"epoch": a.Number("epoch"), "modified": command.Stamp(at)}, nil
 	}
-	return nil, refuse(syscall.ENOENT, "there is no map for epoch %d", a.number("epoch"))
+	return nil, command.Refuse(syscall.ENOENT, "there is no map for epoch %d", a.Number("epoch"))
 }
 
 func (c *Cluster) mark(o *osd, in bool) {
-	c.crush.stale = c.crush.stale || o.in != in
+	c.crush.Stale = c.crush.Stale || o.in != in
 	o.in, o.autoOut = in, false
 }
 
 // mayMarkOut is false if too few OSDs would be in, or a whole rack or more is down and the limit for that is not root.
 func (c *Cluster) mayMarkOut(o *osd) bool {
 	all := c.osds.all()
-	if c.flagged(o, noOut) || float64(count(all, func(o *osd) bool { return o.in })) < leastInRatio*float64(len(all)) {
+	if c.flagged(o, noOut) || float64(lists.Count(all, func(o *osd) bool { return o.in })) < leastInRatio*float64(len(all)) {
 		return false
 	}
-	for b := c.crush.parents[o.id]; b != nil; b = c.crush.parents[b.id] {
-		if b.kind == "root" || (b.kind != "host" && c.setting("mon", "mon_osd_down_out_subtree_limit") != "root") {
-			return slices.ContainsFunc(c.crush.leaves(b), func(id int) bool { return c.osds.byID[id].up })
+	for b := c.crush.Parents[o.id]; b != nil; b = c.crush.Parents[b.ID] {
+		if b.Kind == "root" || (b.Kind != "host" && c.config.Get("mon", "mon_osd_down_out_subtree_limit") != "root") {
+			return slices.ContainsFunc(c.crush.Leaves(b), func(id int) bool { return c.osds.byID[id].up })
 		}
 	}
 	return true
@@ -242,8 +245,8 @@ func (c *Cluster) mayMarkOut(o *osd) bool {
 // flagged reports whether a flag is set on the cluster, on the OSD or on a bucket above it.
 func (c *Cluster) flagged(o *osd, flag string) bool {
 	names := []string{"", o.name()}
-	for b := c.crush.parents[o.id]; b != nil; b = c.crush.parents[b.id] {
-		names = append(names, b.name)
+	for b := c.crush.Parents[o.id]; b != nil; b = c.crush.Parents[b.ID] {
+		names = append(names, b.Name)
 	}
 	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(c.osds.flags[name], flag) })
 }
@@ -254,7 +257,7 @@ func (c *Cluster) flag(name, flag string, set bool) error {
 		known = append(known, "nobackfill", "norecover", "norebalance", "noscrub", "nodeep-scrub")
 	}
 	if !slices.Contains(known, flag) {
-		return refuse(syscall.EINVAL, "unrecognized flag '%s'", flag)
+		return command.Refuse(syscall.EINVAL, "unrecognized flag '%s'", flag)
 	}
 	flags := slices.DeleteFunc(c.osds.flags[name], func(have string) bool { return have == flag })
 	if set {
@@ -267,115 +270,115 @@ func (c *Cluster) flag(name, flag string, set bool) error {
 }
 
 // flagGroup passes over a name that stands for nothing, as Ceph does.
-func (c *Cluster) flagGroup(a arguments, set bool) error {
+func (c *Cluster) flagGroup(a command.Args, set bool) error {
 	var errs []error
-	for _, name := range a.list("who") {
+	for _, name := range a.List("who") {
 		if o := c.osds.named(name); o != nil {
 			name = o.name()
-		} else if c.crush.bucket(name) == nil {
+		} else if c.crush.Bucket(name) == nil {
 			continue
 		}
-		for flag := range strings.SplitSeq(a.text("flags"), ",") {
+		for flag := range strings.SplitSeq(a.Text("flags"), ",") {
 			errs = append(errs, c.flag(name, flag, set))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (c *Cluster) newOSD(a arguments) (any, error) {
+func (c *Cluster) newOSD(a command.Args) (any, error) {
 	var given struct {
 		Key   string `json:"cephx_secret"`
 		Class string `json:"crush_device_class"`
 	}
-	if len(a.input) > 0 && json.Unmarshal(a.input, &given) != nil {
-		return nil, refuse(syscall.EINVAL, "the input is not JSON")
+	if len(a.Input) > 0 && json.Unmarshal(a.Input, &given) != nil {
+		return nil, command.Refuse(syscall.EINVAL, "the input is not JSON")
 	}
-	m, uuid := &c.osds, a.text("uuid")
-	if o := find(m.byID, func(o *osd) bool { return o.uuid == uuid }); o != nil {
-		if k := c.keys[o.name()]; (a.has("id") && a.number("id") != o.id) || (k != nil && given.Key != "" && k.secret != given.Key) {
-			return nil, refuse(syscall.EEXIST, "%s exists with another ID or key", o.name())
+	m, uuid := &c.osds, a.Text("uuid")
+	if o := lists.Find(m.byID, func(o *osd) bool { return o.uuid == uuid }); o != nil {
+		if have := c.keys.Secret(o.name()); (a.Has("id") && a.Number("id") != o.id) || (have != "" && given.Key != "" && have != given.Key) {
+			return nil, command.Refuse(syscall.EEXIST, "%s exists with another ID or key", o.name())
 		}
-		return object{"osdid": o.id}, nil
+		return command.Object{"osdid": o.id}, nil
 	}
 	o := &osd{id: slices.Index(append(slices.Clip(m.byID), nil), nil), uuid: uuid, in: true, fresh: true}
-	if a.has("id") {
-		o.id = a.number("id")
+	if a.Has("id") {
+		o.id = a.Number("id")
 	}
 	old := m.numbered(o.id)
 	switch {
 	case old != nil && !old.destroyed:
-		return nil, refuse(syscall.EINVAL, "id %d already in use and does not match uuid %s", o.id, uuid)
-	case c.keys[o.name()] != nil && c.keys[o.name()].secret != given.Key:
-		return nil, refuse(syscall.EEXIST, "entity %s exists but key does not match", o.name())
+		return nil, command.Refuse(syscall.EINVAL, "id %d already in use and does not match uuid %s", o.id, uuid)
+	case c.keys.Secret(o.name()) != "" && c.keys.Secret(o.name()) != given.Key:
+		return nil, command.Refuse(syscall.EEXIST, "entity %s exists but key does not match", o.name())
 	case old != nil:
 		// An ID that is used again keeps its history, and Ceph ignores the class.
 		o.in, o.upFrom, o.downAt, o.downSince, o.downStamp = old.in, old.upFrom, old.downAt, old.downSince, old.downStamp
 	case given.Class != "":
-		c.crush.classes[o.id] = given.Class
-		c.crush.version++
+		c.crush.Classes[o.id] = given.Class
+		c.crush.Version++
 	}
 	if given.Key != "" {
 		caps := map[string]string{"mgr": "allow profile osd", "mon": "allow profile osd", "osd": "allow *"}
-		c.keys[o.name()] = &key{secret: given.Key, caps: caps}
+		c.keys.Put(o.name(), given.Key, caps)
 	}
 	m.byID = append(m.byID, make([]*osd, max(o.id+1-len(m.byID), 0))...)
-	m.byID[o.id], m.epoch, c.crush.stale = o, m.epoch+1, true
-	return object{"osdid": o.id}, nil
+	m.byID[o.id], m.epoch, c.crush.Stale = o, m.epoch+1, true
+	return command.Object{"osdid": o.id}, nil
 }
 
 // destroy does not ask whether the OSD holds the last copy of anything. Nor do Ceph's commands that end in -actual.
-func (c *Cluster) destroy(a arguments, purge bool) error {
-	o := c.osds.numbered(a.number("id"))
+func (c *Cluster) destroy(a command.Args, purge bool) error {
+	o := c.osds.numbered(a.Number("id"))
 	switch {
-	case !a.flag("yes_i_really_mean_it"):
-		return refuse(syscall.EPERM, "Are you SURE?  Did you verify with 'ceph osd safe-to-destroy'?")
+	case !a.Flag("yes_i_really_mean_it"):
+		return command.Refuse(syscall.EPERM, "Are you SURE?  Did you verify with 'ceph osd safe-to-destroy'?")
 	case o == nil:
 		return nil
 	case o.up:
-		return refuse(syscall.EBUSY, "%s is not `down`.", o.name())
+		return command.Refuse(syscall.EBUSY, "%s is not `down`.", o.name())
 	}
-	c.end(o.name())
+	c.processes.End(o.name())
 	c.dropCopies(o)
-	delete(c.keys, o.name())
-	o.destroyed, o.formerDisk, o.uuid = true, cmp.Or(o.formerDisk, o.uuid), noUUID
+	c.keys.Remove(o.name())
+	o.destroyed, o.formerDisk, o.uuid = true, cmp.Or(o.formerDisk, o.uuid), command.NoUUID
 	if purge {
-		c.crush.removeDevice(o.id)
+		c.crush.RemoveDevice(o.id)
 		delete(c.osds.flags, o.name())
 		c.osds.byID[o.id] = nil
 	}
 	return nil
 }
 
-func (c *Cluster) requireRelease(a arguments) error {
-	release := slices.Index(releases, a.text("release"))
+func (c *Cluster) requireRelease(a command.Args) error {
+	release := slices.Index(process.Releases, a.Text("release"))
 	if release < 0 {
-		return refuse(syscall.EINVAL, "unrecognized release %s", a.text("release"))
+		return command.Refuse(syscall.EINVAL, "unrecognized release %s", a.Text("release"))
 	}
-	if release < slices.Index(releases, c.osds.release) {
-		return refuse(syscall.EPERM, "require_osd_release cannot be lowered once it has been set")
+	if release < slices.Index(process.Releases, c.osds.release) {
+		return command.Refuse(syscall.EPERM, "require_osd_release cannot be lowered once it has been set")
 	}
 	for _, o := range c.osds.all() {
-		if o.up && slices.Index(releases, releaseOf(o.process.Version)) < release {
-			return refuse(syscall.EPERM, "not all up OSDs have the feature of %s", releases[release])
+		if o.up && slices.Index(process.Releases, process.ReleaseOf(o.process.Version)) < release {
+			return command.Refuse(syscall.EPERM, "not all up OSDs have the feature of %s", process.Releases[release])
 		}
 	}
-	c.osds.release = releases[release]
+	c.osds.release = process.Releases[release]
 	return nil
 }
 
-func (c *Cluster) editBlocklist(a arguments) (err error) {
-	address, seconds := a.text("addr"), time.Hour.Seconds()
+func (c *Cluster) editBlocklist(a command.Args) (err error) {
+	address, seconds := a.Text("addr"), time.Hour.Seconds()
 	if !strings.Contains(address, "/") {
 		address += "/0"
 	}
-	if a.has("expire") {
-		seconds, err = a.float("expire")
+	if a.Has("expire") {
+		seconds, err = a.Float("expire")
 	}
-	switch operation := a.text("blocklistop"); {
+	switch operation := a.Text("blocklistop"); {
 	case err != nil:
 		return err
 	case operation == "add":
-		c.osds.blocklist[address] = c.now.Add(time.Duration(seconds * float64(time.Second)))
+		c.osds.blocklist[address] = c.processes.Now.Add(time.Duration(seconds * float64(time.Second)))
 	case operation == "rm":
 		delete(c.osds.blocklist, address)
 	}
@@ -384,16 +387,16 @@ func (c *Cluster) editBlocklist(a arguments) (err error) {
 
 func (c *Cluster) osdStat() any {
 	all := c.osds.all()
-	return object{
+	return command.Object{
 		"epoch": c.osds.epoch, "num_osds": len(all),
-		"num_up_osds": count(all, func(o *osd) bool { return o.up }), "num_in_osds": count(all, func(o *osd) bool { return o.in }),
+		"num_up_osds": lists.Count(all, func(o *osd) bool { return o.up }), "num_in_osds": lists.Count(all, func(o *osd) bool { return o.in }),
 	}
 }
 
 // padding stands for the fields of an OSD or a pool that the driver does not read.
 var padding = json.RawMessage("[" + strings.Repeat(`{"addrvec":[{"type":"v2","addr":"10.200.0.11:6800","nonce":2007594713}]},`, 15) + "{}]")
 
-func (c *Cluster) padded(entry object) object {
+func (c *Cluster) padded(entry command.Object) command.Object {
 	if c.options.FullLength {
 		entry["padding"] = padding
 	}
@@ -402,33 +405,35 @@ func (c *Cluster) padded(entry object) object {
 
 func (c *Cluster) dumpOSDs() any {
 	m := &c.osds
-	bucketFlags, blocklist := maps.Clone(m.flags), object{}
-	maps.DeleteFunc(bucketFlags, func(name string, _ []string) bool { return c.crush.bucket(name) == nil })
+	bucketFlags, blocklist := maps.Clone(m.flags), command.Object{}
+	maps.DeleteFunc(bucketFlags, func(name string, _ []string) bool { return c.crush.Bucket(name) == nil })
 	for address, until := range m.blocklist {
-		blocklist[address] = stamp(until)
+		blocklist[address] = command.Stamp(until)
 	}
-	return object{
-		"epoch": m.epoch, "crush_version": c.crush.version, "require_osd_release": m.release, "last_up_change": stamp(m.lastUpChange),
+	return command.Object{
+		"epoch": m.epoch, "crush_version": c.crush.Version, "require_osd_release": m.release, "last_up_change": command.Stamp(m.lastUpChange),
 		"flags_set":  slices.Concat(m.flags[""], []string{"pglog_hardlimit", "purged_snapdirs", "recovery_deletes", "sortbitwise"}),
 		"full_ratio": m.full, "backfillfull_ratio": m.backfillFull, "nearfull_ratio": m.nearFull,
 		"crush_node_flags": bucketFlags, "blocklist": blocklist, "pools": c.dumpPools(), "erasure_code_profiles": m.profiles,
-		"pg_temp":   c.dumpRemapped(),
-		"osd_xinfo": each(m.all(), func(o *osd) object { return object{"osd": o.id, "down_stamp": stamp(o.downStamp)} }),
-		"osds": each(m.all(), func(o *osd) object {
+		"pg_temp": c.dumpRemapped(),
+		"osd_xinfo": lists.Map(m.all(), func(o *osd) command.Object {
+			return command.Object{"osd": o.id, "down_stamp": command.Stamp(o.downStamp)}
+		}),
+		"osds": lists.Map(m.all(), func(o *osd) command.Object {
 			state := wordsOf(word{"autoout", o.autoOut}, word{"destroyed", o.destroyed}, word{"exists", true}, word{"new", o.fresh}, word{"up", o.up})
 			state = append(state, m.flags[o.name()]...)
 			slices.Sort(state)
-			return c.padded(object{"osd": o.id, "uuid": o.uuid, "up": bit(o.up), "in": bit(o.in), "up_from": o.upFrom, "down_at": o.downAt, "state": state})
+			return c.padded(command.Object{"osd": o.id, "uuid": o.uuid, "up": command.Bit(o.up), "in": command.Bit(o.in), "up_from": o.upFrom, "down_at": o.downAt, "state": state})
 		}),
 	}
 }
 
-func (c *Cluster) dumpRemapped() []object {
-	entries := []object{}
+func (c *Cluster) dumpRemapped() []command.Object {
+	entries := []command.Object{}
 	for _, g := range c.groups() {
 		if g.remapped() {
 			for _, id := range g.ids() {
-				entries = append(entries, object{"pgid": id, "osds": idsOf(g.acting)})
+				entries = append(entries, command.Object{"pgid": id, "osds": idsOf(g.acting)})
 			}
 		}
 	}

@@ -8,24 +8,29 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"keelson.dev/keelson/drivers/ceph/internal/sim/command"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/lists"
 )
 
 // These commands answer from what the manager has heard, which can be older than the OSD map.
-var groupCommands = map[string]command{
-	"pg dump":             shows(func(c *Cluster) any { return c.listGroups(nil) }).ofManager(),
-	"pg ls":               reads("", (*Cluster).groupsInStates).ofManager(),
-	"osd ok-to-stop":      reads("ids", (*Cluster).okToStop).ofManager(),
-	"osd safe-to-destroy": reads("ids", (*Cluster).safeToDestroy).ofManager(),
-	"osd pool stats":      shows((*Cluster).poolStats).ofManager(),
-	"osd df":              shows((*Cluster).osdUsage).ofManager(),
-	"df":                  shows((*Cluster).poolUsage),
+func (c *Cluster) groupCommands() command.Table {
+	return command.Table{
+		"pg dump":             command.Shows(func() any { return c.listGroups(nil) }).OfManager(),
+		"pg ls":               command.Reads("", c.groupsInStates).OfManager(),
+		"osd ok-to-stop":      command.Reads("ids", c.okToStop).OfManager(),
+		"osd safe-to-destroy": command.Reads("ids", c.safeToDestroy).OfManager(),
+		"osd pool stats":      command.Shows(c.poolStats).OfManager(),
+		"osd df":              command.Shows(c.osdUsage).OfManager(),
+		"df":                  command.Shows(c.poolUsage),
+	}
 }
 
 // objectsPerGroup is the number of objects that each placement group is said to have.
 const objectsPerGroup = 10
 
 func (c *Cluster) heard(g *group) report {
-	if !c.managers.informed {
+	if !c.managers.Informed {
 		return report{}
 	}
 	return g.shown
@@ -44,18 +49,18 @@ func (g *group) ids() []string {
 	return ids
 }
 
-func (c *Cluster) groupsInStates(a arguments) (any, error) {
-	if slices.Contains(a.list("states"), "inconsistent") {
-		return c.listInconsistent(), nil
+func (c *Cluster) groupsInStates(a command.Args) (any, error) {
+	if slices.Contains(a.List("states"), "inconsistent") {
+		return c.badCopies.List(), nil
 	}
-	return c.listGroups(a.list("states")), nil
+	return c.listGroups(a.List("states")), nil
 }
 
 // listGroups writes its JSON itself, since a large cluster has hundreds of thousands of placement groups.
 func (c *Cluster) listGroups(states []string) []byte {
-	list := func(ids []int) string { return strings.Join(each(ids, strconv.Itoa), ",") }
+	list := func(ids []int) string { return strings.Join(lists.Map(ids, strconv.Itoa), ",") }
 	primary := func(ids []int) int { return append(slices.Clip(ids), -1)[0] }
-	out := fmt.Appendf(nil, `{"pg_ready":%t,"pg_stats":[`, c.managers.informed)
+	out := fmt.Appendf(nil, `{"pg_ready":%t,"pg_stats":[`, c.managers.Informed)
 	for _, g := range c.groups() {
 		r := c.heard(g)
 		if len(states) > 0 && !slices.ContainsFunc(states, r.is) {
@@ -75,27 +80,27 @@ func numbersIn(names []string) ([]int, error) {
 	for i, name := range names {
 		var err error
 		if ids[i], err = strconv.Atoi(strings.TrimPrefix(name, "osd.")); err != nil {
-			return nil, refuse(syscall.EINVAL, "invalid osd id '%s'", name)
+			return nil, command.Refuse(syscall.EINVAL, "invalid osd id '%s'", name)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids))), nil
 }
 
-func (c *Cluster) okToStop(a arguments) (any, error) {
-	ids, err := numbersIn(a.list("ids"))
+func (c *Cluster) okToStop(a command.Args) (any, error) {
+	ids, err := numbersIn(a.List("ids"))
 	if err != nil {
 		return nil, err
 	}
 	// Ceph 20.2.4 passes over a placement group unless the last of its OSDs is asked about. The contract test shows it.
-	looksAtLastOnly := c.managers.active.Version == "20.2.4"
-	lists, ok, notOK := map[string][]string{}, 0, 0
+	looksAtLastOnly := c.managers.Active.Version == "20.2.4"
+	faulty, ok, notOK := map[string][]string{}, 0, 0
 	for _, g := range c.groups() {
 		r := c.heard(g)
 		serving := r.acting
 		if r.is("degraded") {
 			serving = r.complete
 		}
-		left := count(serving, func(id int) bool { return !slices.Contains(ids, id) })
+		left := lists.Count(serving, func(id int) bool { return !slices.Contains(ids, id) })
 		touched := left < len(serving)
 		if touched && looksAtLastOnly {
 			touched = slices.Contains(ids, serving[len(serving)-1])
@@ -103,7 +108,7 @@ func (c *Cluster) okToStop(a arguments) (any, error) {
 		faults := wordsOf(word{"unknown_pgs", r.state == ""},
 			word{"bad_already_inactive", touched && !r.is("active")}, word{"bad_become_inactive", touched && left < g.pool.minSize})
 		for _, fault := range faults {
-			lists[fault] = append(lists[fault], g.ids()...)
+			faulty[fault] = append(faulty[fault], g.ids()...)
 		}
 		if touched && len(faults) > 0 {
 			notOK += g.stands()
@@ -111,26 +116,26 @@ func (c *Cluster) okToStop(a arguments) (any, error) {
 			ok += g.stands()
 		}
 	}
-	answer := object{"ok_to_stop": len(lists) == 0, "osds": ids, "num_ok_pgs": ok, "num_not_ok_pgs": notOK}
-	for name, list := range lists {
+	answer := command.Object{"ok_to_stop": len(faulty) == 0, "osds": ids, "num_ok_pgs": ok, "num_not_ok_pgs": notOK}
+	for name, list := range faulty {
 		answer[name] = list
 	}
-	if unknown := len(lists["unknown_pgs"]); unknown > 0 {
-		return answer, refuse(syscall.EAGAIN, "%d pgs have unknown state; cannot draw any conclusions", unknown)
+	if unknown := len(faulty["unknown_pgs"]); unknown > 0 {
+		return answer, command.Refuse(syscall.EAGAIN, "%d pgs have unknown state; cannot draw any conclusions", unknown)
 	}
 	if notOK > 0 {
-		return answer, refuse(syscall.EBUSY, "unsafe to stop osd(s) at this time (%d PGs are or would become offline)", notOK)
+		return answer, command.Refuse(syscall.EBUSY, "unsafe to stop osd(s) at this time (%d PGs are or would become offline)", notOK)
 	}
 	return answer, nil
 }
 
 // safeToDestroy gives a refusal as an answer and not as an error, as Ceph does in JSON.
-func (c *Cluster) safeToDestroy(a arguments) (any, error) {
-	ids, err := numbersIn(a.list("ids"))
+func (c *Cluster) safeToDestroy(a command.Args) (any, error) {
+	ids, err := numbersIn(a.List("ids"))
 	if err != nil {
 		return nil, err
 	}
-	reports := each(c.groups(), c.heard)
+	reports := lists.Map(c.groups(), c.heard)
 	some := func(match func(report) bool) bool { return slices.ContainsFunc(reports, match) }
 	answer := map[string][]int{"safe_to_destroy": {}, "active": {}, "missing_stats": {}, "stored_pgs": {}}
 	if some(func(r report) bool { return r.state == "" }) {
@@ -164,8 +169,8 @@ func behind(groups []*group) (degraded, misplaced, total int) {
 }
 
 // recoveryOf leaves out a figure that is zero, as Ceph does.
-func recoveryOf(groups []*group) object {
-	figures := object{}
+func recoveryOf(groups []*group) command.Object {
+	figures := command.Object{}
 	degraded, misplaced, total := behind(groups)
 	if degraded > 0 {
 		figures["degraded_objects"], figures["degraded_total"] = degraded, total
@@ -177,8 +182,8 @@ func recoveryOf(groups []*group) object {
 }
 
 func (c *Cluster) poolStats() any {
-	return each(c.osds.pools, func(p *pool) object {
-		return object{"pool_id": p.id, "pool_name": p.name, "recovery": recoveryOf(p.groups)}
+	return lists.Map(c.osds.pools, func(p *pool) command.Object {
+		return command.Object{"pool_id": p.id, "pool_name": p.name, "recovery": recoveryOf(p.groups)}
 	})
 }
 
@@ -211,7 +216,7 @@ func (c *Cluster) usage() map[*osd]usage {
 
 func (c *Cluster) total(use map[*osd]usage, class string) (sum usage) {
 	for o, u := range use {
-		if c.crush.inClass(o.id, class) {
+		if c.crush.InClass(o.id, class) {
 			sum.size, sum.used = sum.size+u.size, sum.used+u.used
 		}
 	}
@@ -220,21 +225,21 @@ func (c *Cluster) total(use map[*osd]usage, class string) (sum usage) {
 
 func (c *Cluster) osdUsage() any {
 	use := c.usage()
-	placed := where(c.osds.all(), func(o *osd) bool { return c.crush.parents[o.id] != nil })
-	return object{"nodes": each(placed, func(o *osd) object {
-		return object{"id": o.id, "name": o.name(), "kb": use[o].size >> 10, "kb_used": use[o].used >> 10, "pgs": use[o].pgs}
+	placed := where(c.osds.all(), func(o *osd) bool { return c.crush.Parents[o.id] != nil })
+	return command.Object{"nodes": lists.Map(placed, func(o *osd) command.Object {
+		return command.Object{"id": o.id, "name": o.name(), "kb": use[o].size >> 10, "kb_used": use[o].used >> 10, "pgs": use[o].pgs}
 	})}
 }
 
 func (c *Cluster) poolUsage() any {
-	use, classes := c.usage(), object{}
-	for _, class := range c.crush.allClasses() {
-		classes[class] = object{"total_bytes": c.total(use, class).size}
+	use, classes := c.usage(), command.Object{}
+	for _, class := range c.crush.AllClasses() {
+		classes[class] = command.Object{"total_bytes": c.total(use, class).size}
 	}
-	return object{"stats_by_class": classes, "pools": each(c.osds.pools, func(p *pool) object {
-		sum := c.total(use, p.rule.class)
+	return command.Object{"stats_by_class": classes, "pools": lists.Map(c.osds.pools, func(p *pool) command.Object {
+		sum := c.total(use, p.rule.Class)
 		free := max(int64(float64(sum.size)*c.osds.full)-sum.used, 0)
-		return object{"name": p.name, "id": p.id, "stats": object{
+		return command.Object{"name": p.name, "id": p.id, "stats": command.Object{
 			"stored": p.stored, "bytes_used": p.stored * int64(p.size) / int64(p.needed), "max_avail": free * int64(p.needed) / int64(p.size),
 		}}
 	})}

@@ -11,37 +11,38 @@
 // The clock is time.Now, and nothing runs in the background: each call first catches up with the time that has
 // passed. Inside testing/synctest a test controls that clock, and ten minutes take microseconds.
 //
-// The package imports nothing of the driver; simlink connects the two. The contract test compares its answers with
-// those of a real Ceph. To add a command, enter it in the table of its file, and add it to that test.
+// This package has the OSDs, the pools and their placement groups. Each other map or store has a package below it.
+// None imports anything of the driver; simlink connects the two. The contract test compares the answers with those of
+// a real Ceph. To add a command, enter it in the table of its file, and add it to that test.
 package sim
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
+
+	"keelson.dev/keelson/drivers/ceph/internal/sim/auth"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/command"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/config"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/crush"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/filesystems"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/managers"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/monitors"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/scrubs"
 )
 
 // Ceph's default timers, and how long its daemons usually take.
 const (
-	// MonitorLease is how long a monitor that has stopped is still listed in the quorum.
-	MonitorLease = 10 * time.Second
 	// HeartbeatGrace is how long an OSD that has fallen silent is still up.
 	HeartbeatGrace = 20 * time.Second
-	// BeaconGrace is the same for a manager.
-	BeaconGrace = 30 * time.Second
 	// DownOutInterval is how long an OSD is down before it is marked out.
 	DownOutInterval = 10 * time.Minute
-	// ReportDelay is how far the manager's view of a placement group is behind.
-	ReportDelay = 2 * time.Second
 
-	electionTakes   = time.Second
-	activationTakes = 2 * time.Second
-	bootTakes       = time.Second
-	peeringTakes    = time.Second
+	peeringTakes = time.Second
 )
 
 // Options change a Cluster. The zero value suits most tests.
@@ -58,28 +59,25 @@ type Options struct {
 
 // Cluster is one simulated Ceph. Its methods may be called from several goroutines.
 type Cluster struct {
-	options Options
+	options  Options
+	commands command.Table
 
 	mu sync.Mutex
-	// now is the time up to which the cluster has been simulated, and next the time of its next event, if any.
-	now, next time.Time
 	// answers holds the replies to reads since the last change.
 	answers map[string][]byte
 	writes  int
 	unknown []string
 
-	running  map[string]*process
-	monitors monitorMap
-	managers managerMap
-	osds     osdMap
-	crush    crushMap
-	files    fsMap
-	keys     map[string]*key
-	records  map[string]string
-	settings []setting
-	mutes    map[string]bool
-	// badCopies are keyed by placement group.
-	badCopies map[string]BadCopy
+	processes *process.Table
+	monitors  *monitors.Map
+	managers  *managers.Map
+	keys      *auth.Store
+	config    *config.Store
+	crush     *crush.Map
+	files     *filesystems.Map
+	osds      osdMap
+	badCopies scrubs.Findings
+	mutes     map[string]bool
 }
 
 // New returns a cluster with no daemons. It forms once a majority of its founders has been started.
@@ -87,86 +85,48 @@ func New(options Options) *Cluster {
 	options.Placements = cmp.Or(options.Placements, 16)
 	options.Recovery = cmp.Or(options.Recovery, 5*time.Second)
 	options.Backfill = cmp.Or(options.Backfill, 30*time.Second)
-	return &Cluster{
-		options: options, answers: map[string][]byte{}, running: map[string]*process{},
-		osds: newOSDMap(), crush: newCrushMap(),
-		keys: map[string]*key{}, records: map[string]string{}, mutes: map[string]bool{}, badCopies: map[string]BadCopy{},
+	c := &Cluster{
+		options: options, answers: map[string][]byte{}, processes: &process.Table{Running: map[string]*process.Process{}},
+		osds: newOSDMap(), crush: crush.New(), mutes: map[string]bool{}, badCopies: scrubs.Findings{},
 	}
+	c.monitors, c.managers, c.files = monitors.New(c.processes), managers.New(c.processes), filesystems.New(c.processes)
+	c.keys, c.config = auth.New(c.monitors), config.New(c.managers)
+	c.commands = c.allCommands()
+	return c
 }
-
-// Daemon says how a process is started.
-type Daemon struct {
-	// Name is the type and the ID, such as osd.3.
-	Name string
-	// Version is such as 20.2.4.
-	Version string
-	// Key is what it logs in with. It is not checked if it is empty.
-	Key string
-
-	// Address is a monitor's host and port.
-	Address string
-	// Founders is the first monitor map, and Keyring holds the first keys. Only a new cluster reads them.
-	Founders []Monitor
-	Keyring  string
-
-	// Disk is the UUID on an OSD's disk, and Size its number of bytes.
-	Disk string
-	Size int64
-
-	// Filesystem is the one that a metadata server prefers.
-	Filesystem string
-}
-
-// process is a daemon that runs. One that is started again is another process.
-type process struct {
-	Daemon
-	started time.Time
-	// ended is zero while it runs.
-	ended time.Time
-	// hung is true of a manager whose modules do not answer.
-	hung bool
-}
-
-func (p *process) alive() bool { return p != nil && p.ended.IsZero() }
-
-func (p *process) kind() string {
-	kind, _, _ := strings.Cut(p.Name, ".")
-	return kind
-}
-
-func (p *process) id() string {
-	_, id, _ := strings.Cut(p.Name, ".")
-	return id
-}
-
-// ErrNoQuorum is what a command or a daemon gets that cannot reach a quorum of monitors.
-var ErrNoQuorum = errors.New("the monitors have no quorum")
 
 // Start starts a daemon, in place of any of the same name. It returns the error with which a real one would exit.
-func (c *Cluster) Start(d Daemon) error {
+func (c *Cluster) Start(d process.Daemon) error {
 	defer c.change()()
-	p := &process{Daemon: d, started: c.now}
+	p := &process.Process{Daemon: d}
 	var err error
-	switch p.kind() {
+	switch p.Kind() {
 	case "mon":
 		err = c.admitMonitor(p)
 	case "osd":
-		err = cmp.Or(c.logIn(p), c.admitOSD(p))
+		err = cmp.Or(c.keys.Admit(p), c.admitOSD(p))
 	default:
-		err = c.logIn(p)
+		err = c.keys.Admit(p)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.Name, err)
 	}
-	c.end(d.Name)
-	c.running[d.Name] = p
+	c.processes.Start(d)
 	return nil
+}
+
+func (c *Cluster) admitMonitor(p *process.Process) error {
+	if founded, err := c.monitors.Admit(p); !founded {
+		return err
+	}
+	c.osds.release = process.ReleaseOf(p.Version)
+	return c.keys.Found(p.Keyring)
 }
 
 // Stop ends a daemon in good order. An OSD tells the monitors; the others are missed when their time is up.
 func (c *Cluster) Stop(name string) {
 	defer c.change()()
-	if p := c.end(name); p != nil && p.kind() == "osd" && c.hasQuorum() {
+	if p := c.processes.End(name); p != nil && p.Kind() == "osd" && c.monitors.HasQuorum() {
 		if o := c.osds.named(name); o != nil && o.process == p {
 			c.markDead(o)
 		}
@@ -176,22 +136,39 @@ func (c *Cluster) Stop(name string) {
 // Kill ends a daemon without a word, as the loss of its node does.
 func (c *Cluster) Kill(name string) {
 	defer c.change()()
-	c.end(name)
+	c.processes.End(name)
 }
 
-func (c *Cluster) end(name string) *process {
-	p := c.running[name]
-	if p != nil {
-		p.ended = c.now
-		delete(c.running, name)
+// Hang makes a manager's module volumes stop answering until the process ends. Its beacons go on.
+func (c *Cluster) Hang(manager string) {
+	defer c.change()()
+	if p := c.processes.Running[manager]; p != nil {
+		p.Hung = true
 	}
-	return p
+}
+
+// FindBadCopy has a scrub find that an OSD's copy of a placement group is bad.
+func (c *Cluster) FindBadCopy(group string, bad scrubs.BadCopy) {
+	defer c.change()()
+	c.badCopies.Add(group, bad, c.processes.Now)
+}
+
+// BadCopies returns those that have not been repaired.
+func (c *Cluster) BadCopies() scrubs.Findings {
+	defer c.look()()
+	return maps.Clone(c.badCopies)
+}
+
+// LogIn returns nil if a client that knows these addresses finds a monitor of the quorum, and that accepts its key.
+func (c *Cluster) LogIn(addresses []string, entity, secret string) error {
+	defer c.look()()
+	return c.keys.LogIn(addresses, entity, secret)
 }
 
 // Runs reports whether a daemon runs. A monitor or an OSD that is removed from its map ends by itself.
 func (c *Cluster) Runs(name string) bool {
 	defer c.look()()
-	return c.running[name] != nil
+	return c.processes.Running[name] != nil
 }
 
 // Writes counts the commands that were meant to change something.
@@ -210,11 +187,11 @@ func (c *Cluster) Unknown() []string {
 func (c *Cluster) look() (done func()) {
 	c.mu.Lock()
 	now := time.Now()
-	for !c.next.IsZero() && !c.next.After(now) {
-		c.now = c.next
+	for !c.processes.Next.IsZero() && !c.processes.Next.After(now) {
+		c.processes.Now = c.processes.Next
 		c.settle()
 	}
-	c.now = now
+	c.processes.Now = now
 	return c.mu.Unlock
 }
 
@@ -227,50 +204,15 @@ func (c *Cluster) change() (done func()) {
 	}
 }
 
-// settle does all that is due at c.now, and finds the time of the next event.
+// settle does all that is due now, and finds the time of the next event.
 func (c *Cluster) settle() {
-	c.next = time.Time{}
+	c.processes.Next = time.Time{}
 	clear(c.answers)
-	c.elect()
-	if c.hasQuorum() {
-		c.watchManagers()
+	c.monitors.Elect()
+	if c.monitors.HasQuorum() {
+		c.managers.Watch()
 		c.watchOSDs()
-		c.watchServers()
+		c.files.Watch()
 	}
 	c.runGroups()
-}
-
-// due reports whether a time has come. If not, the cluster settles again when it does.
-func (c *Cluster) due(t time.Time) bool {
-	if t.After(c.now) && (c.next.IsZero() || t.Before(c.next)) {
-		c.next = t
-	}
-	return !t.After(c.now)
-}
-
-// processes lists the running daemons of one type, by name.
-func (c *Cluster) processes(kind string) []*process {
-	var found []*process
-	for _, p := range c.running {
-		if p.kind() == kind {
-			found = append(found, p)
-		}
-	}
-	slices.SortFunc(found, func(a, b *process) int { return cmp.Compare(a.Name, b.Name) })
-	return found
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-// stamp writes a time as Ceph does.
-func stamp(t time.Time) string {
-	if t.IsZero() {
-		return "0.000000"
-	}
-	return t.UTC().Format("2006-01-02T15:04:05.000000-0700")
 }

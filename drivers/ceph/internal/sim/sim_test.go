@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"keelson.dev/keelson/drivers/ceph/internal/sim"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/managers"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/monitors"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 )
 
 // These tests cover the rules that take minutes or several monitors, which the contract test's small Ceph cannot show.
@@ -38,7 +41,7 @@ func withCluster(t *testing.T, test func(cluster)) {
 func (c cluster) start(daemons ...string) {
 	c.t.Helper()
 	for _, name := range daemons {
-		d := sim.Daemon{Name: name, Version: "18.2.7", Disk: name, Size: 1 << 30, Founders: []sim.Monitor{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
+		d := process.Daemon{Name: name, Version: "18.2.7", Disk: name, Size: 1 << 30, Founders: []process.Monitor{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
 		if err := c.Start(d); err != nil {
 			c.t.Fatal(err)
 		}
@@ -73,16 +76,16 @@ func (c cluster) after(wait time.Duration, prefix, want string) {
 func TestQuorum(t *testing.T) {
 	withCluster(t, func(c cluster) {
 		c.Kill("mon.c")
-		c.after(sim.MonitorLease-time.Second, "mon dump", `"quorum":[0,1,2]`)
+		c.after(monitors.Lease-time.Second, "mon dump", `"quorum":[0,1,2]`)
 		c.after(time.Second, "mon dump", `"quorum":[0,1]`)
 		c.Kill("mon.b")
-		if _, err := c.send(`"status"`); !errors.Is(err, sim.ErrNoQuorum) {
+		if _, err := c.send(`"status"`); !errors.Is(err, monitors.ErrNoQuorum) {
 			c.t.Errorf("one of three monitors answers with %v", err)
 		}
 		c.start("mon.c", "mon.d")
 		c.after(0, "mon dump", `"quorum":[0,2,3]`)
 		c.must(`"mon rm","name":"b"`)
-		if err := c.Start(sim.Daemon{Name: "mon.b"}); err == nil {
+		if err := c.Start(process.Daemon{Name: "mon.b"}); err == nil {
 			c.t.Error("a monitor that was removed has started again")
 		}
 	})
@@ -137,9 +140,9 @@ func TestAStandbyManagerTakesOver(t *testing.T) {
 		if _, err := c.send(`"osd df"`); err == nil {
 			c.t.Error("a manager that has ended answers")
 		}
-		c.after(sim.BeaconGrace-time.Second, "mgr stat", `"active_name":"a"`)
+		c.after(managers.BeaconGrace-time.Second, "mgr stat", `"active_name":"a"`)
 		c.after(3*time.Second, "pg dump", `"pg_ready":false`)
-		c.after(sim.ReportDelay, "pg dump", `"pg_ready":true`)
+		c.after(managers.ReportDelay, "pg dump", `"pg_ready":true`)
 	})
 }
 

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"keelson.dev/keelson/drivers/ceph/internal/sim/crush"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/lists"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 )
 
 // Truth is how things really stand, whatever Ceph has noticed so far.
@@ -58,26 +62,26 @@ type Group struct {
 // Truth returns a copy that later changes leave alone.
 func (c *Cluster) Truth() Truth {
 	defer c.look()()
-	t := Truth{Versions: map[string]string{}, Flags: map[string][]string{}, Release: c.osds.release, Elected: c.hasQuorum()}
-	t.Regained = c.osds.watchedSince
-	t.Monitors = each(c.monitors.members, func(m Monitor) string { return "mon." + m.Name })
-	for name, p := range c.running {
+	t := Truth{Versions: map[string]string{}, Flags: map[string][]string{}, Release: c.osds.release, Elected: c.monitors.HasQuorum()}
+	t.Regained = c.monitors.Regained
+	t.Monitors = lists.Map(c.monitors.Members, func(m process.Monitor) string { return "mon." + m.Name })
+	for name, p := range c.processes.Running {
 		t.Versions[name] = p.Version
 	}
 	for name, flags := range c.osds.flags {
 		t.Flags[name] = slices.Clone(flags)
 	}
 	for _, o := range where(c.osds.all(), func(o *osd) bool { return !o.destroyed }) {
-		entry := OSD{Name: o.name(), Disk: o.uuid, Up: o.up, In: o.in, DownSince: o.downSince, Weight: float64(c.crush.weights[o.id]) / weightUnit}
-		if host := c.crush.parents[o.id]; host != nil {
-			entry.Host = host.name
+		entry := OSD{Name: o.name(), Disk: o.uuid, Up: o.up, In: o.in, DownSince: o.downSince, Weight: float64(c.crush.Weights[o.id]) / crush.WeightUnit}
+		if host := c.crush.Parents[o.id]; host != nil {
+			entry.Host = host.Name
 		}
 		t.OSDs = append(t.OSDs, entry)
 	}
 	for _, o := range where(c.osds.all(), func(o *osd) bool { return o.destroyed }) {
 		t.Vacancies = append(t.Vacancies, o.formerDisk)
 	}
-	t.Groups = each(c.groups(), func(g *group) Group {
+	t.Groups = lists.Map(c.groups(), func(g *group) Group {
 		p, catchingUp := g.pool, where(g.acting, func(o *osd) bool { return g.copies[o] > 0 && !g.current(o) })
 		if g.version == 1 {
 			// It is empty, so an OSD that joins it has nothing to copy.
@@ -85,9 +89,9 @@ func (c *Cluster) Truth() Truth {
 		}
 		return Group{
 			ID: strconv.Itoa(p.id) + "." + strconv.FormatInt(int64(g.number), 16), Pool: p.name,
-			Size: p.size, MinSize: p.minSize, Needed: p.needed, Made: g.version > 0, Clean: g.clean(), Stopped: cmp.Or(g.activeSince, c.now),
-			Copies:     each(where(g.holders(), g.current), (*osd).name),
-			CatchingUp: each(catchingUp, (*osd).name),
+			Size: p.size, MinSize: p.minSize, Needed: p.needed, Made: g.version > 0, Clean: g.clean(), Stopped: cmp.Or(g.activeSince, c.processes.Now),
+			Copies:     lists.Map(where(g.holders(), g.current), (*osd).name),
+			CatchingUp: lists.Map(catchingUp, (*osd).name),
 		}
 	})
 	return t
@@ -95,7 +99,7 @@ func (c *Cluster) Truth() Truth {
 
 // Running counts those of the daemons that run, and would still if some others were stopped.
 func (t Truth) Running(daemons []string, stopped ...string) int {
-	return count(daemons, func(name string) bool { return t.Versions[name] != "" && !slices.Contains(stopped, name) })
+	return lists.Count(daemons, func(name string) bool { return t.Versions[name] != "" && !slices.Contains(stopped, name) })
 }
 
 // HasQuorum reports whether a majority of the monitors runs, and would still if some daemons were stopped.

@@ -15,7 +15,8 @@ import (
 	"github.com/ceph/go-ceph/rados"
 
 	"keelson.dev/keelson/drivers/ceph/internal/client"
-	"keelson.dev/keelson/drivers/ceph/internal/sim"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/monitors"
+	"keelson.dev/keelson/drivers/ceph/internal/sim/process"
 	"keelson.dev/keelson/drivers/ceph/launch"
 )
 
@@ -69,7 +70,7 @@ func (c *Connection) Send(_ context.Context, request client.Request) ([]byte, st
 		return nil, "", err
 	}
 	out, text, err := c.monitors.Command(request.JSON, request.Input)
-	if errors.Is(err, sim.ErrNoQuorum) {
+	if errors.Is(err, monitors.ErrNoQuorum) {
 		c.Reset()
 		return nil, "", client.Unreachable(err)
 	}
@@ -126,19 +127,19 @@ func (c *Connection) Close() {
 var keyLine = regexp.MustCompile(`key = (\S+)`)
 
 // Launch reads a daemon's files as the helper in its pod does. The caller adds the size of an OSD's disk.
-func Launch(files map[string][]byte, version string) (sim.Daemon, launch.Settings, error) {
+func Launch(files map[string][]byte, version string) (process.Daemon, launch.Settings, error) {
 	var settings launch.Settings
 	if err := json.Unmarshal(files[launch.PlanFile], &settings); err != nil {
-		return sim.Daemon{}, settings, fmt.Errorf("reading %s: %w", launch.PlanFile, err)
+		return process.Daemon{}, settings, fmt.Errorf("reading %s: %w", launch.PlanFile, err)
 	}
-	d, keyring := sim.Daemon{Name: settings.Type + "." + settings.ID, Version: version}, string(files[launch.KeyringFile])
+	d, keyring := process.Daemon{Name: settings.Type + "." + settings.ID, Version: version}, string(files[launch.KeyringFile])
 	if settings.Monitor != nil {
-		if old, offered := files[launch.OldKeyringFile]; offered && !sim.KnowsAES256K(version) {
+		if old, offered := files[launch.OldKeyringFile]; offered && !process.KnowsAES256K(version) {
 			keyring = string(old)
 		}
 		d.Address, d.Keyring = settings.Monitor.Address, keyring
 		for _, founder := range settings.Monitor.Founders {
-			d.Founders = append(d.Founders, sim.Monitor{Name: founder.Name, Address: founder.Address})
+			d.Founders = append(d.Founders, process.Monitor{Name: founder.Name, Address: founder.Address})
 		}
 		return d, settings, nil
 	}
