@@ -13,11 +13,7 @@ import (
 // The volumes move back and forth, and each move meets another outage as soon as it has begun.
 func TestPromotionsMeetOutages(t *testing.T) {
 	primary, secondary := twoSites(t)
-	primary.CephOnNode1()
-	secondary.CephOnNode1()
-	pairSites(primary, secondary)
-	primary.Put("Mirror/shop", "peer: b, interval: 10s, role: Primary")
-	secondary.Put("Mirror/shop", "peer: a, interval: 10s, role: Secondary")
+	mirrorShop(primary, secondary)
 	primary.FieldIs("Mirror/shop", ".status.state", "Primary")
 	applyRecorded(primary, "node1")
 	startRecording(primary)

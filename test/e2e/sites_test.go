@@ -32,6 +32,15 @@ func pairSites(a, b *scenario.World) {
 	b.Settled("Peer/a")
 }
 
+// mirrorShop gives each site a cluster, and has the namespace's volumes copied from a to b.
+func mirrorShop(a, b *scenario.World) {
+	a.CephOnNode1()
+	b.CephOnNode1()
+	pairSites(a, b)
+	a.Put("Mirror/shop", "peer: b, interval: 10s, role: Primary")
+	b.Put("Mirror/shop", "peer: a, interval: 10s, role: Secondary")
+}
+
 // recorded are the claims of the namespace that moves. Each has a pod of the same name.
 var recorded = []string{"data", "uploads"}
 
@@ -295,11 +304,7 @@ func TestMirrors(t *testing.T) {
 
 func TestPeersKeys(t *testing.T) {
 	a, b := twoSites(t)
-	a.CephOnNode1()
-	b.CephOnNode1()
-	pairSites(a, b)
-	a.Put("Mirror/shop", "peer: b, interval: 10s, role: Primary")
-	b.Put("Mirror/shop", "peer: a, interval: 10s, role: Secondary")
+	mirrorShop(a, b)
 	applyRecorded(a, "node1")
 	startRecording(a)
 	b.FieldIs("Mirror/shop", ".status.volumes[*].claim", "data uploads")
@@ -331,11 +336,7 @@ func TestMirrorsOnMachine(t *testing.T) {
 	b := a.SiteB()
 	b.Kubectl("taint", "node", machine, scenario.MachineTaint+":NoSchedule")
 	b.Keelson("install")
-	a.CephOnNode1()
-	b.CephOnNode1()
-	pairSites(a, b)
-	a.Put("Mirror/shop", "peer: b, interval: 10s, role: Primary")
-	b.Put("Mirror/shop", "peer: a, interval: 10s, role: Secondary")
+	mirrorShop(a, b)
 	a.FieldIs("Mirror/shop", ".status.state", "Primary")
 	runWithKernel := func(w *scenario.World) {
 		applyRecorded(w, machine)
