@@ -24,8 +24,8 @@ const (
 	podStartTakes              = 3 * time.Second
 )
 
-// monitors serves a simulated Ceph to the operator's process, as slowly as a real one answers.
-type monitors struct {
+// slowCeph serves a simulated Ceph to the operator's process, as slowly as a real one answers.
+type slowCeph struct {
 	*sim.Cluster
 
 	mu     sync.Mutex
@@ -42,7 +42,7 @@ type call struct {
 // These headers carry a refusal. Any other error is told by the status, and counts as the lack of a quorum.
 const errnoHeader, textHeader = "Errno", "Text"
 
-func (m *monitors) nextCommit() time.Time {
+func (m *slowCeph) nextCommit() time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if now := time.Now(); now.After(m.commit) {
@@ -51,7 +51,7 @@ func (m *monitors) nextCommit() time.Time {
 	return m.commit
 }
 
-func (m *monitors) answer(c call) ([]byte, string, error) {
+func (m *slowCeph) answer(c call) ([]byte, string, error) {
 	if time.Sleep(readTakes); c.Entity != "" {
 		return nil, "", m.LogIn(c.Addresses, c.Entity, c.Key)
 	}
@@ -61,7 +61,7 @@ func (m *monitors) answer(c call) ([]byte, string, error) {
 	return m.Command(c.Request, c.Input)
 }
 
-func (m *monitors) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (m *slowCeph) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var c call
 	if err := json.NewDecoder(r.Body).Decode(&c); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)

@@ -27,7 +27,7 @@ import (
 type nodes struct {
 	t     *testing.T
 	api   client.Client
-	ceph  *monitors
+	ceph  *slowCeph
 	slots chan struct{}
 	// disks holds the name of the Disk that has each device's label.
 	disks sync.Map

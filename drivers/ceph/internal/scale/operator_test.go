@@ -74,8 +74,8 @@ func beOperator() error {
 			fmt.Printf("%s\n", encoded(a))
 		}
 	}()
-	monitors := remote{os.Getenv(envCeph), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
-	return operator.Run(ctx, operator.Config{Kubernetes: config, ProfileAddress: os.Getenv(envProfile)}, ceph.Driver{Dial: func() cephclient.Connection { return simlink.New(monitors) }})
+	simulated := remote{os.Getenv(envCeph), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
+	return operator.Run(ctx, operator.Config{Kubernetes: config, ProfileAddress: os.Getenv(envProfile)}, ceph.Driver{Dial: func() cephclient.Connection { return simlink.New(simulated) }})
 }
 
 // process is a running operator.

@@ -99,7 +99,7 @@ func newRun(t *testing.T) *run {
 	must(t, err)
 	go func() { _ = caches.Start(t.Context()) }()
 	// The pools are empty, so their copies move at once.
-	simulated := &monitors{Cluster: sim.New(sim.Options{FullLength: true, Recovery: time.Second, Backfill: time.Second})}
+	simulated := &slowCeph{Cluster: sim.New(sim.Options{FullLength: true, Recovery: time.Second, Backfill: time.Second})}
 	r := &run{T: t, api: api, cache: caches, gateways: newGateways(), nodes: &nodes{t: t, api: api, ceph: simulated, slots: make(chan struct{}, 16)}}
 	r.nodes.follow(caches)
 	ceph := httptest.NewServer(r.nodes.ceph)

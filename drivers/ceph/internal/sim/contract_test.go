@@ -170,13 +170,15 @@ func (s *subject) await(what, want string, look func() string) {
 }
 
 func play(s *subject) []string {
-	for _, part := range []func(*subject){monitors, settings, keys, crush, newOSDs, pools, filesystems, outages, removal, managers} {
+	for _, part := range []func(*subject){
+		playMonitors, playSettings, playKeys, playCrush, playNewOSDs, playPools, playFilesystems, playOutages, playRemoval, playManagers,
+	} {
 		part(s)
 	}
 	return s.lines
 }
 
-func monitors(s *subject) {
+func playMonitors(s *subject) {
 	m := read[model.MonMap](s, "mon dump")
 	s.note("the monitor map", []any{len(m.Mons), m.Mons[0].Name, m.Quorum, m.AllowedCiphers, m.PreferredCipher})
 	s.do("mon rm", "name", "a")
@@ -194,7 +196,7 @@ func monitors(s *subject) {
 	s.do("health unmute", "code", "MON_DISK_LOW")
 }
 
-func settings(s *subject) {
+func playSettings(s *subject) {
 	type help struct {
 		Default  any
 		Services []string
@@ -223,7 +225,7 @@ func settings(s *subject) {
 	s.do("config-key get", "key", "keelson/v1/a")
 }
 
-func keys(s *subject) {
+func playKeys(s *subject) {
 	const entity = "client.test"
 	get := func() cephx.Entry { return (*read[[]cephx.Entry](s, "auth get", "entity", entity))[0] }
 	s.do("auth get", "entity", entity)
@@ -269,7 +271,7 @@ func (s *subject) noteOSD(id int) {
 	})
 }
 
-func crush(s *subject) {
+func playCrush(s *subject) {
 	s.noteOSD(0)
 	s.do("osd crush move", "name", "node1", "args", list("root=default", "rack=r1"))
 	s.do("osd crush move", "name", "nowhere", "args", list("root=default"))
@@ -324,8 +326,8 @@ func crush(s *subject) {
 	s.do("osd unset-group", "flags", "noout", "who", list("node2"))
 }
 
-// newOSDs registers, replaces and removes an OSD that never runs.
-func newOSDs(s *subject) {
+// playNewOSDs registers, replaces and removes an OSD that never runs.
+func playNewOSDs(s *subject) {
 	secret := func() []byte {
 		return fmt.Appendf(nil, `{"cephx_secret":%q,"crush_device_class":"hdd"}`, cephx.NewKey(cephx.AES))
 	}
@@ -396,7 +398,7 @@ func (s *subject) deletePool(name string) {
 	s.do("osd pool delete", "pool", name, "pool2", name, "yes_i_really_really_mean_it", true)
 }
 
-func pools(s *subject) {
+func playPools(s *subject) {
 	s.createPool(".hidden", 3)
 	s.do("osd pool create", "pool", "lost", "pool_type", "replicated", "rule", "nowhere", "pg_num", 2, "pgp_num", 2)
 	s.do("osd pool create", "pool", "huge", "pool_type", "replicated", "rule", "ssds", "size", 3, "pg_num", 4096, "pgp_num", 4096)
@@ -436,7 +438,7 @@ func pools(s *subject) {
 	s.deletePool("coded")
 }
 
-func filesystems(s *subject) {
+func playFilesystems(s *subject) {
 	s.createPool("meta", 3)
 	s.createPool("data", 3)
 	s.do("fs new", "fs_name", "files", "metadata", "meta", "data", "absent")
@@ -518,7 +520,7 @@ func (s *subject) okToStop(ids ...int) {
 	}
 }
 
-func outages(s *subject) {
+func playOutages(s *subject) {
 	s.leaveOnlyFast()
 	s.okToStop(0)
 	s.okToStop(0, 1)
@@ -560,8 +562,8 @@ func outages(s *subject) {
 	s.note("the status", []any{status.Quorum, status.OSDs, status.Managers})
 }
 
-// removal moves the copies off an OSD, as a retirement does.
-func removal(s *subject) {
+// playRemoval moves the copies off an OSD, as a retirement does.
+func playRemoval(s *subject) {
 	show[map[string][]int](s, "osd safe-to-destroy", "ids", list("2"))
 	s.do("osd crush reweight", "name", "osd.2", "weight", 0.0)
 	s.awaitGroups("fast", "active+clean+remapped")
@@ -590,7 +592,7 @@ func removal(s *subject) {
 	s.noteOSD(2)
 }
 
-func managers(s *subject) {
+func playManagers(s *subject) {
 	show[model.MgrStat](s, "mgr stat")
 	s.do("mgr module enable", "module", "absent")
 	s.kill("mgr.a")
