@@ -49,6 +49,7 @@ func TestUpgrade(t *testing.T) {
 		w.Patch(cluster, "upgrade: null")
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "step 3 of 6: 1 of 3 osd")
 		w.Kill(w.OperatorPod())
+		w.Is(cluster, v1alpha1.ConditionReconciling, true, "step 4 of 6")
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "last step")
 	})
 	w.Step("it ends with only the warnings that old mounts cause", func(w *scenario.World) {
