@@ -12,6 +12,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/test/scenario"
 )
 
@@ -68,6 +72,17 @@ func (r *run) round() {
 	r.clients.goOn(r.World)
 	whole(r.World)
 	r.clients.awaitSnapshots(r.World)
+	r.renewAgents()
+}
+
+// renewAgents replaces the agents that have been killed often. A kubelet doubles its pause before each restart, up
+// to five minutes, which a run would spend without a fault.
+func (r *run) renewAgents() {
+	for _, pod := range r.SystemPods(client.MatchingLabels{"app.kubernetes.io/name": v1alpha1.AgentName}) {
+		if slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount >= 3 }) {
+			r.Delete("pod/"+pod.Name, "--namespace", v1alpha1.Namespace)
+		}
+	}
 }
 
 // longestLie is how long the status may go on saying Healthy of a cluster that has lost an OSD.
