@@ -34,9 +34,10 @@ func withFilesystem(w *scenario.World) {
 	})
 }
 
-// leftovers lists what volumes have on a node. The lab's nodes share the machine's loop devices.
+// leftovers lists what volumes have on a node. All labs share the machine's loop devices, so it lists only those
+// whose file has lost its mount, and with it its path.
 const leftovers = `grep -E 'keelson/csi|csi.keelson.dev/[0-9a-f]|kubernetes.io~csi|ceph-fuse' /proc/mounts || true
-grep -h keelson /sys/block/loop*/loop/backing_file 2>/dev/null | grep -v keelson-lab || true
+grep -h ^/keelson-volume /sys/block/loop*/loop/backing_file 2>/dev/null || true
 ps -eo args | grep -E '[r]bd-client |^ceph-fuse' || true
 ls -A /run/keelson/csi.keelson.dev; ls -A /dev/keelson 2>/dev/null || true`
 
@@ -136,7 +137,7 @@ func TestNothingLeaks(t *testing.T) {
 			scenario.Equal(w, "lines", w.In(name, "echo | tee -a /data/log >>/files/log; cat /data/log /files/log | wc -l"), strconv.Itoa(2*round+2))
 		}
 		if round == 0 {
-			w.Must(scenario.Holds(w.On("node2", leftovers), "rbd-client", "ceph-fuse", "kubernetes.io~csi", "/fuse/"))
+			w.Must(scenario.Holds(w.On("node2", leftovers), "rbd-client", "ceph-fuse", "kubernetes.io~csi", "/fuse fuse.keelson"))
 		}
 		w.Delete("pods", "--all")
 		nothingLeft(w, "node2")
