@@ -23,6 +23,18 @@ var fioJobs = []struct {
 	{"4 KiB random reads at depth 32, 1/s", "--rw=randread --bs=4k --iodepth=32", 1},
 }
 
+// operationsPerSecond reads fio's report, which has a figure for each job. Warnings may come before it.
+func operationsPerSecond(w *scenario.World, out string) (rates []float64) {
+	var report struct {
+		Jobs []struct{ Read, Write struct{ IOPS float64 } }
+	}
+	w.Must(json.Unmarshal([]byte(out[max(strings.Index(out, "{"), 0):]), &report))
+	for _, job := range report.Jobs {
+		rates = append(rates, job.Read.IOPS+job.Write.IOPS)
+	}
+	return rates
+}
+
 // measureBlock runs this machine's fio on a mapped volume, and then through librbd on the same image. The
 // library is the Ceph image's, with no cache, as the client has it.
 func measureBlock(w *scenario.World, figures *table) {
@@ -48,11 +60,7 @@ func measureBlock(w *scenario.World, figures *table) {
 			out, err = scenario.Output(cmd)
 			return err
 		}))
-		var result struct {
-			Jobs []struct{ Read, Write struct{ IOPS float64 } }
-		}
-		w.Must(json.Unmarshal([]byte(out[max(strings.Index(out, "{"), 0):]), &result))
-		return result.Jobs[0].Read.IOPS + result.Jobs[0].Write.IOPS
+		return operationsPerSecond(w, out)[0]
 	}
 	mapped, direct := []string{"--ioengine=libaio", "--filename=" + device}, []string{"--ioengine=rbd", "--pool=fast", "--rbdname=" + volume}
 	// The first write to each object costs more than any later one.

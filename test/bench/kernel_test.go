@@ -3,10 +3,7 @@
 package bench_test
 
 import (
-	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,33 +27,43 @@ func TestKernelFigures(t *testing.T) {
 	figures, w := newTable(t), scenario.WithMachine(t, "")
 	w.Put("StorageCluster/main", scenario.OnNode1)
 	w.Put("Pool/fast", "cluster: main, replicas: 1, allowNoRedundancy: true")
-	w.Put("ClientKey/hand", "cluster: main, pools: [fast], secret: {namespace: default, name: hand}")
-	w.Claim("raw", "fast", "256Mi", scenario.Raw)
+	w.Claim("raw", "fast", "64Mi", scenario.Raw)
 	w.Pod("raw", scenario.Machine, "raw", scenario.Device)
 	w.Pod("fio", scenario.Machine, "", onTheMachine(image.Tools))
+	// The machine's kernel cannot use the type of key that a ClientKey has.
+	w.Must(w.Client.Create(w.Ctx(), &corev1.Secret{ObjectMeta: named(w.Namespace, "hand"), StringData: map[string]string{
+		"keyring":   w.AsAdmin("ceph auth get-or-create client.hand mon 'profile rbd' osd 'profile rbd pool=fast' --key_type aes") + "\n",
+		"ceph.conf": w.AsAdmin("ceph config generate-minimal-conf") + "\n",
+	}}))
 	w.Pod("hand", scenario.Machine, "", onTheMachine("keelson.local/ceph:20"), func(p *corev1.PodSpec) {
 		p.Volumes = append(p.Volumes, corev1.Volume{Name: "key", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "hand"}}})
 		p.Containers[0].VolumeMounts = append(p.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "key", MountPath: "/etc/ceph"})
 	})
-	w.AsAdmin("rbd create --size 256M fast/hand")
-	byHand := w.In("hand", "rbd --id $(cat /etc/ceph/userID) --keyring /etc/ceph/keyring map -o noudev,ms_mode=prefer-crc fast/hand")
+	w.AsAdmin("rbd create --size 64M fast/hand")
+	byHand := w.In("hand", "rbd --id hand --keyring /etc/ceph/keyring map -o noudev,ms_mode=prefer-crc fast/hand")
 	byKeelson := "/dev/keelson/" + w.Bound("raw")
 
-	run := func(device, job string) float64 {
-		// The eighth and the forty-ninth field of this format are the reads and the writes a second.
-		fields := strings.Split(w.In("fio", fmt.Sprintf("fio --name=job --minimal --direct=1 --ioengine=libaio --filename=%s %s", device, job)), ";")
-		reads, readErr := strconv.ParseFloat(fields[7], 64)
-		writes, writeErr := strconv.ParseFloat(fields[48], 64)
-		w.Must(errors.Join(readErr, writeErr))
-		return reads + writes
+	// One fio runs all the jobs in turn, because it takes long to start without KVM.
+	onBoth := func(jobs ...string) []float64 {
+		command := "fio --output-format=json --direct=1 --ioengine=libaio"
+		for _, job := range jobs {
+			for _, device := range []string{byKeelson, byHand} {
+				command += fmt.Sprintf(" --name=job --stonewall --filename=%s %s", device, job)
+			}
+		}
+		return operationsPerSecond(w, w.In("fio", command))
 	}
-	for _, device := range []string{byKeelson, byHand} {
-		run(device, "--rw=write --bs=4M --iodepth=4")
+	// The first write to each object costs more than any later one.
+	onBoth("--rw=write --bs=4M --iodepth=4")
+	var jobs []string
+	for _, job := range fioJobs {
+		jobs = append(jobs, job.args+" --time_based --runtime=10")
 	}
 	for range *rounds {
-		for _, job := range fioJobs {
-			figures.add(figures.keelson, job.row, job.unit*run(byKeelson, job.args+" --time_based --runtime=8"))
-			figures.add(figures.floor, job.row, job.unit*run(byHand, job.args+" --time_based --runtime=8"))
+		rates := onBoth(jobs...)
+		for i, job := range fioJobs {
+			figures.add(figures.keelson, job.row, job.unit*rates[2*i])
+			figures.add(figures.floor, job.row, job.unit*rates[2*i+1])
 		}
 	}
 }
