@@ -161,6 +161,8 @@ func (l *Lab) awaitNode(ctx context.Context, s *state, n *node, since time.Time)
 	}
 	if errors.Is(err, os.ErrProcessDone) {
 		err = errors.New(cmp.Or(lastLine(filepath.Join(l.LogDir(n.name()), "init.log")), "it is off"))
+	} else if err != nil && n.Virtual {
+		err = fmt.Errorf("%w; its console ends with %q", err, lastLine(filepath.Join(l.LogDir(n.name()), "console.log")))
 	}
 	if err != nil {
 		return fmt.Errorf("%s did not start: %w (see %s)", n.name(), err, l.LogDir(n.name()))
