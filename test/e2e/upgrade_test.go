@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/internal/lab"
 	"keelson.dev/keelson/test/scenario"
@@ -45,14 +47,25 @@ func TestUpgrade(t *testing.T) {
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "is waiting to restart: spec.upgrade.paused")
 		w.Must(scenario.Holds(before, podsOf(w, "mgr", "osd")))
 	})
+	var withOldKeys []corev1.Pod
 	w.Step("the operator dies half-way", func(w *scenario.World) {
 		w.Patch(cluster, "upgrade: null")
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "step 3 of 6: 1 of 3 osd")
 		w.Kill(w.OperatorPod())
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "step 4 of 6")
+		withOldKeys = w.Daemons("osd")
 		w.Is(cluster, v1alpha1.ConditionReconciling, true, "last step")
 	})
 	w.Step("it ends with only the warnings that old mounts cause", func(w *scenario.World) {
+		// The last step restarts every daemon but the monitors, which is too much for one wait.
+		for _, pod := range withOldKeys {
+			w.Await(func() error {
+				if strings.Contains(podsOf(w, "osd"), pod.Name) {
+					return errors.New(pod.Name + " has not restarted with its new key")
+				}
+				return nil
+			})
+		}
 		w.CephSays("mon dump", "auth_service_cipher aes256k")
 		w.Settled(cluster, "Filesystem/shared", "ObjectStore/s3")
 		w.Is(cluster, v1alpha1.ConditionDegraded, false)
