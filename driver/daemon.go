@@ -53,6 +53,8 @@ const (
 	Down
 	// Probed means that the pod's readiness probe decides.
 	Probed
+	// Changing means that the daemon runs, and is taking over or handing over work, so that clients wait for it.
+	Changing
 )
 
 // Helper is the path, within a daemon's container, of the program that starts the daemon.

@@ -210,7 +210,7 @@ const (
 )
 
 func nextStep(standing driver.Standing, same bool, live *appsv1.Deployment) step {
-	restarting, serves := IsRestarting(live), Serves(standing, live)
+	restarting, serves, runs := IsRestarting(live), Serves(standing, live), live.Status.AvailableReplicas > 0
 	switch {
 	case same && (!restarting || serves && RolledOut(live)):
 		return keep
@@ -218,7 +218,7 @@ func nextStep(standing driver.Standing, same bool, live *appsv1.Deployment) step
 		return awaitRestart
 	case restarting && !serves:
 		return restartAgain
-	case serves || (standing == driver.Unknown && live.Status.AvailableReplicas > 0):
+	case serves, standing == driver.Unknown && runs, standing == driver.Changing && runs:
 		return askToRestart
 	}
 	return replace

@@ -101,6 +101,8 @@ func TestOnlyADaemonThatMayBeServingAsksToRestart(t *testing.T) {
 		"it is down, though its pod runs":      {standing: driver.Down, edited: true, ready: true, want: replace},
 		"the cluster is silent, and it runs":   {standing: driver.Unknown, edited: true, ready: true, want: askToRestart},
 		"the cluster is silent, and so is it":  {standing: driver.Unknown, edited: true, want: replace},
+		"it is taking over":                    {standing: driver.Changing, edited: true, ready: true, want: askToRestart},
+		"it has died while taking over":        {standing: driver.Changing, edited: true, want: replace},
 		"its probe succeeds":                   {standing: driver.Probed, edited: true, ready: true, want: askToRestart},
 		"its probe fails":                      {standing: driver.Probed, edited: true, want: replace},
 		"a second edit":                        {standing: driver.Down, edited: true, restarting: true, want: restartAgain},

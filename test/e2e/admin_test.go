@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -120,6 +121,21 @@ func TestActiveServers(t *testing.T) {
 			w.CephSays("tell mds.shared:0 get subtrees", `"distributed_ephemeral_pin": true`)
 		}
 	}
+	w.Step("the servers restart in turn", func(w *scenario.World) {
+		// Two edits, so that one of them is likely to begin with the active server.
+		for edit := range 2 {
+			before := podsOf(w, "mds")
+			w.Patch(cluster, fmt.Sprintf("annotations: {mds: {edit: '%d'}}", edit))
+			restarted(w, before, "mds")
+			w.Settled("Filesystem/shared")
+			// A restarted daemon runs for five seconds before the next may stop.
+			servers := w.Daemons("mds")
+			if apart := servers[0].CreationTimestamp.Sub(servers[1].CreationTimestamp.Time).Abs(); apart < 5*time.Second {
+				w.Errorf("the servers have restarted %s apart", apart)
+			}
+			load.GoesOn()
+		}
+	})
 	load.Stop()
 	w.Healthy()
 }

@@ -150,6 +150,18 @@ func (m *FSMap) Filesystem(name string) *Filesystem {
 // The states of a metadata server that serves clients, of one that follows its journal, and of one that only waits.
 const MDSActive, MDSFollowing, MDSStandby = "up:active", "up:standby-replay", "up:standby"
 
+// IsChanging reports whether a server is taking up a rank or giving one up, and has not fallen silent.
+func (m *FSMap) IsChanging(name string) bool {
+	for _, fs := range m.Filesystems {
+		for _, server := range fs.Map.Servers {
+			if server.Name == name {
+				return !m.Serves(name) && server.LaggySince == ""
+			}
+		}
+	}
+	return false
+}
+
 // Serves reports whether a server is active, or ready to be.
 func (m *FSMap) Serves(name string) bool {
 	for _, fs := range m.Filesystems {

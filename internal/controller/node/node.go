@@ -122,7 +122,7 @@ func (r reconciler) survey(ctx context.Context) (h *systems.Handle, seen topolog
 	return h, seen, err
 }
 
-// applyDaemons also names the daemons, such as osd.3, that the storage system says are down.
+// applyDaemons also names the daemons, such as osd.3, that the storage system says do not serve.
 func (r reconciler) applyDaemons(ctx context.Context, h *systems.Handle, node driver.Node) (down []string, _ error) {
 	if err := r.Workloads.CheckRunning(ctx, h); err != nil {
 		return nil, err
@@ -137,7 +137,7 @@ func (r reconciler) applyDaemons(ctx context.Context, h *systems.Handle, node dr
 	errs = append(errs, err)
 	for _, described := range daemons {
 		daemon := workload.Daemon{Daemon: described, Owner: owned.ByCluster(h.Object.Name), Node: node.Name}
-		if daemon.Standing == driver.Down {
+		if daemon.Standing == driver.Down || daemon.Standing == driver.Changing {
 			down = append(down, daemon.String())
 		}
 		errs = append(errs, r.Workloads.Apply(ctx, h, daemon))

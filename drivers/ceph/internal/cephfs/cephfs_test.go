@@ -47,7 +47,8 @@ func TestServers(t *testing.T) {
 	for _, c := range []struct{ state, damaged, standby, inactive, mayStopA string }{
 		{state: "up:active", standby: "my-fs-b"},
 		{state: "up:active", standby: "other-b", mayStopA: "no other server"},
-		{state: "up:replay", standby: "my-fs-b", inactive: "has taken over", mayStopA: "mds.my-fs-a is not ready"},
+		{state: "up:replay", standby: "my-fs-b", inactive: "has taken over"},
+		{state: "up:replay", standby: "other-b", inactive: "has taken over", mayStopA: "no other server"},
 		{state: "up:active", standby: "my-fs-b", damaged: "0", inactive: "damaged"},
 	} {
 		fsmap := fsmapOf(t, fmt.Sprintf(`{"standbys": [{"name": %q, "state": "up:standby"}], "filesystems": [{"mdsmap":
@@ -62,6 +63,9 @@ func TestServers(t *testing.T) {
 	wantError(t, "a rank that has a follower", MayStopServer(fsmap, "fs-a", false), "")
 	wantError(t, "a rank that has none", MayStopServer(fsmap, "fs-c", false), "no other server")
 	wantError(t, "an upgrade with two ranks", MayStopServer(fsmap, "fs-b", true), "down to one active server")
+	fsmap = fsmapOf(t, `{"standbys": [{"name": "fs-c", "state": "up:standby"}], "filesystems": [{"mdsmap": {"in": [0, 1], "info": {
+		"1": {"name": "fs-a", "rank": 0, "state": "up:active"}, "2": {"name": "fs-b", "rank": 1, "state": "up:rejoin"}}}}]}`)
+	wantError(t, "while another rank is taken over", MayStopServer(fsmap, "fs-a", false), "mds.fs-b is not ready")
 }
 
 func TestAKeptFilesystemGetsItsPoolsBeforeItsServers(t *testing.T) {

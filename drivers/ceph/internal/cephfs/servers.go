@@ -122,7 +122,9 @@ func Daemons(ctx context.Context, c cluster.View, fs *v1alpha1.Filesystem) (daem
 		if err := daemon.GiveCrashKey(ctx, c, server); err != nil {
 			return daemons, err
 		}
-		server.Standing = daemon.Standing(fsmap.Serves(id))
+		if server.Standing = daemon.Standing(fsmap.Serves(id)); fsmap.IsChanging(id) {
+			server.Standing = driver.Changing
+		}
 		daemons = append(daemons, server)
 	}
 	if fs.Spec.NFS == nil {
@@ -135,7 +137,8 @@ func Daemons(ctx context.Context, c cluster.View, fs *v1alpha1.Filesystem) (daem
 	return append(daemons, exportDaemon(c, fs, f, key)), nil
 }
 
-// MayStopServer lets a metadata server go only while every rank is served, and an active one only if another can take over.
+// MayStopServer lets a metadata server go only while every rank is served, and one that has a rank only if another can take over.
+// A server that does not serve its rank yet waits only for the latter, since it may need the restart to get any further.
 // newImage is true if the server is to come back with another image.
 func MayStopServer(fsmap *model.FSMap, server string, newImage bool) error {
 	objectOf := func(name string) string { return name[:max(strings.LastIndexByte(name, '-'), 0)] }
@@ -151,10 +154,10 @@ func MayStopServer(fsmap *model.FSMap, server string, newImage bool) error {
 		if own == nil {
 			return nil
 		}
-		if other := model.Find(servers, func(s *model.MDS) bool { return !fsmap.Serves(s.Name) }); other != nil {
+		if other := model.Find(servers, func(s *model.MDS) bool { return !fsmap.Serves(s.Name) }); other != nil && fsmap.Serves(server) {
 			return kit.Waiting("UnsafeToRestart", "mds.%s is not ready to take over", other.Name)
 		}
-		if own.State == model.MDSActive && !slices.ContainsFunc(append(servers, fsmap.Standbys...), func(s model.MDS) bool {
+		if own.State != model.MDSFollowing && !slices.ContainsFunc(append(servers, fsmap.Standbys...), func(s model.MDS) bool {
 			return (s.State == model.MDSFollowing && s.Rank == own.Rank) || (s.State == model.MDSStandby && objectOf(s.Name) == objectOf(server))
 		}) {
 			return kit.Waiting("UnsafeToRestart", "no other server of the filesystem %s is ready to take over", fs.Map.Name)

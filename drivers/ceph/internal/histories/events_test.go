@@ -438,11 +438,15 @@ func (w *world) addPool() string {
 	case "coded":
 		w.api.add(w.newPool(name, v1alpha1.Layout{ErasureCoded: &v1alpha1.ErasureCoding{DataChunks: 2, CodingChunks: 1}}))
 	default:
-		w.api.add(&v1alpha1.Filesystem{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.FilesystemSpec{
-			Cluster: clusterName, Layout: v1alpha1.Layout{Replicas: 3, FailureDomain: v1alpha1.DomainHost}, DeletionPolicy: v1alpha1.Retain,
-		}})
+		w.api.add(newFilesystem(name))
 	}
 	return name + " is applied"
+}
+
+func newFilesystem(name string) *v1alpha1.Filesystem {
+	return &v1alpha1.Filesystem{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.FilesystemSpec{
+		Cluster: clusterName, Layout: v1alpha1.Layout{Replicas: 3, FailureDomain: v1alpha1.DomainHost}, DeletionPolicy: v1alpha1.Retain,
+	}}
 }
 
 func (w *world) resizePool() string {

@@ -304,3 +304,25 @@ func TestEveryBadCopyIsRepaired(t *testing.T) {
 		}
 	})
 }
+
+// A standby that was taking over from a restarted daemon counted as down, and so was restarted at once too.
+func TestAStandbyTakesOverBeforeItIsRestarted(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"mgr", "mds"} {
+		script(t, func(w *world) {
+			w.start(3, images[1])
+			w.api.add(newFilesystem("files"))
+			w.settle()
+			// The daemons restart in the same order each time, so one of the edits begins with the active one.
+			for _, edit := range []v1alpha1.MetadataValue{"first", "second"} {
+				w.editSpec(func(spec *v1alpha1.StorageClusterSpec) {
+					spec.Annotations = map[string]v1alpha1.Metadata{kind: {"edit": edit}}
+				})
+				w.settle()
+			}
+			if len(w.interruptions) > 0 {
+				w.violate(availability, "%v stopped while taking over, with no standby", w.interruptions)
+			}
+		})
+	}
+}

@@ -96,6 +96,10 @@ const restart, eviction = "the restart of ", "the eviction of "
 func (w *world) checkStop(cause, daemon string, stop func()) {
 	w.tally.Stops++
 	before := w.ceph.Truth()
+	if kind, _, _ := strings.Cut(daemon, "."); slices.Contains(before.TakingOver, daemon) &&
+		!slices.ContainsFunc(before.Standbys, func(other string) bool { return strings.HasPrefix(other, kind) }) {
+		w.interruptions = append(w.interruptions, daemon)
+	}
 	stop()
 	// A permission to drain lasts a few seconds, during which a node can be lost.
 	w.compare(cause+daemon, before, w.ceph.Truth(), budget.Lasts)

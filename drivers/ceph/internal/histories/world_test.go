@@ -83,6 +83,8 @@ type outcome struct {
 	why    string
 	lines  []string
 	tally  tally
+	// interruptions names the daemons that were stopped while they were taking over, and had no standby.
+	interruptions []string
 }
 
 // tally counts what histories have done, which shows that they have had something to judge.

@@ -111,7 +111,9 @@ func (st *State) Daemons(ctx context.Context, v cluster.View, node string) ([]dr
 	}
 	settings := launch.Settings{Type: model.TypeMgr, ID: name, RenewedKey: v.Keys.Renewed(key)}
 	d := daemon.Describe(v, settings, cephx.Keyring(key), key.Key)
-	d.Standing = daemon.Standing(stat.Serves(name))
+	if d.Standing = daemon.Standing(stat.Serves(name)); stat.Active == name && !stat.Available {
+		d.Standing = driver.Changing
+	}
 	return []driver.Daemon{d}, nil
 }
 

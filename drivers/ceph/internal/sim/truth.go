@@ -21,6 +21,10 @@ type Truth struct {
 	Regained time.Time
 	// Versions has an entry for each daemon that runs.
 	Versions map[string]string
+	// Standbys names the managers and metadata servers that run, and that the monitors could give work to.
+	Standbys []string
+	// TakingOver names those that have been given work, and do not serve yet.
+	TakingOver []string
 	// Release is the oldest that an OSD may have.
 	Release string
 	OSDs    []OSD
@@ -67,6 +71,19 @@ func (c *Cluster) Truth() Truth {
 	t.Monitors = lists.Map(c.monitors.Members, func(m process.Monitor) string { return "mon." + m.Name })
 	for name, p := range c.processes.Running {
 		t.Versions[name] = p.Version
+	}
+	for _, p := range slices.Concat(c.managers.Standbys, c.files.Standbys) {
+		if p.Alive() {
+			t.Standbys = append(t.Standbys, p.Name)
+		}
+	}
+	if !c.managers.Available && c.managers.Active.Alive() {
+		t.TakingOver = append(t.TakingOver, c.managers.Active.Name)
+	}
+	for _, fs := range c.files.Filesystems {
+		if !fs.Serving && fs.Active.Alive() {
+			t.TakingOver = append(t.TakingOver, fs.Active.Name)
+		}
 	}
 	for name, flags := range c.osds.flags {
 		t.Flags[name] = slices.Clone(flags)

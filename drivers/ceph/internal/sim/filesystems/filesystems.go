@@ -19,7 +19,7 @@ type Map struct {
 	processes *process.Table
 
 	Filesystems []*Filesystem
-	standbys    []*process.Process
+	Standbys    []*process.Process
 }
 
 // New returns a map without filesystems.
@@ -35,10 +35,10 @@ type Filesystem struct {
 	ownStandbysOnly bool
 	// standbyReplay has a standby shown as following the rank.
 	standbyReplay bool
-	// Active has had the filesystem's one rank since assigned, and serving is true once it has read the journal.
+	// Active has had the filesystem's one rank since assigned, and Serving is true once it has read the journal.
 	Active   *process.Process
 	assigned time.Time
-	serving  bool
+	Serving  bool
 	// subvolumes holds the size of each, by group and name.
 	subvolumes map[string]map[string]int
 }
@@ -80,7 +80,7 @@ func (m *Map) Uses(pool int) bool {
 
 // Listed returns the metadata servers in the map, some of which may have ended.
 func (m *Map) Listed() []*process.Process {
-	listed := slices.Clone(m.standbys)
+	listed := slices.Clone(m.Standbys)
 	for _, fs := range m.Filesystems {
 		if fs.Active != nil {
 			listed = append(listed, fs.Active)
@@ -92,32 +92,32 @@ func (m *Map) Listed() []*process.Process {
 // Watch follows the metadata servers that have started and ended, and gives each filesystem one.
 func (m *Map) Watch() {
 	missed := func(p *process.Process) bool { return m.processes.Missed(p, serverGrace) }
-	m.standbys = slices.DeleteFunc(m.standbys, missed)
+	m.Standbys = slices.DeleteFunc(m.Standbys, missed)
 	for _, p := range m.processes.OfKind("mds") {
 		if !slices.Contains(m.Listed(), p) && m.processes.Due(p.Started.Add(process.BootTakes)) {
-			m.standbys = append(m.standbys, p)
+			m.Standbys = append(m.Standbys, p)
 		}
 	}
 	for _, fs := range m.Filesystems {
 		if fs.Active != nil && missed(fs.Active) {
 			fs.Active = nil
 		}
-		i := slices.IndexFunc(m.standbys, func(p *process.Process) bool { return p.Filesystem == fs.Name })
+		i := slices.IndexFunc(m.Standbys, func(p *process.Process) bool { return p.Filesystem == fs.Name })
 		if i < 0 {
-			i = slices.IndexFunc(m.standbys, func(p *process.Process) bool { return p.Filesystem == "" || !fs.ownStandbysOnly })
+			i = slices.IndexFunc(m.Standbys, func(p *process.Process) bool { return p.Filesystem == "" || !fs.ownStandbysOnly })
 		}
 		if fs.Active == nil && fs.joinable && i >= 0 {
-			fs.Active, fs.assigned = m.standbys[i], m.processes.Now
-			m.standbys = slices.Delete(m.standbys, i, i+1)
+			fs.Active, fs.assigned = m.Standbys[i], m.processes.Now
+			m.Standbys = slices.Delete(m.Standbys, i, i+1)
 		}
-		fs.serving = fs.Active != nil && m.processes.Due(fs.assigned.Add(process.ActivationTakes))
+		fs.Serving = fs.Active != nil && m.processes.Due(fs.assigned.Add(process.ActivationTakes))
 	}
 }
 
 func (m *Map) dump() any {
-	standbys, followers := slices.Clone(m.standbys), map[*Filesystem]*process.Process{}
+	standbys, followers := slices.Clone(m.Standbys), map[*Filesystem]*process.Process{}
 	for _, fs := range m.Filesystems {
-		if i := slices.IndexFunc(standbys, func(p *process.Process) bool { return p.Filesystem == fs.Name }); i >= 0 && fs.serving && fs.standbyReplay {
+		if i := slices.IndexFunc(standbys, func(p *process.Process) bool { return p.Filesystem == fs.Name }); i >= 0 && fs.Serving && fs.standbyReplay {
 			followers[fs], standbys = standbys[i], slices.Delete(slices.Clone(standbys), i, i+1)
 		}
 	}
@@ -125,7 +125,7 @@ func (m *Map) dump() any {
 		"standbys": lists.Map(standbys, func(p *process.Process) command.Object { return command.Object{"name": p.ID(), "state": "up:standby"} }),
 		"filesystems": lists.Map(m.Filesystems, func(fs *Filesystem) command.Object {
 			servers, state := command.Object{}, "up:replay"
-			if fs.serving {
+			if fs.Serving {
 				state = "up:active"
 			}
 			if fs.Active != nil {

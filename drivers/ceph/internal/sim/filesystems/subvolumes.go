@@ -16,7 +16,7 @@ func (m *Map) inVolume(needs string, run func(*Filesystem, command.Args) (any, e
 		switch fs := m.Named(a.Text("vol_name")); {
 		case fs == nil:
 			return nil, command.Refuse(syscall.ENOENT, "FS '%s' not found", a.Text("vol_name"))
-		case !fs.serving:
+		case !fs.Serving:
 			return nil, command.Refuse(syscall.ETIMEDOUT, "")
 		case fs.subvolumes[a.Text("group_name")] == nil && strings.HasPrefix(a.Text("prefix"), "fs subvolume "):
 			return nil, command.Refuse(syscall.ENOENT, "subvolume group '%s' does not exist", a.Text("group_name"))
