@@ -160,6 +160,8 @@ func (r *Reader) send(ctx context.Context, c command, ended func()) ([]byte, err
 			return nil, kit.Waiting(ReasonNoManager, "Ceph's manager does not answer %q", c.prefix)
 		case isTimeout(err):
 			return nil, Unreachable(errNoAnswer)
+		case lacksModule(text, err):
+			return nil, kit.Waiting("ModuleNotLoaded", "Ceph's manager has not loaded the module for %q. That takes some seconds after it starts", c.prefix)
 		}
 		return out, c.refusal(text, err)
 	}

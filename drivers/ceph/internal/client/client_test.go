@@ -122,6 +122,21 @@ func TestSilenceIsToldFromRefusal(t *testing.T) {
 	}
 }
 
+func TestAManagerThatIsLoadingItsModulesIsWaitedFor(t *testing.T) {
+	for explanation, waits := range map[string]bool{
+		"Module 'volumes' is not enabled/loaded (required by command 'x')": true,
+		"operation is not allowed on this subvolume":                       false,
+	} {
+		script := &clienttest.Script{
+			Answers: map[string]string{"mgr stat": `{"available": true}`}, Refusals: map[string]syscall.Errno{"x": syscall.ENOTSUP}, Explanation: explanation,
+		}
+		// The manager has answered, so it must not be taken for one that hangs.
+		if err := client.New(script).Do(t.Context(), client.NewWrite("x").ViaManager()); kit.IsWaiting(err) != waits || errors.Is(err, client.ErrNoManager) {
+			t.Errorf("%s: got %v", explanation, err)
+		}
+	}
+}
+
 func TestAFailingClientSendsNothing(t *testing.T) {
 	script, damaged := &clienttest.Script{}, errors.New("damaged")
 	ceph := client.New(script).Failing(damaged)

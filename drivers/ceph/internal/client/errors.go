@@ -76,6 +76,11 @@ func Errno(err error) syscall.Errno {
 
 func isTimeout(err error) bool { return Errno(err) == syscall.ETIMEDOUT }
 
+// lacksModule recognises the answer of a manager that has just started, which advises enabling a module that is enabled.
+func lacksModule(text string, err error) bool {
+	return Errno(err) == syscall.ENOTSUP && strings.Contains(text, "is not enabled")
+}
+
 // IsMissing reports whether Ceph has answered that something does not exist.
 func IsMissing(err error) bool { return Errno(err) == syscall.ENOENT }
 

@@ -20,6 +20,8 @@ type Script struct {
 	Answers map[string]string
 	// Refusals take precedence over Answers.
 	Refusals map[string]syscall.Errno
+	// Explanation is the text of every refusal.
+	Explanation string
 
 	mu   sync.Mutex
 	sent map[string][]client.Request
@@ -46,7 +48,7 @@ func (s *Script) Send(_ context.Context, request client.Request) ([]byte, string
 	}
 	s.sent[command.Prefix] = append(s.sent[command.Prefix], request)
 	if code := s.Refusals[command.Prefix]; code != 0 {
-		return nil, "", Errno(code)
+		return nil, s.Explanation, Errno(code)
 	}
 	return []byte(cmp.Or(s.Answers[command.Prefix], "{}")), "", nil
 }
