@@ -90,8 +90,8 @@ func TestGateways(t *testing.T) {
 	})
 
 	w.Step("no answer waits for an acknowledgement", func(w *scenario.World) {
-		// These requests leave their connections open.
-		w.Must(errors.Join(through(w, secure, roots), b.Has("key", "value")))
+		// These requests leave new connections open. An older one may lead to a gateway that is being replaced.
+		w.Must(errors.Join(through(w, secure, roots), through(w, "http://s3."+v1alpha1.Namespace+".svc", nil)))
 		for _, port := range []int{80, 443} {
 			open, delayed := delayedConnections(w, w.Daemons("rgw")[0], port)
 			if open == 0 || delayed > 0 {
