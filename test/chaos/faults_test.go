@@ -185,13 +185,21 @@ func (r round) scrub() {
 	asked := time.Now().UTC().Format("2006-01-02T15:04:05")
 	// The manager refuses until each OSD has connected to it again.
 	r.Await(func() error { return scenario.Failure(r.TryCeph("osd pool deep-scrub fast")) })
+	askAgain := time.Now().Add(45 * time.Second)
 	r.Await(func() error {
 		for _, pg := range scenario.CephJSON[struct {
 			Stats []struct {
+				ID       string `json:"pgid"`
 				State    string
 				Scrubbed string `json:"last_deep_scrub_stamp"`
 			} `json:"pg_stats"`
 		}](r.World, "pg ls-by-pool fast").Stats {
+			// Ceph does not keep a request for a placement group that is changing its OSDs.
+			if pg.Scrubbed < asked && time.Now().After(askAgain) {
+				out, _ := r.TryCeph("pg deep-scrub " + pg.ID)
+				r.Logf("   %s is %s, and has not been scrubbed: %s", pg.ID, pg.State, out)
+				askAgain = time.Now().Add(5 * time.Second)
+			}
 			if pg.Scrubbed < asked || strings.Contains(pg.State, "inconsistent") {
 				return errors.New("a placement group is " + pg.State + ", and was last scrubbed at " + pg.Scrubbed)
 			}

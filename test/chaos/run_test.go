@@ -29,6 +29,7 @@ type run struct {
 	planned, missed   int
 	counts            map[string]int
 	began             time.Time
+	audited           bool
 }
 
 func newRun(w *scenario.World, c *clients, next func(*rand.Rand) plan) *run {
@@ -40,6 +41,12 @@ func newRun(w *scenario.World, c *clients, next func(*rand.Rand) plan) *run {
 		r.planned += len(next(r.schedule).faults)
 	}
 	c.goOn(w)
+	// After a failure, it matters most whether data is lost.
+	w.Cleanup(func() {
+		if !r.audited {
+			r.audit()
+		}
+	})
 	return r
 }
 
@@ -111,6 +118,11 @@ var oldKeyType = []string{
 func (r *run) finish(objects ...string) {
 	r.Healthy(slices.Concat(pastTrouble, oldKeyType)...)
 	r.Settled(objects...)
+	r.audit()
+}
+
+func (r *run) audit() {
+	r.audited = true
 	r.clients.stop(r.World)
 	for kind, err := range r.clients.audit(r.World) {
 		writers := map[string]bool{}
