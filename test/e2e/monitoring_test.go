@@ -33,7 +33,8 @@ func TestMonitoring(t *testing.T) {
 	w.Step("each cluster's managers have a port of their own", func(w *scenario.World) {
 		system.FieldIs("service/main-metrics", ".spec.ports[0].port", "9283")
 		system.FieldIs("service/old-metrics", ".spec.ports[0].port", "9284")
-		p.shows(w, `sum(up) == 3 and count(up) == 3`,
+		// The targets are each cluster's active manager, and both operators.
+		p.shows(w, `sum(up) == 4 and count(up) == 4`, `count(keelson_build_info) == 1`,
 			`count(ceph_osd_metadata{storage_cluster="main", ceph_version=~"ceph version 20.*"}) == 3`,
 			`count(ceph_osd_metadata{storage_cluster="old", ceph_version=~"ceph version 18.*"}) == 2`)
 	})
