@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/driver"
+	"keelson.dev/keelson/drivers/ceph/internal/health"
 	"keelson.dev/keelson/drivers/ceph/internal/mgr"
 	"keelson.dev/keelson/drivers/ceph/internal/mon"
 	"keelson.dev/keelson/drivers/ceph/internal/osd"
@@ -110,7 +111,7 @@ func (s *system) Configure(ctx context.Context, c *driver.Cluster, nodes []drive
 			return errors.Join(when(!st.Inherited, func() error { return pool.EnsureManagerPool(ctx, h.Ceph, &c.Spec, nodes) })(),
 				h.Keys.ConfigureOldKeys(ctx, nodes), stop.ExpireDrains(ctx, h.Ceph))
 		},
-		when(st.Recovery == nil, func() error { return st.Repair(ctx, h) }),
+		when(st.Recovery == nil, func() error { return errors.Join(st.Repair(ctx, h), health.FindUnfound(ctx, h.Ceph)) }),
 	)
 	if kit.IsWaiting(err) {
 		// Observe says why Ceph cannot be reached, and Plan what a recovery waits for.

@@ -44,6 +44,7 @@ func newRun(w *scenario.World, c *clients, next func(*rand.Rand) plan) *run {
 	// After a failure, it matters most whether data is lost.
 	w.Cleanup(func() {
 		if !r.audited {
+			r.explain()
 			r.audit()
 		}
 	})
@@ -119,6 +120,14 @@ func (r *run) finish(objects ...string) {
 	r.Healthy(slices.Concat(pastTrouble, oldKeyType)...)
 	r.Settled(objects...)
 	r.audit()
+}
+
+// explain logs what Ceph has to say, since the next lab takes the place of this one.
+func (r *run) explain() {
+	for _, line := range []string{"health detail", "pg dump_stuck unclean", "log last 60 warn"} {
+		out, err := r.TryCeph(line)
+		r.Logf("ceph %s: %v\n%s", line, err, out)
+	}
 }
 
 func (r *run) audit() {

@@ -52,7 +52,7 @@ var advices = map[string]advice{
 	"PG_RECOVERY_FULL":               {true, "Lost copies cannot be made anew for lack of space", makeRoom},
 	"PG_DAMAGED":                     {true, "Copies of some data differ or are missing", "Bring back the OSDs that are down, and wipe no disk"},
 	"OSD_SCRUB_ERRORS":               {true, "A check has found a bad copy", "It is repaired if Ceph can tell a good one"},
-	"OBJECT_UNFOUND":                 {true, "The newest copy of some data is on an OSD that is down", "Bring that OSD back, and wipe no disk"},
+	"OBJECT_UNFOUND":                 {true, "The newest copy of some data is on an OSD that is down, or is being repaired", "Bring back any OSD that is down, and wipe no disk"},
 	"PG_NOT_SCRUBBED":                {false, "No data is known to be at risk, but some has gone unchecked", "This passes when the cluster is less busy"},
 	"PG_NOT_DEEP_SCRUBBED":           {false, "No data is known to be at risk, but some has gone unchecked", "This passes when the cluster is less busy"},
 	"TOO_MANY_PGS":                   {false, safe, "Add disks, or delete pools"},

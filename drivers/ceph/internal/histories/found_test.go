@@ -305,6 +305,22 @@ func TestEveryBadCopyIsRepaired(t *testing.T) {
 	})
 }
 
+// An object that was written to while its primary's copy was being repaired stayed unfound, and its volume hung.
+func TestAnObjectInUseIsRepairedWhereverTheOperatorDies(t *testing.T) {
+	t.Parallel()
+	interrupted(t, func(w *world, dieLater func()) {
+		w.start(3, images[1])
+		group := w.ceph.Truth().Groups[0].ID
+		w.ceph.FindBadCopy(group, scrubs.BadCopy{OSD: 2, InUse: true})
+		dieLater()
+		w.runUntil(func() bool { return len(w.ceph.BadCopies()) == 0 })
+		w.armed = nil
+		if w.runFor(3 * time.Minute); len(w.ceph.BadCopies()) > 0 {
+			w.violate(convergence, "the object is still unfound")
+		}
+	})
+}
+
 // A standby that was taking over from a restarted daemon counted as down, and so was restarted at once too.
 func TestAStandbyTakesOverBeforeItIsRestarted(t *testing.T) {
 	t.Parallel()

@@ -62,7 +62,11 @@ func (c *Cluster) checks() checks {
 	c.checkOSDs(all, use)
 	c.checkPools(all, use)
 	for _, group := range c.badCopies.Groups() {
-		all.add("PG_DAMAGED", healthErr, "Possible data damage: %d pg inconsistent", "pg %s is active+clean+inconsistent", group)
+		bad := c.badCopies[group]
+		all.add("PG_DAMAGED", healthErr, "Possible data damage: %d pg", "pg %s is "+bad.State(), group)
+		if bad.Unfound {
+			all.add("OBJECT_UNFOUND", healthWarn, "%d objects unfound", "pg %s has 1 unfound objects", group)
+		}
 	}
 	return all
 }

@@ -50,8 +50,8 @@ func (g *group) ids() []string {
 }
 
 func (c *Cluster) groupsInStates(a command.Args) (any, error) {
-	if slices.Contains(a.List("states"), "inconsistent") {
-		return c.badCopies.List(), nil
+	if states := a.List("states"); len(states) > 0 && (states[0] == "inconsistent" || states[0] == "recovery_unfound") {
+		return c.badCopies.List(states[0]), nil
 	}
 	return c.listGroups(a.List("states")), nil
 }

@@ -5,17 +5,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.dev/keelson/drivers/ceph/internal/sim/command"
 	"keelson.dev/keelson/drivers/ceph/internal/sim/lists"
 )
 
-// BadCopy is one that a scrub has found to fail its checksum. A repair always mends it, and at once.
+// BadCopy is one that a scrub has found to fail its checksum. A repair mends it at once, unless it is InUse.
 type BadCopy struct {
 	OSD int
 	// InSnapshot is true if the object belongs to a snapshot.
 	InSnapshot bool
+	// InUse is true if the copy is the primary's, and its object is written to during the repair. The object is then
+	// Unfound until the placement group gets another primary.
+	InUse, Unfound bool
 
 	stamp string
 }
@@ -25,9 +29,28 @@ type Findings map[string]BadCopy
 
 func (f Findings) Commands() command.Table {
 	return command.Table{
-		"log last":  command.Shows(f.loggedErrors),
-		"pg repair": command.Writes("pgid", func(a command.Args) error { delete(f, a.Text("pgid")); return nil }).OfManager(),
+		"log last":            command.Shows(f.loggedErrors),
+		"pg repair":           command.Writes("pgid", f.repair).OfManager(),
+		"osd primary-temp":    command.Writes("pgid id", f.changePrimary),
+		"osd rm-primary-temp": command.Writes("pgid", func(command.Args) error { return nil }),
 	}
+}
+
+func (f Findings) repair(a command.Args) error {
+	if bad := f[a.Text("pgid")]; bad.InUse {
+		bad.Unfound = true
+		f[a.Text("pgid")] = bad
+	} else {
+		delete(f, a.Text("pgid"))
+	}
+	return nil
+}
+
+func (f Findings) changePrimary(a command.Args) error {
+	if bad := f[a.Text("pgid")]; bad.Unfound && a.Number("id") != bad.OSD {
+		delete(f, a.Text("pgid"))
+	}
+	return nil
 }
 
 // Add records what a scrub has found at a time.
@@ -36,13 +59,23 @@ func (f Findings) Add(group string, bad BadCopy, at time.Time) {
 	f[group] = bad
 }
 
-// Groups names the inconsistent placement groups, in order.
+// Groups names the placement groups that have a bad copy, in order.
 func (f Findings) Groups() []string { return slices.Sorted(maps.Keys(f)) }
 
-// List is the answer to "pg ls inconsistent".
-func (f Findings) List() command.Object {
-	return command.Object{"pg_ready": true, "pg_stats": lists.Map(f.Groups(), func(group string) command.Object {
-		return command.Object{"pgid": group, "state": "active+clean+inconsistent", "last_scrub_stamp": f[group].stamp}
+// State is that of the copy's placement group.
+func (b BadCopy) State() string {
+	if b.Unfound {
+		return "active+recovery_unfound+degraded"
+	}
+	return "active+clean+inconsistent"
+}
+
+// List is the answer to "pg ls STATE". It puts every placement group on the first three OSDs.
+func (f Findings) List(state string) command.Object {
+	groups := slices.DeleteFunc(f.Groups(), func(group string) bool { return !strings.Contains(f[group].State(), state) })
+	return command.Object{"pg_ready": true, "pg_stats": lists.Map(groups, func(group string) command.Object {
+		bad := f[group]
+		return command.Object{"pgid": group, "state": bad.State(), "last_scrub_stamp": bad.stamp, "acting": []int{0, 1, 2}, "acting_primary": bad.OSD}
 	})}
 }
 
