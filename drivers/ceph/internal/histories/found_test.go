@@ -315,8 +315,11 @@ func TestAnObjectInUseIsRepairedWhereverTheOperatorDies(t *testing.T) {
 		dieLater()
 		w.runUntil(func() bool { return len(w.ceph.BadCopies()) == 0 })
 		w.armed = nil
-		if w.runFor(3 * time.Minute); len(w.ceph.BadCopies()) > 0 {
-			w.violate(convergence, "the object is still unfound")
+		// A repair that was recorded but never sent is asked for again after an hour.
+		for limit := time.Now().Add(70 * time.Minute); !w.over() && len(w.ceph.BadCopies()) > 0; w.runFor(time.Minute) {
+			if time.Now().After(limit) {
+				w.violate(convergence, "the copy has not been repaired: %+v", w.ceph.BadCopies())
+			}
 		}
 	})
 }
