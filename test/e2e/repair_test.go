@@ -28,20 +28,29 @@ with rados.Rados(conffile="") as cluster, cluster.open_ioctx("busy") as pool:
 END
 setsid python3 /tmp/writer.py >/dev/null 2>&1 </dev/null &`
 
-func TestRepairOfAnObjectInUse(t *testing.T) { testRepairInUse(t, "ceph:20") }
+func TestRepairOfAnObjectInUse(t *testing.T) { testRepairInUse(t, "ceph:20", false) }
 
-func TestRepairOfAnObjectInUseOnCeph18(t *testing.T) { testRepairInUse(t, "ceph:18") }
+func TestRepairOfAnObjectInUseOnCeph18(t *testing.T) { testRepairInUse(t, "ceph:18", false) }
 
-func testRepairInUse(t *testing.T, image string) {
+func TestRepairOfAChunkInUse(t *testing.T) { testRepairInUse(t, "ceph:20", true) }
+
+func testRepairInUse(t *testing.T, image string, erasureCoded bool) {
 	w := scenario.Fresh(t, lab.Size{Nodes: 3, Disks: 1})
 	w.Put(cluster, "driver: ceph, profile: Small, image: keelson.local/"+image+", "+firstDisks)
 	w.Settled(cluster)
-	for _, line := range []string{
-		"osd pool create busy 1 1 --autoscale-mode off", "osd pool application enable busy rados",
-		"config set osd bluestore_debug_inject_read_err true", "config set osd osd_scrub_chunk_max 5",
-	} {
-		w.Ceph(line)
+	damage := "injectdataerr busy busy"
+	if erasureCoded {
+		w.Ceph("osd erasure-code-profile set busy k=2 m=1")
+		w.Ceph("osd pool create busy 1 1 erasure busy --autoscale-mode off")
+		w.Ceph("osd pool set busy allow_ec_overwrites true")
+		// The primary has the first chunk.
+		damage += " 0"
+	} else {
+		w.Ceph("osd pool create busy 1 1 --autoscale-mode off")
 	}
+	w.Ceph("osd pool application enable busy rados")
+	w.Ceph("config set osd bluestore_debug_inject_read_err true")
+	w.Ceph("config set osd osd_scrub_chunk_max 5")
 	w.AsAdmin(busyWriter)
 	written := func(file string) {
 		w.Await(func() error { return scenario.Holds(w.AsAdmin("ls /tmp"), file) })
@@ -52,9 +61,12 @@ func testRepairInUse(t *testing.T, image string) {
 		Primary int `json:"acting_primary"`
 	}
 	before := scenario.CephJSON[placement](w, "osd map busy busy")
-	w.Ceph(fmt.Sprintf("tell osd.%d injectdataerr busy busy", before.Primary))
+	w.Ceph(fmt.Sprintf("tell osd.%d %s", before.Primary, damage))
 	w.Ceph("pg deep-scrub " + before.PGID)
-	w.CephSays("log last 1000 error", "failed because local copy is")
+	if w.CephSays("log last 1000 error", "1 errors, 1 fixed"); !erasureCoded {
+		// This shows that a write has come in between.
+		w.CephSays("log last 1000 error", "failed because local copy is")
+	}
 
 	w.AsAdmin("touch /tmp/stop")
 	written("last")
