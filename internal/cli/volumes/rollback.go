@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -22,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/cli/kube"
 	"keelson.dev/keelson/internal/cli/report"
 	"keelson.dev/keelson/internal/cli/screen"
+	"keelson.dev/keelson/internal/owned"
 	"keelson.dev/keelson/kit"
 )
 
@@ -145,7 +145,7 @@ func (r rollback) prepare(ctx context.Context, confirm func() error) (*corev1.Pe
 	if old, err = openClaim(ctx, r.api, r.key); err != nil {
 		return nil, nil, err
 	}
-	if err := errors.Join(checkUnused(ctx, r.api, r.key, true), r.keepWithoutTrash(ctx, old)); err != nil {
+	if err := checkUnused(ctx, r.api, r.key, true); err != nil {
 		return nil, nil, err
 	}
 	record := &exchange{Claim: withoutBinding(old.PersistentVolumeClaim), Restored: restored.Name, Snapshot: r.snapshot, Policy: old.pv.Spec.PersistentVolumeReclaimPolicy}
@@ -199,10 +199,15 @@ func (r rollback) restore(ctx context.Context, old boundClaim, point earlierPoin
 }
 
 // keepWithoutTrash gives the old PersistentVolume the policy Retain if deleting it would erase the volume at once.
-func (r rollback) keepWithoutTrash(ctx context.Context, old boundClaim) error {
-	pool, fs, key := &v1alpha1.Pool{}, &v1alpha1.Filesystem{}, client.ObjectKey{Name: old.handle.Parent}
+func (r rollback) keepWithoutTrash(ctx context.Context, name string) error {
+	old := &corev1.PersistentVolume{}
+	if err := r.api.Get(ctx, client.ObjectKey{Name: name}, old); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	volume := owned.HandleOf(old)
+	pool, fs, key := &v1alpha1.Pool{}, &v1alpha1.Filesystem{}, client.ObjectKey{Name: volume.Parent}
 	var keeps bool
-	if old.handle.Kind == v1alpha1.BlockVolume {
+	if volume.Kind == v1alpha1.BlockVolume {
 		keeps = r.api.Get(ctx, key, pool) == nil && ptr.Deref(pool.Spec.KeepDeleted, metav1.Duration{}).Duration > 0
 	} else {
 		keeps = r.api.Get(ctx, key, fs) == nil && ptr.Deref(fs.Spec.KeepDeleted, metav1.Duration{}).Duration > 0 && kit.IsTrue(fs, v1alpha1.ConditionKeepsDeleted)
@@ -210,7 +215,7 @@ func (r rollback) keepWithoutTrash(ctx context.Context, old boundClaim) error {
 	if keeps {
 		return nil
 	}
-	return r.edit(ctx, old.pv.DeepCopy(), func(pv *corev1.PersistentVolume) {
+	return r.edit(ctx, old, func(pv *corev1.PersistentVolume) {
 		pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	})
 }
@@ -229,6 +234,9 @@ func withoutBinding(claim *corev1.PersistentVolumeClaim) corev1.PersistentVolume
 // finish reserves the new volume before the old claim goes, so that it also binds to a claim that Argo CD or a StatefulSet
 // makes first.
 func (r rollback) finish(ctx context.Context, pv *corev1.PersistentVolume, record *exchange) error {
+	if err := r.keepWithoutTrash(ctx, record.Claim.Spec.VolumeName); err != nil {
+		return err
+	}
 	if ref := pv.Spec.ClaimRef; ref != nil && ref.Name == record.Restored {
 		if err := r.deleteClaim(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, ref.UID); err != nil {
 			return err
