@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -178,12 +177,15 @@ func (st *State) Repair(ctx context.Context, c cluster.Handle) error {
 			continue
 		}
 		record, commands := g.afterFinding(d.known[g.ID], found.Finding, d.osdmap, time.Now())
-		// The record goes first, since a repair removes the evidence of which disk was at fault.
-		if err := c.Ceph.Do(ctx, client.SetRecord(scrubRecords+g.ID, record)); err != nil {
-			return err
+		if len(commands) > 0 {
+			// A repair removes the evidence of which disk was at fault, so that is recorded first. The request counts
+			// as lost until Ceph has taken it.
+			unsent := record
+			unsent.Asked = record.Asked.Add(-2 * askAgainAfter)
+			commands = slices.Insert(commands, 0, client.SetRecord(scrubRecords+g.ID, unsent))
 		}
-		if err := c.Ceph.Do(ctx, commands...); err != nil {
-			return errors.Join(err, c.Ceph.Do(context.WithoutCancel(ctx), client.SetRecord(scrubRecords+g.ID, d.known[g.ID])))
+		if err := c.Ceph.Do(ctx, append(commands, client.SetRecord(scrubRecords+g.ID, record))...); err != nil {
+			return err
 		}
 	}
 	_, err = c.Keys.Ensure(ctx, scrubEntity, cephx.Caps{Mon: "allow r", OSD: "allow r"})

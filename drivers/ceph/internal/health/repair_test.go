@@ -72,8 +72,8 @@ func TestFindingsReachTheRepairThroughTheState(t *testing.T) {
 		{what: "the task has no key", refuses: "auth get", plans: "Issuing", want: []string{"auth get-or-create"}},
 		{what: "it runs", tasks: 1, plans: "Reading which copies"},
 		{what: "it fails", result: "panic", tasks: 1, plans: "cannot be read"},
-		{what: "the repair is refused", result: found, refuses: "pg repair", findings: 1, repairs: "pg repair", want: []string{"devices:[u2]", "pg repair", "val={stamp:}"}},
-		{what: "it is taken", result: found, findings: 1, want: []string{"devices:[u2]", "pg repair pgid=2.1"}},
+		{what: "the repair is refused", result: found, refuses: "pg repair", findings: 1, repairs: "pg repair", want: []string{"devices:[u2]", "pg repair"}},
+		{what: "it is taken", result: found, findings: 1, want: []string{"devices:[u2]", "pg repair pgid=2.1", "devices:[u2]"}},
 		{what: "it is under way", record: asked, want: []string{"auth rm"}},
 	} {
 		const key = `[{"key": "k", "caps": {"mon": "allow r", "osd": "allow r"}}]`

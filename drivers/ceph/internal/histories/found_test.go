@@ -315,11 +315,8 @@ func TestAnObjectInUseIsRepairedWhereverTheOperatorDies(t *testing.T) {
 		dieLater()
 		w.runUntil(func() bool { return len(w.ceph.BadCopies()) == 0 })
 		w.armed = nil
-		// A repair that was recorded but never sent is asked for again after an hour.
-		for limit := time.Now().Add(70 * time.Minute); !w.over() && len(w.ceph.BadCopies()) > 0; w.runFor(time.Minute) {
-			if time.Now().After(limit) {
-				w.violate(convergence, "the copy has not been repaired: %+v", w.ceph.BadCopies())
-			}
+		if w.runFor(5 * time.Minute); len(w.ceph.BadCopies()) > 0 {
+			w.violate(convergence, "the copy has not been repaired: %+v", w.ceph.BadCopies())
 		}
 	})
 }
