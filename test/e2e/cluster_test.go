@@ -177,9 +177,18 @@ func TestTopologyAndPlacement(t *testing.T) {
 		w.Patch("Pool/classy", "replicas: 2")
 		w.Settled("Pool/classy")
 		fast := strings.TrimSpace(w.Ceph("osd crush class ls-osd nvme"))
-		for _, pg := range scenario.CephJSON[struct {
-			PGs []struct{ Up []int } `json:"pg_stats"`
-		}](w, "pg ls-by-pool classy").PGs {
+		type group struct{ Up []int }
+		var groups []group
+		w.Await(func() error {
+			groups = scenario.CephJSON[struct {
+				PGs []group `json:"pg_stats"`
+			}](w, "pg ls-by-pool classy").PGs
+			if len(groups) == 0 || slices.ContainsFunc(groups, func(pg group) bool { return len(pg.Up) == 0 }) {
+				return errors.New("the manager has not heard of every placement group")
+			}
+			return nil
+		})
+		for _, pg := range groups {
 			if len(pg.Up) != 2 || strings.Contains(fmt.Sprint(pg.Up), fast) {
 				w.Errorf("a placement group is on %v, and osd.%s has another class", pg.Up, fast)
 			}
