@@ -147,6 +147,10 @@ func tryDatabases(t *testing.T, version string) {
 		w.Write("writer", "after", 16)
 		w.Stalled(cluster, "is missing")
 		w.Keelson("disk", "replace", "--yes", a.ID)
+		// A disk that came before the slice is blank would get a spare one.
+		w.Await(func() error {
+			return scenario.Holds(w.Field("disk/"+a.Database.Disk, ".status.state"), string(v1alpha1.DiskAvailable))
+		})
 		w.Must(w.Lab.DiskAdd(w.Ctx(), "node1", "d"))
 		d := withDatabase(w, "node1", "d")
 		scenario.Equal(w, "the slice", d.Database.Disk, a.Database.Disk)
