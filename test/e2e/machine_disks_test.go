@@ -79,7 +79,7 @@ storage: [{nodes: [node1], disks: {pathRegex: lab-.*-a$}}, {nodes: [%s], disks: 
 	})
 	w.Step("the OSD follows its disk to another name", func(w *scenario.World) {
 		before := diskAt(w, path("b")).Path
-		pid := w.On(machine, "for pid in $(pidof ceph-osd); do [ $(stat -Lc %r "+path("b")+") != $(stat -Lc %r /proc/$pid/root/dev/keelson-block) ] || echo $pid; done")
+		pid := w.On(machine, "for pid in $(pidof ceph-osd); do if stat -Lc %r /proc/$pid/fd/* 2>/dev/null | grep -x $(stat -Lc %r "+path("b")+") >/dev/null; then echo $pid; fi; done")
 		scenario.Equal(w, "the OSDs on the disk", len(strings.Fields(pid)), 1)
 		w.Must(w.Lab.DiskPull(w.Ctx(), machine, "b"))
 		// The OSD may have noticed, and ended by itself.
