@@ -78,7 +78,16 @@ func TestDeadNodes(t *testing.T) {
 	w.Step("it returns, its late write fails, and it is usable again", func(w *scenario.World) {
 		w.Must(w.Lab.NodeHeal(w.Ctx(), node))
 		w.Await(func() error { return scenario.Holds(w.On(node, "cat /tmp/late"), "ended 1") })
-		w.Await(func() error { return scenario.Holds(fmt.Sprint(fences(w), " fences"), "0 fences") })
+		w.Await(func() error {
+			for key, record := range scenario.CephJSON[map[string]string](w, "config-key dump keelson/v1/fence/") {
+				if !strings.Contains(record, `"released"`) {
+					return fmt.Errorf("the agent has not released %s: %s", key, record)
+				}
+			}
+			return nil
+		})
+		// A monitor that has missed the end of a client's connection keeps its session for five minutes.
+		w.Within(7*time.Minute, func() error { return scenario.Holds(fmt.Sprint(fences(w), " fences"), "0 fences") })
 		w.Await(func() error { return scenario.Holds(w.On(node, "grep -c pvc- /proc/mounts || true"), "0") })
 		w.FieldIs("node/"+node, ".spec.taints", "")
 		w.Delete("statefulset/manual")
