@@ -35,28 +35,40 @@ func (t *Topology) isFree(disk *v1alpha1.Disk) bool {
 func (t *Topology) freeSlots(n Node) (slots []slot) {
 	for i := range n.Disks {
 		fast := &n.Disks[i]
-		u, planned := n.useOf(&fast.Status), int64(0)
-		switch {
+		switch u := n.useOf(&fast.Status); {
 		case !u.forDatabases:
 		case t.isFree(fast) && !isDivisible(&fast.Status):
 			slots = append(slots, slot{fast, cmp.Or(n.carvedFrom(&fast.Status), fast), fast.Status.Size.Value()})
 		case t.isFree(fast):
-			planned = u.sliceBytes
+			slots = append(slots, plannedSlots(fast, u.sliceBytes, 0)...)
 		case fast.Status.State == v1alpha1.DiskInUse && roleOf(&fast.Status) == v1alpha1.RoleSlices && t.isOurs(fast.Status.Owner):
-			planned = fast.Status.Owner.SliceBytes
-			for _, slice := range n.slicesOf(fast) {
-				if planned = 0; t.isFree(slice) {
-					slots = append(slots, slot{slice, fast, slice.Status.Size.Value()})
-				} else if t.isBeingFreed(n, slice) {
-					slots = append(slots, slot{nil, fast, slice.Status.Size.Value()})
-				}
-			}
-		}
-		for range blockdev.SlicesOf(fast.Status.Size.Value(), planned) {
-			slots = append(slots, slot{nil, fast, planned})
+			slots = append(slots, t.slotsOfDivided(n, fast)...)
 		}
 	}
 	return slots
+}
+
+// slotsOfDivided allows for the agent publishing a new disk's slices one by one. Once any is in use, one that is absent
+// is taken to be lost.
+func (t *Topology) slotsOfDivided(n Node, fast *v1alpha1.Disk) (slots []slot) {
+	published := n.slicesOf(fast)
+	for _, slice := range published {
+		if t.isFree(slice) {
+			slots = append(slots, slot{slice, fast, slice.Status.Size.Value()})
+		} else if t.isBeingFreed(n, slice) {
+			slots = append(slots, slot{nil, fast, slice.Status.Size.Value()})
+		}
+	}
+	if slices.ContainsFunc(published, func(slice *v1alpha1.Disk) bool { return !t.isFree(slice) }) {
+		return slots
+	}
+	return append(slots, plannedSlots(fast, fast.Status.Owner.SliceBytes, len(published))...)
+}
+
+// plannedSlots stands for those of a disk's slices that have no Disk yet.
+func plannedSlots(fast *v1alpha1.Disk, sliceBytes int64, published int) []slot {
+	all := len(blockdev.SlicesOf(fast.Status.Size.Value(), sliceBytes))
+	return slices.Repeat([]slot{{nil, fast, sliceBytes}}, max(0, all-published))
 }
 
 // isBeingFreed is true of the slice of a dead disk that is being replaced, which the new disk waits for.

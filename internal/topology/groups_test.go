@@ -97,6 +97,10 @@ const withDatabases = "storage: [{disks: {all: true}, database: {disks: {pathReg
 func TestWhichDiskIsClaimedForWhat(t *testing.T) {
 	asked := newShelf().divide("nvme0").osds("sda", "sdb")
 	asked.disk("nvme0p1").Spec.Claim = &v1alpha1.DiskClaim{Cluster: "ours", DeviceID: "osd-sdb"}
+	halfPublished, lostSlice := newShelf().osds("sda", "sdb").divide("nvme0"), newShelf().osds("sda", "sdb").divide("nvme0").holds("nvme0p1", "sda")
+	for _, s := range []*shelf{halfPublished, lostSlice} {
+		s.Disks = s.Disks[:len(s.Disks)-1]
+	}
 	partition := newShelf().add("nvme0p7").osds("sda")
 	partition.disk("nvme0p7").Status.Type = v1alpha1.DiskPartition
 	for name, c := range map[string]struct {
@@ -131,6 +135,9 @@ func TestWhichDiskIsClaimedForWhat(t *testing.T) {
 		"also over a disk that has yet to be divided": {
 			shelf: newShelf().divide("nvme0").add("nvme1").osds("sda", "sdb"), spec: withDatabases, want: "nvme0p1 Database osd-sda, nvme1 Slices",
 		},
+		"a slice that has yet to be published is waited for": {shelf: halfPublished, spec: withDatabases, want: "nvme0p1 Database osd-sda"},
+		"one that has gone is not":                           {shelf: lostSlice, spec: withDatabases, says: "/dev/sdb on a gets no database"},
+
 		"a slice stays with its device": {shelf: asked, spec: withDatabases, want: "nvme0p1 Database osd-sdb, nvme0p2 Database osd-sda"},
 		"a partition serves whole":      {shelf: partition, spec: withDatabases, want: "nvme0p7 Database osd-sda"},
 		"a slice is never data":         {shelf: newShelf().divide("nvme0"), spec: "storage: [{disks: {pathRegex: nvme}}]"},
