@@ -43,11 +43,13 @@ func TestKernelFigures(t *testing.T) {
 	byHand := w.In("hand", "rbd --id hand --keyring /etc/ceph/keyring map -o noudev,ms_mode=prefer-crc fast/hand")
 	byKeelson := "/dev/keelson/" + w.Bound("raw")
 
-	// One fio runs all the jobs in turn, because it takes long to start without KVM.
+	// One fio runs all the jobs in turn, because it takes long to start without KVM. Each device goes first once, since
+	// the OSD is still busy with one job when the next begins.
+	order := []string{byKeelson, byHand, byHand, byKeelson}
 	onBoth := func(jobs ...string) []float64 {
 		command := "fio --output-format=json --direct=1 --ioengine=libaio"
 		for _, job := range jobs {
-			for _, device := range []string{byKeelson, byHand} {
+			for _, device := range order {
 				command += fmt.Sprintf(" --name=job --stonewall --filename=%s %s", device, job)
 			}
 		}
@@ -57,13 +59,14 @@ func TestKernelFigures(t *testing.T) {
 	onBoth("--rw=write --bs=4M --iodepth=4")
 	var jobs []string
 	for _, job := range fioJobs {
-		jobs = append(jobs, job.args+" --time_based --runtime=10")
+		jobs = append(jobs, job.args+" --time_based --ramp_time=2 --runtime=8")
 	}
 	for range *rounds {
 		rates := onBoth(jobs...)
 		for i, job := range fioJobs {
-			figures.add(figures.keelson, job.row, job.unit*rates[2*i])
-			figures.add(figures.floor, job.row, job.unit*rates[2*i+1])
+			runs := rates[len(order)*i:]
+			figures.add(figures.keelson, job.row, job.unit*(runs[0]+runs[3])/2)
+			figures.add(figures.floor, job.row, job.unit*(runs[1]+runs[2])/2)
 		}
 	}
 }
