@@ -151,6 +151,15 @@ func TestSettings(t *testing.T) {
 		restarted(w, managers, "mgr")
 		scenario.Equal(w, "the other daemons", podsOf(w, "mon", "osd"), others)
 	})
+	w.Step("a setting that keeps one monitor out is undone by an edit", func(w *scenario.World) {
+		others := strings.Fields(podsOf(w, "mon"))[:2]
+		config(w, `{"osd.1": {"osd_op_num_shards": "3"}, "mon.c": {"ms_inject_socket_failures": "1"}}`)
+		w.CephSays("health detail", "mon.c (rank", "out of quorum")
+		config(w, `{"osd.1": {"osd_op_num_shards": "3"}}`)
+		w.Healthy()
+		w.Settled(cluster)
+		w.Must(scenario.Holds(podsOf(w, "mon"), others...))
+	})
 	w.Step("a setting that has cost the quorum is undone by an edit", func(w *scenario.World) {
 		config(w, `{"osd.1": {"osd_op_num_shards": "3"}, "mon": {"ms_inject_socket_failures": "1"}}`)
 		w.Is(cluster, v1alpha1.ConditionReady, false, "Ceph cannot be reached")

@@ -33,10 +33,10 @@ func (st *State) NoteSize(nodes []driver.Node) {
 	st.Large = st.Large || devices > mostForQuickMaps
 }
 
-// Daemons describes a node's monitors, which need nothing of Ceph. monmap is nil while there is no quorum. overrides
-// take the place of settings that may have cost the quorum.
+// Daemons describes a node's monitors, which need nothing of Ceph. monmap is nil while there is no quorum. overridesOf
+// gives what takes the place of the settings that may keep a monitor out of the quorum.
 func (st *State) Daemons(v cluster.View, node string, monmap *model.MonMap,
-	overrides []client.Option) ([]driver.Daemon, error) {
+	overridesOf func(monitor string) []client.Option) ([]driver.Daemon, error) {
 	var daemons []driver.Daemon
 	for _, m := range st.Monitors {
 		if m.Node != node || m.Leaving {
@@ -45,6 +45,7 @@ func (st *State) Daemons(v cluster.View, node string, monmap *model.MonMap,
 		if m.Address == "" || (!st.Formed && len(st.Addresses()) < len(st.Monitors)) {
 			return nil, kit.Waiting("DaemonsStarting", "Waiting for the monitors' Services")
 		}
+		overrides := overridesOf(m.Name)
 		d, err := st.describe(v, m, overrides)
 		if err != nil {
 			return nil, err

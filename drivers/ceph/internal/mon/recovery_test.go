@@ -102,7 +102,7 @@ func TestRecoveryFromTheOSDs(t *testing.T) {
 		// The old quorum still answers, and must be left alone.
 		plan("starting a monitor on n1")
 		configure(0)
-		if daemons, err := st.Daemons(h.View, "n1", nil, nil); err != nil || !bytes.Contains(daemons[0].Files[launch.PlanFile], []byte(launch.RebuiltPrefix)) {
+		if daemons, err := st.Daemons(h.View, "n1", nil, noOverrides); err != nil || !bytes.Contains(daemons[0].Files[launch.PlanFile], []byte(launch.RebuiltPrefix)) {
 			t.Fatalf("the new monitor does not start from the rebuilt store (%v)", err)
 		}
 
@@ -145,14 +145,16 @@ func TestMonitorsOnThePodNetworkWaitForEveryService(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, service := range st.Services(&v.Spec) {
-		if _, err := st.Daemons(v, "n0", nil, nil); !kit.IsWaiting(err) {
+		if _, err := st.Daemons(v, "n0", nil, noOverrides); !kit.IsWaiting(err) {
 			t.Errorf("with %d Services: got %v", i, err)
 		}
 		service.IP = fmt.Sprint("10.96.0.", i)
 		st.TakeAddresses([]driver.Address{service})
 	}
-	daemons, err := st.Daemons(v, "n0", nil, nil)
+	daemons, err := st.Daemons(v, "n0", nil, noOverrides)
 	if err != nil || daemons[0].Standing != driver.Down || !bytes.Contains(daemons[0].Files[launch.PlanFile], []byte("10.96.0.2:3301")) {
 		t.Errorf("the first monitor does not know the last one's address (%v)", err)
 	}
 }
+
+func noOverrides(string) []client.Option { return nil }

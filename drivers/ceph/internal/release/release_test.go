@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,12 +59,48 @@ func TestStartOnlySettingsReachOnlyTheirDaemons(t *testing.T) {
 
 func TestOnlyEditedSettingsOfMonitorsAreOverridden(t *testing.T) {
 	st := &State{Settings: []setting{
-		{Section: "mon", Name: "kept", Value: "1"}, {Section: "osd", Name: "dropped", Value: "1"},
+		{Section: "mon", Name: "kept", Value: "1"}, {Section: "osd", Name: "dropped", Value: "1"}, {Section: "global", Name: "mgr/dropped"},
 		{Section: "global", Name: "changed_too", Value: "1", Default: "a"}, {Section: "mon.a", Name: "dropped", Value: "1", Default: "b"},
 	}}
 	st.OverrideEdited(map[string]v1alpha1.CephSection{"mon": {"kept": "1"}, "global": {"changed too": "2"}})
 	if got := fmt.Sprint(st.Overrides()); got != "[{changed_too a} {dropped b}]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAMonitorKeepsItsOverrideUntilItHasHeardOfTheEdit(t *testing.T) {
+	applied := setting{Section: "mon", Name: "option", Value: "bad", Default: "0", Applied: new("bad")}
+	overridden, ofOne := applied, applied
+	overridden.Overridden, ofOne.Section = true, "mon.b"
+	for name, c := range map[string]struct {
+		before    setting
+		now, want string
+	}{
+		"it cost the quorum, and is removed": {before: overridden, want: "c"},
+		"it cost the quorum, and is changed": {before: overridden, now: "good", want: "c"},
+		"it cost one monitor":                {before: applied, want: "c"},
+		"it is unchanged":                    {before: applied, now: "bad"},
+		"it is another monitor's":            {before: ofOne},
+	} {
+		st := &State{Settings: []setting{c.before}}
+		for _, step := range []struct{ quorum, want string }{{"0, 1", c.want}, {"0, 1", c.want}, {"1, 2", ""}} {
+			ceph := osdtest.New(t, map[string]string{
+				"config dump": "[]",
+				"mon dump":    `{"mons": [{"name": "a"}, {"name": "b", "rank": 1}, {"name": "c", "rank": 2}], "quorum": [` + step.quorum + `]}`,
+			})
+			if c.now != "" {
+				ceph.Spec.Ceph.Config = map[string]v1alpha1.CephSection{"mon": {"option": v1alpha1.CephValue(c.now)}}
+				ceph.Answers["config-key dump"] = osdtest.JSON(osdtest.Records("setting/mon/option", `{"value": "`+c.now+`"}`))
+			}
+			osdtest.WantError(t, name, reconcile(t, st, ceph, driver.Survey{}), "")
+			got := slices.DeleteFunc([]string{"a", "b", "c"}, func(monitor string) bool { return len(st.OverridesOf(monitor)) == 0 })
+			if strings.Join(got, " ") != step.want || len(st.Overrides()) > 0 {
+				t.Errorf("%s, with the quorum %s: %v have overrides, and the operator has %v", name, step.quorum, got, st.Overrides())
+			}
+		}
+		if (len(st.Settings) == 0) != (c.now == "") {
+			t.Errorf("%s: the state ends as %+v", name, st.Settings)
+		}
 	}
 }
 

@@ -33,6 +33,8 @@ type setting struct {
 	// Overridden is true while the monitors are started with the default, because the value in their
 	// store may be what has cost the quorum.
 	Overridden bool `json:"overridden,omitempty"`
+	// Behind names the monitors that have been out of the quorum since the value last changed. They get the default too.
+	Behind []string `json:"behind,omitempty"`
 }
 
 // receipt is a record that Ceph has taken a value. Its database alone does not show that, since it keeps a value in a
@@ -77,27 +79,6 @@ func wantedSettings(config map[string]v1alpha1.CephSection) []setting {
 // in returns the entry for the same option in the same section, or nil.
 func (s setting) in(settings []setting) *setting {
 	return model.Find(settings, func(other *setting) bool { return other.Section == s.Section && other.Name == s.Name })
-}
-
-// OverrideEdited acts on the edits of the monitors' settings that cannot be applied for lack of a quorum.
-func (st *State) OverrideEdited(config map[string]v1alpha1.CephSection) {
-	wanted := wantedSettings(config)
-	for i, have := range st.Settings {
-		reachesMonitors := have.Section == "global" || strings.HasPrefix(have.Section, model.TypeMon)
-		if want := have.in(wanted); reachesMonitors && (want == nil || want.Value != have.Value) {
-			st.Settings[i].Overridden = true
-		}
-	}
-}
-
-// Overrides lists the defaults that the monitors and the operator use in place of what the monitors have stored.
-func (st *State) Overrides() (options []client.Option) {
-	for _, s := range st.Settings {
-		if s.Overridden {
-			options = append(options, client.Option{Name: s.Name, Value: s.Default})
-		}
-	}
-	return options
 }
 
 // StartOnly lists the settings that a daemon must restart for, with their values.
@@ -152,13 +133,15 @@ func (st *State) planSettings(ctx context.Context, c cluster.View) error {
 		}
 		switch {
 		case err != nil:
-			errs = append(errs, err)
 		case want == nil && t == trace{}:
-			continue
+			if err = s.noteApplied(ctx, c.Ceph, nil); err == nil && len(s.Behind) == 0 {
+				continue
+			}
 		case want != nil && t.holds(s):
-			s.Applied, s.Stored, s.Overridden = &want.Value, *cmp.Or(t.stored, new("")), false
+			s.Stored = *cmp.Or(t.stored, new(""))
+			err = s.noteApplied(ctx, c.Ceph, &want.Value)
 		}
-		next = append(next, s)
+		next, errs = append(next, s), append(errs, err)
 	}
 	for _, s := range wanted {
 		if s.in(next) != nil {
