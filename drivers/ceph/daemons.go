@@ -44,7 +44,7 @@ func (s *system) Daemons(ctx context.Context, c *driver.Cluster, node driver.Nod
 	}
 	v := h.View
 	monmap, noQuorum := st.Quorum(ctx, v.Ceph)
-	monitors, err := st.monState.Daemons(v, node.Name, monmap, st.OverridesOf)
+	monitors, err := st.monState.Daemons(v, node.Name, monmap, st.MonitorOverrides)
 	if err := cmp.Or(err, noQuorum, st.AwaitPrepared()); err != nil {
 		return monitors, err
 	}

@@ -92,7 +92,7 @@ func (s *system) aim(c *driver.Cluster) (*state, error) {
 	var targets []client.Target
 	for _, keyType := range st.KeyTypes() {
 		targets = append(targets, client.Target{
-			Monitors: st.Addresses(), User: "admin", Key: st.Keys[keyType].Admin, Options: st.Overrides(),
+			Monitors: st.Addresses(), User: "admin", Key: st.Keys[keyType].Admin, Options: st.OperatorOverrides(),
 		})
 	}
 	s.ceph.Aim(targets...)

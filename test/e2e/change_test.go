@@ -151,6 +151,15 @@ func TestSettings(t *testing.T) {
 		restarted(w, managers, "mgr")
 		scenario.Equal(w, "the other daemons", podsOf(w, "mon", "osd"), others)
 	})
+	w.Step("a setting that has cut the operator off is undone by an edit", func(w *scenario.World) {
+		monitors := podsOf(w, "mon")
+		config(w, `{"osd.1": {"osd_op_num_shards": "3"}, "client.admin": {"ms_inject_socket_failures": "1"}}`)
+		w.Is(cluster, v1alpha1.ConditionReady, false, "Ceph cannot be reached")
+		config(w, `{"osd.1": {"osd_op_num_shards": "3"}}`)
+		w.Settled(cluster)
+		scenario.Equal(w, "the option is set", strings.Contains(w.Ceph("config dump"), "ms_inject"), false)
+		scenario.Equal(w, "the monitors", podsOf(w, "mon"), monitors)
+	})
 	w.Step("a setting that keeps one monitor out is undone by an edit", func(w *scenario.World) {
 		others := strings.Fields(podsOf(w, "mon"))[:2]
 		config(w, `{"osd.1": {"osd_op_num_shards": "3"}, "mon.c": {"ms_inject_socket_failures": "1"}}`)

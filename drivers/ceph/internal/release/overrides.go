@@ -12,16 +12,20 @@ import (
 
 // A monitor reads its settings from its own store, which changes only while it is in the quorum. So a value that keeps
 // it out would stay for ever. An override starts the monitor with the option's default, with which any new one joins too.
+// The operator needs one likewise for a value that breaks its own connection.
 
 func (s setting) reachesMonitors() bool {
 	return (s.Section == "global" || strings.HasPrefix(s.Section, model.TypeMon)) && !strings.HasPrefix(s.Name, "mgr/")
 }
 
-// OverrideEdited acts on the edits of the monitors' settings that cannot be applied for lack of a quorum.
+func (s setting) reachesOperator() bool { return s.concerns("client", "admin") }
+
+// OverrideEdited acts on the edits that cannot be applied because Ceph is out of reach, and that may be the cure.
 func (st *State) OverrideEdited(config map[string]v1alpha1.CephSection) {
 	wanted := wantedSettings(config)
 	for i, have := range st.Settings {
-		if want := have.in(wanted); have.reachesMonitors() && (want == nil || want.Value != have.Value) {
+		want := have.in(wanted)
+		if edited := want == nil || want.Value != have.Value; edited && (have.reachesMonitors() || have.reachesOperator()) {
 			st.Settings[i].Overridden = true
 		}
 	}
@@ -49,13 +53,19 @@ func (s *setting) noteApplied(ctx context.Context, r *client.Reader, value *stri
 	return nil
 }
 
-// Overrides lists the defaults that the operator uses in place of what the monitors have stored.
-func (st *State) Overrides() []client.Option { return st.OverridesOf("") }
+// OperatorOverrides lists the defaults that the operator uses in place of what the monitors hand out.
+func (st *State) OperatorOverrides() []client.Option {
+	return st.defaults(func(s setting) bool { return s.Overridden && s.reachesOperator() })
+}
 
-// OverridesOf lists the defaults that a monitor uses in place of what it has stored.
-func (st *State) OverridesOf(monitor string) (options []client.Option) {
+// MonitorOverrides lists the defaults that a monitor uses in place of what it has stored.
+func (st *State) MonitorOverrides(name string) []client.Option {
+	return st.defaults(func(s setting) bool { return (s.Overridden && s.reachesMonitors()) || slices.Contains(s.Behind, name) })
+}
+
+func (st *State) defaults(overridden func(setting) bool) (options []client.Option) {
 	for _, s := range st.Settings {
-		if s.Overridden || slices.Contains(s.Behind, monitor) {
+		if overridden(s) {
 			options = append(options, client.Option{Name: s.Name, Value: s.Default})
 		}
 	}

@@ -57,13 +57,14 @@ func TestStartOnlySettingsReachOnlyTheirDaemons(t *testing.T) {
 	}
 }
 
-func TestOnlyEditedSettingsOfMonitorsAreOverridden(t *testing.T) {
+func TestOnlyEditedSettingsOfMonitorsAndTheOperatorAreOverridden(t *testing.T) {
 	st := &State{Settings: []setting{
-		{Section: "mon", Name: "kept", Value: "1"}, {Section: "osd", Name: "dropped", Value: "1"}, {Section: "global", Name: "mgr/dropped"},
+		{Section: "mon", Name: "kept", Value: "1"}, {Section: "osd", Name: "dropped", Value: "1"},
+		{Section: "client", Name: "dropped", Value: "1", Default: "c"}, {Section: "client.rgw.s3", Name: "dropped"}, {Section: "mon", Name: "mgr/dropped"},
 		{Section: "global", Name: "changed_too", Value: "1", Default: "a"}, {Section: "mon.a", Name: "dropped", Value: "1", Default: "b"},
 	}}
 	st.OverrideEdited(map[string]v1alpha1.CephSection{"mon": {"kept": "1"}, "global": {"changed too": "2"}})
-	if got := fmt.Sprint(st.Overrides()); got != "[{changed_too a} {dropped b}]" {
+	if got := fmt.Sprint(st.MonitorOverrides("a"), st.OperatorOverrides()); got != "[{changed_too a} {dropped b}] [{dropped c} {changed_too a}]" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -93,9 +94,9 @@ func TestAMonitorKeepsItsOverrideUntilItHasHeardOfTheEdit(t *testing.T) {
 				ceph.Answers["config-key dump"] = osdtest.JSON(osdtest.Records("setting/mon/option", `{"value": "`+c.now+`"}`))
 			}
 			osdtest.WantError(t, name, reconcile(t, st, ceph, driver.Survey{}), "")
-			got := slices.DeleteFunc([]string{"a", "b", "c"}, func(monitor string) bool { return len(st.OverridesOf(monitor)) == 0 })
-			if strings.Join(got, " ") != step.want || len(st.Overrides()) > 0 {
-				t.Errorf("%s, with the quorum %s: %v have overrides, and the operator has %v", name, step.quorum, got, st.Overrides())
+			got := slices.DeleteFunc([]string{"a", "b", "c"}, func(monitor string) bool { return len(st.MonitorOverrides(monitor)) == 0 })
+			if strings.Join(got, " ") != step.want {
+				t.Errorf("%s, with the quorum %s: %v have overrides", name, step.quorum, got)
 			}
 		}
 		if (len(st.Settings) == 0) != (c.now == "") {

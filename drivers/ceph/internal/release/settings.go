@@ -30,8 +30,8 @@ type setting struct {
 	// Applied is the last value that Ceph took, and Stored the form in which Ceph keeps it.
 	Applied *string `json:"applied,omitempty"`
 	Stored  string  `json:"stored,omitempty"`
-	// Overridden is true while the monitors are started with the default, because the value in their
-	// store may be what has cost the quorum.
+	// Overridden is true while the monitors or the operator use the default, because the stored value may be what has
+	// put Ceph out of reach.
 	Overridden bool `json:"overridden,omitempty"`
 	// Behind names the monitors that have been out of the quorum since the value last changed. They get the default too.
 	Behind []string `json:"behind,omitempty"`
