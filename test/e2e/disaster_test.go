@@ -142,7 +142,7 @@ func TestQuorumIsLost(t *testing.T) {
 		w.Settled("Pool/late")
 		scenario.Equal(w, "a pool has a record", strings.Contains(w.Ceph("config-key ls"), "keelson/v1/pool/"), false)
 		for _, node := range nodes {
-			w.On(node, "rm -r /var/lib/keelson/main")
+			w.On(node, "rm -r /var/lib/keelson/main || rm -r /var/lib/keelson/main")
 		}
 		for _, pod := range w.Daemons("mon") {
 			w.Kill(pod)

@@ -6,6 +6,7 @@ package scenario
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -252,6 +253,14 @@ func (w *World) explainFailure() {
 	} {
 		out, err := w.TryKubectl(strings.Fields(line)...)
 		w.Logf("kubectl %s: %v\n%s", line, err, out)
+	}
+	// A cluster without Ceph, or without a manager, lists no crashes.
+	listed, _ := w.TryCeph("crash ls-new --connect-timeout 10 --format json")
+	var crashes []json.RawMessage
+	if json.Unmarshal([]byte(listed), &crashes) == nil {
+		for _, crash := range crashes {
+			w.Logf("a daemon has crashed: %s", crash)
+		}
 	}
 }
 
