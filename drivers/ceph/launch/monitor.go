@@ -80,8 +80,23 @@ func (l *launcher) makeStore(dir string, address []string) error {
 // operatorsTurn is how long a monitor that has lost its store leaves the operator to move it to another node.
 const operatorsTurn = time.Minute
 
+// foundedMark outlives the container, as all of a pod's /dev/shm does.
+const foundedMark = "/dev/shm/keelson-founded"
+
+// checkFounding fails every other time that one pod asks to found a cluster. A kubelet can restart a container with
+// settings from before the first quorum, and then updates them. A monitor that trusted those would make an empty store.
+func checkFounding(mark string) error {
+	if os.Remove(mark) == nil {
+		return errors.New("this monitor's store is gone; it starts again, to learn whether the cluster has had a quorum")
+	}
+	return os.WriteFile(mark, nil, 0o600)
+}
+
 func (l *launcher) getMap(path string) error {
 	if len(l.Monitor.Founders) > 0 {
+		if err := checkFounding(foundedMark); err != nil {
+			return err
+		}
 		return l.newMap(path, l.Monitor.Founders...)
 	}
 	if l.Monitor.Stored {
