@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -121,6 +122,35 @@ func TestKubernetesIsLost(t *testing.T) {
 	})
 }
 
+// senders holds the highest numbers by which OSDs tell one writer from another.
+type senders struct{ client, server int64 }
+
+func sendersNow(w *scenario.World) (highest senders) {
+	w.Helper()
+	var fsmap struct {
+		Filesystems []struct {
+			Map struct {
+				Servers map[string]struct{ GID, Incarnation int64 } `json:"info"`
+			} `json:"mdsmap"`
+		}
+	}
+	w.Must(json.Unmarshal([]byte(w.Ceph("fs dump --format json")), &fsmap))
+	for _, server := range fsmap.Filesystems[0].Map.Servers {
+		highest = senders{max(highest.client, server.GID), max(highest.server, server.Incarnation)}
+	}
+	return highest
+}
+
+// requireNewSenders restarts the metadata servers. No writer may get a number that one can have had before a recovery.
+func requireNewSenders(w *scenario.World, before senders) {
+	w.Helper()
+	w.Ceph("mds fail shared:0")
+	w.Healthy()
+	if now := sendersNow(w); now.client < before.client+1e6 || now.server < before.server+30 {
+		w.Fatalf("the writers' numbers were %+v, and are %+v", before, now)
+	}
+}
+
 func recoverQuorum(w *scenario.World, from string, parts ...string) {
 	w.Helper()
 	w.FieldIs(cluster, ".status.recoveries[0].from", from)
@@ -141,6 +171,7 @@ func TestQuorumIsLost(t *testing.T) {
 		w.Put("Pool/late", "cluster: main")
 		w.Settled("Pool/late")
 		scenario.Equal(w, "a pool has a record", strings.Contains(w.Ceph("config-key ls"), "keelson/v1/pool/"), false)
+		before := sendersNow(w)
 		for _, node := range nodes {
 			w.On(node, "rm -r /var/lib/keelson/main || rm -r /var/lib/keelson/main")
 		}
@@ -149,6 +180,7 @@ func TestQuorumIsLost(t *testing.T) {
 		}
 		recoverQuorum(w, "osds", "Build a store from the maps")
 		e.check(w)
+		requireNewSenders(w, before)
 		// The edit makes Settled wait for a verdict from after the recovery.
 		w.Patch("Pool/late", "quota: 1Ti")
 		w.Settled("Pool/late")
@@ -157,13 +189,14 @@ func TestQuorumIsLost(t *testing.T) {
 	w.Step("one monitor survives", func(w *scenario.World) {
 		home := w.OperatorPod().Spec.NodeName
 		dead := slices.DeleteFunc(slices.Clone(nodes), func(n string) bool { return n == home })
-		old := strings.Fields(podsOf(w, "mon"))
+		old, before := strings.Fields(podsOf(w, "mon")), sendersNow(w)
 		survivor := w.Daemons("mon")[slices.IndexFunc(w.Daemons("mon"), func(p corev1.Pod) bool { return p.Spec.NodeName == home })].Labels[v1alpha1.LabelDaemonID]
 		w.Must(errors.Join(w.Lab.NodeOff(w.Ctx(), dead[0]), w.Lab.NodeOff(w.Ctx(), dead[1])))
 		w.Await(func() error { return scenario.Holds(w.Field(cluster, ".status.recoveries[0].steps"), dead[0], dead[1]) })
 		recoverQuorum(w, "mon."+survivor, "keep the original", "never start again")
 		w.Must(errors.Join(w.Lab.NodeOn(w.Ctx(), dead[0]), w.Lab.NodeOn(w.Ctx(), dead[1])))
 		e.check(w)
+		requireNewSenders(w, before)
 		for _, pod := range old {
 			name, _, _ := strings.Cut(pod, "/")
 			scenario.Equal(w, name+" runs", strings.Contains(podsOf(w, "mon"), name), false)

@@ -15,7 +15,6 @@ import (
 
 	"keelson.dev/keelson/driver/blockdev"
 	"keelson.dev/keelson/driver/steward"
-	"keelson.dev/keelson/drivers/ceph/internal/cephx"
 )
 
 // recoverStore copies the store that a recovery names, and makes this monitor the only one in it.
@@ -23,11 +22,25 @@ func (l *launcher) recoverStore(dir, monmap string) error {
 	if err := copyStore(filepath.Join(steward.StateDir, l.Monitor.From), dir); err != nil {
 		return fmt.Errorf("copying %s: %w", l.Monitor.From, err)
 	}
-	rewrite := l.rewriteMap
-	if strings.HasPrefix(l.Monitor.From, RebuiltPrefix) {
-		rewrite = l.rebuild
+	private, err := loopbackAddress()
+	if err != nil {
+		return err
 	}
-	if err := rewrite(dir, monmap); err != nil {
+	if strings.HasPrefix(l.Monitor.From, RebuiltPrefix) {
+		err = l.rebuild(dir, monmap, private)
+	} else {
+		err = l.rewriteMap(dir, monmap, private)
+	}
+	if err != nil {
+		return err
+	}
+	if err := l.skipClientIDs(dir, l.Network.vector(private)); err != nil {
+		return fmt.Errorf("skipping the IDs that clients have had: %w", err)
+	}
+	if err := skipEpochs(dir); err != nil {
+		return fmt.Errorf("skipping the epochs that metadata servers have had: %w", err)
+	}
+	if err := l.rewriteMap(dir, monmap, l.Monitor.Address); err != nil {
 		return err
 	}
 	return errors.Join(os.Chown(dir, 0, 0), l.own(dir))
@@ -48,7 +61,7 @@ func copyStore(from, to string) (err error) {
 
 var listedMonitor = regexp.MustCompile(`(?m)^\d+: \S+ mon\.([^\s;]+)`)
 
-func (l *launcher) rewriteMap(dir, monmap string) error {
+func (l *launcher) rewriteMap(dir, monmap, address string) error {
 	store := []string{"--id", l.ID, "--mon-data", dir}
 	if _, err := run("ceph-mon", append(store, "--extract-monmap", monmap)...); err != nil {
 		return err
@@ -62,15 +75,15 @@ func (l *launcher) rewriteMap(dir, monmap string) error {
 			return err
 		}
 	}
-	if _, err := run("monmaptool", "--addv", l.ID, cephx.Vector(l.Monitor.Address), monmap); err != nil {
+	if _, err := run("monmaptool", "--addv", l.ID, l.Network.vector(address), monmap); err != nil {
 		return err
 	}
 	_, err = run("ceph-mon", append(store, "--inject-monmap", monmap)...)
 	return err
 }
 
-func (l *launcher) rebuild(dir, monmap string) error {
-	if err := l.newMap(monmap, Founder{Name: l.ID, Address: l.Monitor.Address}); err != nil {
+func (l *launcher) rebuild(dir, monmap, address string) error {
+	if err := l.newMap(monmap, Founder{Name: l.ID, Address: address}); err != nil {
 		return err
 	}
 	// The tool prints the keys that it imports, so only its complaints are logged.
