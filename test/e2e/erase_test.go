@@ -26,7 +26,8 @@ func lightLab(t *testing.T, size lab.Size) *scenario.World {
 	return w
 }
 
-// withLibrbd runs Python as Ceph's administrator, with io open on a pool.
+// withLibrbd runs Python as Ceph's administrator, with io open on a pool. The script must close its images.
+// The client is then shut down, since its timers can crash a process that is exiting.
 func withLibrbd(w *scenario.World, pool, script string) string {
 	w.Helper()
 	return w.Kubectl("-n", v1alpha1.Namespace, "exec", w.Daemons("mon")[0].Name, "--", "python3", "-c", `import hashlib, json, os, rados, rbd, uuid
@@ -35,7 +36,9 @@ cluster = rados.Rados(conffile="", conf={"rbd_default_clone_format": "2", "rbd_c
 cluster.conf_parse_env()
 cluster.connect()
 io = cluster.open_ioctx("`+pool+`")
-`+script)
+`+script+`
+io.close()
+cluster.shutdown()`)
 }
 
 func inTrash(w *scenario.World, pool string) (names []string) {

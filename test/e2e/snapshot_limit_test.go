@@ -256,6 +256,7 @@ try:
     while True:
         image, depth = rbd.Image(io, image_id=image.parent_id(), read_only=True), depth + 1
 except rbd.ImageNotFound:
+    image.close()
     print(depth)`, w.Bound("link-9"))))
 		if w.Must(err); depth < 2 || depth > 12 {
 			w.Errorf("the last clone has %d ancestors", depth)
