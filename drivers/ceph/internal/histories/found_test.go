@@ -342,3 +342,14 @@ func TestAStandbyTakesOverBeforeItIsRestarted(t *testing.T) {
 		})
 	}
 }
+
+// An OSD that was listed for a rebuild before it had its weight never got any, and every rebuild waited for it to serve.
+func TestAnOSDIsRebuiltBeforeItHasServed(t *testing.T) {
+	t.Parallel()
+	script(t, func(w *world) {
+		w.start(3, images[1])
+		d := w.machines[0].addDisk()
+		w.runUntil(func() bool { return w.osdOf(d) != "" })
+		w.retire(v1alpha1.Retirement{Device: d.label.DeviceID, Action: v1alpha1.RetireRebuild})
+	})
+}

@@ -110,7 +110,9 @@ func (m Maps) weigh(spec *v1alpha1.StorageClusterSpec, node driver.Node) (w weig
 			continue
 		}
 		// Package retire has the weight of an OSD that is leaving, and gives it back if the request is withdrawn.
-		if m.Records.Has(LeavingKey(osd.ID)) || spec.RetireActionFor(node.Name, u.uuid) != "" {
+		// One that is to be rebuilt serves like any other until its turn.
+		action := spec.RetireActionFor(node.Name, u.uuid)
+		if m.Records.Has(LeavingKey(osd.ID)) || (action != "" && action != v1alpha1.RetireRebuild) {
 			continue
 		}
 		record, err := m.Records.OfOSD(u.uuid)
