@@ -35,7 +35,7 @@ const (
 )
 
 // Nobody can act on a fault that Ceph has yet to notice. These are the times for which one is excused, as
-// docs/jobs/drain.md gives them, and the only allowance that the invariants make for what Keelson cannot know.
+// docs/jobs/drain.md gives them.
 const (
 	monitorUnnoticed = monitors.Lease + time.Second
 	// reportLag covers the peering and the report that follow any change of the OSD map.
@@ -119,7 +119,9 @@ func (w *world) checkEffect(what string, do func()) (before, after sim.Truth) {
 func (w *world) compare(what string, before, after sim.Truth, slack time.Duration) {
 	// A single monitor has to restart some time, and no moment is better than another. It need not be drained.
 	noneToSpare := len(before.Monitors) == 1 && strings.HasPrefix(what, restart)
-	if before.Elected && !after.HasQuorum() && !noneToSpare {
+	// A monitor that does not serve gets an edit at once, and its election can end between that decision and the stop.
+	noneToLose := time.Since(before.Regained) < time.Second && strings.HasPrefix(what, restart)
+	if before.Elected && !after.HasQuorum() && !noneToSpare && !noneToLose {
 		if within(w.faults.monitors, slack) {
 			w.tally.Excused++
 			// With a monitor removed beside one that has just been destroyed, only `keelson recover quorum` can help.
