@@ -62,11 +62,31 @@ func MayRestart(ctx context.Context, r *client.Reader, daemon driver.Workload, o
 	if objection == nil {
 		return err
 	}
-	status, err := r.Status(ctx)
-	if err != nil || (alone && status.AllClean() && len(down) == 0) {
-		return err
+	if alone && len(down) == 0 {
+		if clean, err := m.allClean(ctx, r); err != nil || clean {
+			return err
+		}
 	}
 	return objection.refusal()
+}
+
+// allClean reports whether all data has every copy. For some seconds after an OSD has been given up with its data, the
+// manager's summary still says so.
+func (m maps) allClean(ctx context.Context, r *client.Reader) (bool, error) {
+	status, err := r.Status(ctx)
+	if err != nil || !status.AllClean() {
+		return false, err
+	}
+	if !slices.ContainsFunc(m.osds.OSDs, model.OSD.Destroyed) {
+		return true, nil
+	}
+	reported, err := r.PGStates(ctx)
+	if err != nil {
+		return false, err
+	}
+	return !slices.ContainsFunc(reported.PGs, func(pg model.PGState) bool {
+		return !strings.Contains(pg.State, "clean") || m.osds.CountUp(pg.Acting) < len(pg.Acting)
+	}), nil
 }
 
 // checkCompany lets only the OSDs of one failure domain restart together.
@@ -164,7 +184,7 @@ func (m maps) askToStop(ctx context.Context, r *client.Reader, osds []string) (*
 	} else if err != nil {
 		return nil, err
 	}
-	status, err := r.Status(ctx)
+	clean, err := m.allClean(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +195,7 @@ func (m maps) askToStop(ctx context.Context, r *client.Reader, osds []string) (*
 	}
 	m.addOverlooked(&o, remapped, osds)
 	// The list of placement groups can be tens of megabytes, so it is read only when it can matter.
-	if !status.AllClean() || !m.everyPoolCanSpare(osds) {
+	if !clean || !m.everyPoolCanSpare(osds) {
 		reported, err := r.PGStates(ctx)
 		if err != nil {
 			return nil, err

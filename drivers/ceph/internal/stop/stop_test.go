@@ -236,3 +236,17 @@ func TestARecoveryThatAFullOSDHasStoppedHoldsNoRestartUp(t *testing.T) {
 		osdtest.WantError(t, state, MayRestart(t.Context(), r, workloads("osd.0")[0], nil), want)
 	}
 }
+
+func TestTheOSDMapKnowsOfARebuildBeforeTheManager(t *testing.T) {
+	const refusal = "1 placement groups would be unavailable"
+	for acting, want := range map[string]string{"0, 1, 3": refusal, "0, 1, 2": ""} {
+		osdmap, crush := osdtest.Maps("u u u x", model.Pool{ID: 1, Name: "fast", Size: 3, MinSize: 2})
+		// The manager still reports that all is clean, and has no objection.
+		r := osdtest.New(t, map[string]string{
+			"osd dump": osdtest.JSON(osdmap), "osd crush dump": osdtest.JSON(crush), "mon dump": `{"mons": [{}], "quorum": [0]}`,
+			"pg dump": `{"pg_stats": [{"pgid": "1.0", "state": "active+clean", "up": [` + acting + `], "acting": [` + acting + `]}]}`,
+		}).View.Ceph
+		osdtest.WantError(t, acting+", for a drain", MayDrain(t.Context(), r, workloads("osd.0")), want)
+		osdtest.WantError(t, acting+", for a restart", MayRestart(t.Context(), r, workloads("osd.0")[0], nil), want)
+	}
+}
