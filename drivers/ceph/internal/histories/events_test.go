@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/api/v1alpha1"
 	"keelson.dev/keelson/drivers/ceph/internal/sim"
 	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/internal/workload"
 )
 
 // event is something that happens to a cluster. It returns what it has done, or nothing if it cannot happen now.
@@ -495,6 +496,9 @@ func (w *world) deleteOwnedObject() string {
 	if c := w.containers[d.Name]; c != nil && c.launched {
 		w.kill(c.daemon, false)
 		c.exit("")
+	} else if workload.IsRestarting(d) {
+		// The Deployment was the only record of a stop that Ceph may have yet to notice.
+		w.faults.lose(workload.Describe(d).String(), false)
 	}
 	w.api.remove(d)
 	return "the Deployment " + d.Name + " is deleted"
