@@ -164,8 +164,8 @@ func mustPause(t sim.Truth, g sim.Group) bool {
 	return g.Size <= g.MinSize && t.Running(g.Copies) >= g.Size
 }
 
-// mayRebuildInPlace is true if all data has every copy, and some would have too few hosts without the OSD.
-func mayRebuildInPlace(t sim.Truth, osd sim.OSD) bool {
+// mayRebuildInPlace is true if no data is known to lack a copy, and some would have too few hosts without the OSD.
+func (w *world) mayRebuildInPlace(t sim.Truth, osd sim.OSD) bool {
 	hosts := map[string]bool{}
 	for _, other := range t.OSDs {
 		if other.Name != osd.Name && other.In && other.Weight > 0 {
@@ -173,7 +173,7 @@ func mayRebuildInPlace(t sim.Truth, osd sim.OSD) bool {
 		}
 	}
 	return slices.ContainsFunc(t.Groups, func(g sim.Group) bool { return g.Size > len(hosts) }) &&
-		!slices.ContainsFunc(t.Groups, func(g sim.Group) bool { return len(g.Copies) < g.Size })
+		(within(w.faults.osds, 0) || !slices.ContainsFunc(t.Groups, func(g sim.Group) bool { return len(g.Copies) < g.Size }))
 }
 
 // checkCommand also asks whether what a command has removed was given up by the administrator.
@@ -194,7 +194,7 @@ func (w *world) checkCommand(command string, send func()) {
 		// The permission is to move the data off first, unless the disk is dead as docs/jobs/shrink.md defines it.
 		dead := d == nil || get[*v1alpha1.Disk](w.api, "", d.name) == nil || time.Since(osd.DownSince) >= sim.DownOutInterval
 		needed := func(g sim.Group) bool { return slices.Contains(g.Copies, osd.Name) && len(g.Copies) <= g.Size }
-		if !dead && slices.ContainsFunc(before.Groups, needed) && (action != v1alpha1.RetireRebuild || !mayRebuildInPlace(before, osd)) {
+		if !dead && slices.ContainsFunc(before.Groups, needed) && (action != v1alpha1.RetireRebuild || !w.mayRebuildInPlace(before, osd)) {
 			w.violate(erasure, "%s has removed %s with its data, after %s down", command, osd.Name, time.Since(osd.DownSince))
 		}
 	}
