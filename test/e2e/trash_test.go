@@ -125,7 +125,10 @@ func TestTrash(t *testing.T) {
 
 	paused := deleteIntoTrash(w, "early")
 	w.Kubectl("annotate", "deletedvolume/files.fs."+paused, v1alpha1.AnnotationPaused+"=true")
-	large, newest := deleteIntoTrash(w, "late"), deleteIntoTrash(w, "block")
+	large := deleteIntoTrash(w, "late")
+	// The trash knows the time of a deletion to the second.
+	time.Sleep(time.Second)
+	newest := deleteIntoTrash(w, "block")
 	used := func(w *scenario.World) float64 {
 		return scenario.CephJSON[struct {
 			Nodes []struct{ Utilization float64 }
