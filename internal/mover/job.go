@@ -25,6 +25,9 @@ const LabelMirror = "keelson.dev/mirror"
 // annotationStep holds Job.Step.
 const annotationStep = "keelson.dev/step"
 
+// annotationHurried is changed on a job's claim to make Kubernetes look at it again. Nothing reads it.
+const annotationHurried = "keelson.dev/hurried"
+
 // OrderFile is where a job's pod finds Job.Order.
 const OrderFile = "/order/order.json"
 

@@ -62,19 +62,25 @@ func (r Runner) Start(ctx context.Context, job Job) error {
 		}
 		if err != nil {
 			return err
-		} else if pv, ok := object.(*corev1.PersistentVolume); ok {
-			r.awaitAvailable(ctx, pv)
+		} else if claim, ok := object.(*corev1.PersistentVolumeClaim); ok {
+			r.hurryBinding(ctx, claim)
 		}
 	}
 	return nil
 }
 
-// awaitAvailable only saves time. Kubernetes fails to bind a claim while it is still writing the status of its new volume,
-// and tries again only 15 seconds later.
-func (r Runner) awaitAvailable(ctx context.Context, pv *corev1.PersistentVolume) {
-	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Second, true, func(ctx context.Context) (bool, error) {
-		err := r.Reader.Get(ctx, client.ObjectKeyFromObject(pv), pv)
-		return pv.Status.Phase != corev1.VolumePending, err
+// hurryBinding only saves time, and gives up after a second and a half. Kubernetes' first try at binding a claim often
+// conflicts with its own write to the new volume, and the next comes 15 seconds later unless the claim changes. The scheduler,
+// in turn, can miss the binding for a pod that it has refused, and then leaves that pod alone for five minutes.
+func (r Runner) hurryBinding(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
+	pauses := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 6}
+	_ = wait.ExponentialBackoffWithContext(ctx, pauses, func(ctx context.Context) (bool, error) {
+		if err := r.Reader.Get(ctx, client.ObjectKeyFromObject(claim), claim); err != nil || claim.Status.Phase != corev1.ClaimPending {
+			return true, err
+		}
+		change := client.MergeFrom(claim.DeepCopy())
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, annotationHurried, claim.ResourceVersion)
+		return false, r.Writer.Patch(ctx, claim, change)
 	})
 }
 
@@ -136,8 +142,8 @@ func (r Runner) State(ctx context.Context, name string) (State, error) {
 }
 
 const (
-	// usualStart is how long a pod may wait before that is worth explaining. The scheduler refuses each one at first, until
-	// its claims have been bound.
+	// usualStart is how long a pod may wait before that is worth explaining. The scheduler refuses one until its claims have
+	// been bound.
 	usualStart = 2 * time.Minute
 	// startWithin is how long a backup's pod may take to start.
 	startWithin = 15 * time.Minute
