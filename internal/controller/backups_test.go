@@ -34,6 +34,7 @@ func (r *rig) finish(text string, result order.Result) (given order.Order) {
 	r.Helper()
 	var job batchv1.Job
 	apitest.Eventually(r.T, func() error {
+		r.bindLentClaims()
 		var jobs batchv1.JobList
 		r.must(r.api.List(r.Context(), &jobs))
 		for _, job = range jobs.Items {
@@ -74,6 +75,15 @@ func (r *rig) finish(text string, result order.Result) (given order.Order) {
 		}
 	}
 	return given
+}
+
+// bindLentClaims plays Kubernetes, which the operator otherwise waits for before it makes a Job.
+func (r *rig) bindLentClaims() {
+	var claims corev1.PersistentVolumeClaimList
+	r.must(r.api.List(r.Context(), &claims, client.HasLabels{mover.LabelJob}))
+	for _, claim := range claims.Items {
+		r.must(client.IgnoreNotFound(r.api.Status().Patch(r.Context(), &claim, client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Bound"}}`)))))
+	}
 }
 
 // boundClaim makes a claim in the namespace shop, whose volume is attached to a node unless that is empty.
