@@ -24,6 +24,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -244,6 +245,15 @@ func (c *Ceph) Run(t testing.TB, args ...string) string {
 // Try is Run for a program that may fail.
 func (c *Ceph) Try(ctx context.Context, args ...string) (string, error) {
 	return c.box.run(ctx, args...)
+}
+
+// OnPath lets the code under test run one of the image's programs by its name.
+func (c *Ceph) OnPath(t testing.TB, program string) {
+	t.Helper()
+	folder, line := t.TempDir(), strings.Join(c.box.command(t.Context(), program).Args, " ")
+	script := fmt.Sprintf("#!/bin/sh\nexec env -i %s %s \"$@\"\n", strings.Join(environment, " "), line)
+	must(t, os.WriteFile(filepath.Join(folder, program), []byte(script), 0o700))
+	t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
 }
 
 // NewUser makes client.NAME with the given capabilities and returns its key.

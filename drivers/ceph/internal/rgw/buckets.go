@@ -102,7 +102,7 @@ func (b *Buckets) Ensure(ctx context.Context, bucket *v1alpha1.Bucket) (state dr
 		Size: found.Usage.Main.Size, Objects: found.Usage.Main.Objects, Unfinished: errors.Join(refusal, b.confine(ctx, bucket, user)),
 	}
 	if len(user.SwiftKeys) > 0 {
-		state.Swift = &driver.SwiftLogin{Path: "/auth/1.0", User: user.SwiftKeys[0].User, Key: user.SwiftKeys[0].Secret}
+		state.Swift = &driver.SwiftLogin{Path: "/" + gateway.SwiftLoginPath, User: user.SwiftKeys[0].User, Key: user.SwiftKeys[0].Secret}
 	}
 	return state, nil
 }
@@ -332,7 +332,7 @@ func suspension(uid string, user *gateway.User) []gateway.Change {
 	return []gateway.Change{gateway.SuspendUser(uid, true)}
 }
 
-// ensureUser returns a user that has exactly the login's keys.
+// ensureUser returns a user that has exactly the login's keys, and whom the gateways know by them.
 func (b *Buckets) ensureUser(ctx context.Context, pair *replica.Pair, bucket *v1alpha1.Bucket, l login) (*gateway.User, error) {
 	// Each round takes one step, and the next reads its result.
 	for round := range 8 {
@@ -341,15 +341,16 @@ func (b *Buckets) ensureUser(ctx context.Context, pair *replica.Pair, bucket *v1
 			return nil, err
 		}
 		changes := l.nextChanges(user)
-		if len(changes) == 0 && pair == nil {
-			return user, nil
-		} else if len(changes) == 0 {
-			if changed, err := pair.AgreeOnKeys(ctx, l.uid, bucket.S3Name(), round > 0); err != nil || !changed {
-				return user, err
-			}
+		changed := len(changes) > 0
+		if changed {
+			err = b.admin.Do(ctx, changes...)
+		} else if pair != nil {
+			changed, err = pair.AgreeOnKeys(ctx, l.uid, bucket.S3Name(), round > 0)
 		}
-		if err := b.admin.Do(ctx, changes...); err != nil {
+		if err != nil {
 			return nil, err
+		} else if !changed {
+			return user, b.admin.MendKeys(ctx, l.uid, user)
 		}
 	}
 	return nil, errors.New("the gateway does not keep the changes to the bucket's user")

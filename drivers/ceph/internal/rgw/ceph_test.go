@@ -14,6 +14,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,6 +31,7 @@ import (
 	"keelson.dev/keelson/drivers/ceph/internal/pool"
 	"keelson.dev/keelson/drivers/ceph/internal/rgw/gateway"
 	"keelson.dev/keelson/drivers/ceph/launch"
+	"keelson.dev/keelson/drivers/ceph/launch/zones"
 	"keelson.dev/keelson/kit"
 )
 
@@ -131,8 +134,17 @@ func TestBuckets(t *testing.T) {
 	opened, err := (&Stores{}).Buckets(view, nil, newStore(), driver.Endpoint{URL: url, Client: &http.Client{Transport: writes}})
 	must(t, err)
 	b := opened.(*Buckets)
-	real.Run(t, "radosgw-admin", "user", "create", "--uid", b.admin.User, "--display-name", "operator",
+	// cutShort leaves a user as a write does that ends before the key's index. The gateway hears nothing of it.
+	cutShort := func(t *testing.T, index, id string, command ...string) {
+		real.Run(t, append([]string{"radosgw-admin", "--rgw-cache-enabled=false"}, command...)...)
+		real.Run(t, "rados", "-p", "default.rgw.meta", "-N", index, "rm", id)
+	}
+	cutShort(t, "users.keys", b.admin.Access, "user", "create", "--uid", b.admin.User, "--display-name", "operator",
 		"--access-key", b.admin.Access, "--secret", b.admin.Secret, "--caps", "buckets=*;users=*;metadata=*")
+	holds(t, "the operator, before the next gateway starts", b.Check(ctx), "403 InvalidAccessKeyId")
+	keyFile := filepath.Join(t.TempDir(), "key")
+	real.OnPath(t, "radosgw-admin")
+	must(t, os.WriteFile(keyFile, []byte(b.admin.Secret), 0o600), zones.Tool{}.EnsureUser(b.admin.User, keyFile, false))
 	eventually(t, "the gateway answers", func() error { return b.Check(ctx) })
 	ensure := func(t *testing.T, bucket *v1alpha1.Bucket) driver.BucketState {
 		t.Helper()
@@ -215,6 +227,27 @@ func TestBuckets(t *testing.T) {
 		if user, err := b.admin.GetUser(ctx, userOf(bucket)); cmp.Or(listErr, err) != nil || user != nil || len(names) != 2 {
 			t.Errorf("the buckets are %v, or its user is left: %v", names, cmp.Or(listErr, err))
 		}
+	})
+
+	t.Run("keys that a dying gateway left out of its index work, with the same secrets", func(t *testing.T) {
+		bucket := bucketNamed("shop", "torn", "torn")
+		l := loginOf(bucket, true)
+		cutShort(t, "users.keys", l.access, "user", "create", "--uid", l.uid, "--display-name", l.uid, "--access-key", l.access, "--secret", "for S3")
+		cutShort(t, "users.swift", l.swift, "subuser", "create", "--uid", l.uid, "--subuser", l.swift, "--access", "full", "--key-type", "swift", "--secret", "for Swift")
+		swiftLogin := func() string {
+			r, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/"+gateway.SwiftLoginPath, nil)
+			must(t, err)
+			r.Header = http.Header{"X-Auth-User": {l.swift}, "X-Auth-Key": {"for Swift"}}
+			response, err := http.DefaultClient.Do(r)
+			must(t, err)
+			must(t, response.Body.Close())
+			return response.Status
+		}
+		holds(t, "Swift before", swiftLogin(), "403")
+		keys := ensure(t, bucket)
+		holds(t, "the secrets", keys.SecretKey+", "+keys.Swift.Key, "for S3, for Swift")
+		holds(t, "S3", application(t, keys, "PUT", url+"/torn/cat", "meow"), "status 200")
+		holds(t, "Swift", swiftLogin(), "204")
 	})
 
 	t.Run("guests get what they are given, and the application keeps its policy", func(t *testing.T) {

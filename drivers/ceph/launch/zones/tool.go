@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 const (
@@ -43,30 +42,6 @@ func (t Tool) run(input []byte, args ...string) ([]byte, error) {
 		err = fs.ErrNotExist
 	}
 	return nil, fmt.Errorf("radosgw-admin %s failed: %w", strings.Join(args, " "), err)
-}
-
-// EnsureUser writes the user whole, because `user create` would take the key as an argument.
-func (t Tool) EnsureUser(name, keyFile string, isSystem bool) error {
-	secret, err := os.ReadFile(keyFile)
-	if err != nil {
-		return err
-	}
-	exists := func() bool {
-		out, err := t.run(nil, "user", "info", "--uid", name)
-		return err == nil && bytes.Contains(out, secret) && bytes.Contains(out, []byte(`"metadata"`))
-	}
-	if exists() {
-		return nil
-	}
-	_, err = t.run(fmt.Appendf(nil, `{"key":"user:%[1]s","ver":{"tag":"keelson","ver":1},"mtime":%[3]q,"data":{"user_id":%[1]q,"display_name":"Keelson's operator",
-		"max_buckets":-1,"op_mask":"read, write, delete","type":"rgw","system":%[4]t,"keys":[{"user":%[1]q,"access_key":%[1]q,"secret_key":%[2]q}],
-		"caps":[{"type":"buckets","perm":"*"},{"type":"users","perm":"*"},{"type":"metadata","perm":"*"}]}}`,
-		name, secret, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), isSystem), "metadata", "put", "user:"+name)
-	if err != nil && exists() {
-		// Another gateway was first.
-		return nil
-	}
-	return err
 }
 
 // FindZone returns the arguments that name a zone, its zone group, and its realm if it has one. It only reads.

@@ -78,6 +78,8 @@ type request struct {
 	unbounded bool
 	// alone requests close their connection.
 	alone bool
+	// swift, if it is set, takes the place of the client's key.
+	swift *Key
 }
 
 // String leaves out the query, which names users and keys.
@@ -101,14 +103,10 @@ func (c Client) send(ctx context.Context, r request) ([]byte, error) {
 	query := req.URL.Query()
 	maps.Copy(query, r.query)
 	req.URL.RawQuery = query.Encode()
-	// The admin API refuses a body that is signed. The signature still covers the header that holds its digest.
-	const payload = "UNSIGNED-PAYLOAD"
-	req.Header.Set("X-Amz-Content-Sha256", payload)
-	if r.body != nil {
-		digest := md5.Sum(r.body)
-		req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(digest[:]))
-	}
-	if err := signer.NewSigner().SignHTTP(ctx, c.credentials(), req, payload, "s3", c.Region, time.Now()); err != nil {
+	if r.swift != nil {
+		req.Header.Set("X-Auth-User", r.swift.User)
+		req.Header.Set("X-Auth-Key", r.swift.Secret)
+	} else if err := c.sign(req, r.body); err != nil {
 		return nil, err
 	}
 	response, err := c.Client.Do(req)
@@ -129,6 +127,17 @@ func (c Client) send(ctx context.Context, r request) ([]byte, error) {
 		_ = xml.Unmarshal(body, &answer)
 	}
 	return nil, &Refusal{Request: r.String(), Status: response.StatusCode, Code: answer.Code}
+}
+
+func (c Client) sign(req *http.Request, body []byte) error {
+	// The admin API refuses a body that is signed. The signature still covers the header that holds its digest.
+	const payload = "UNSIGNED-PAYLOAD"
+	req.Header.Set("X-Amz-Content-Sha256", payload)
+	if body != nil {
+		digest := md5.Sum(body)
+		req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(digest[:]))
+	}
+	return signer.NewSigner().SignHTTP(req.Context(), c.credentials(), req, payload, "s3", c.Region, time.Now())
 }
 
 // unreachable keeps only the last cause, which holds no port that changes from one try to the next.
