@@ -5,8 +5,10 @@ package scenario
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -130,11 +132,36 @@ func (w *World) Running(names ...string) {
 			pod := &corev1.Pod{}
 			err := w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: w.Namespace, Name: name}, pod)
 			if err == nil && pod.Status.Phase != corev1.PodRunning {
-				err = fmt.Errorf("pod %s is %s", name, pod.Status.Phase)
+				err = errors.Join(fmt.Errorf("pod %s is %s", name, pod.Status.Phase), w.remindScheduler(pod))
 			}
 			return err
 		})
 	}
+}
+
+// remindScheduler touches the bound claims of a pod that was refused for an unbound one. Kubernetes' scheduler can miss a
+// binding, and then looks at the pod again only after five minutes.
+func (w *World) remindScheduler(pod *corev1.Pod) error {
+	if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return strings.Contains(c.Message, "unbound immediate") && time.Since(c.LastTransitionTime.Time) > 30*time.Second
+	}) {
+		return nil
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		claim := &corev1.PersistentVolumeClaim{}
+		err := w.Client.Get(w.Ctx(), client.ObjectKey{Namespace: pod.Namespace, Name: volume.PersistentVolumeClaim.ClaimName}, claim)
+		if err != nil || claim.Status.Phase != corev1.ClaimBound {
+			return err
+		}
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, "lab.keelson.dev/awaited-by", pod.Name)
+		if err := w.Client.Update(w.Ctx(), claim); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Pod launches a pod and waits for it.
