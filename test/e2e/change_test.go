@@ -87,7 +87,7 @@ func TestGrow(t *testing.T) {
 		w.Settled(cluster, "Pool/fast")
 		w.Healthy()
 		w.Is(cluster, v1alpha1.ConditionRedundant, true)
-		scenario.Equal(w, "protection", w.Field("pool/fast", ".status.protection"), "3 copies by host")
+		w.FieldIs("Pool/fast", ".status.protection", "3 copies by host")
 		keyLists(w, 3)
 	})
 	w.Step("the number of monitors goes down and up", func(w *scenario.World) {
