@@ -63,12 +63,13 @@ func TestBackupsOnBadDays(t *testing.T) {
 		w.Write("block", "more", 40)
 		w.Put("Backup/killed", "policy: nightly")
 		w.Await(func() error {
-			if locks(w) == 0 {
-				return errors.New("the mover has not locked the repository")
+			// A mover can have its lock before the kubelet has reported that it runs.
+			movers := w.SystemPods(client.MatchingLabels{"keelson.dev/target": "offsite"})
+			if len(movers) == 0 || locks(w) == 0 {
+				return errors.New("no running mover has locked the repository")
 			}
-			return nil
+			return w.TrySignal(movers[0], "KILL")
 		})
-		w.Kill(w.SystemPods(client.MatchingLabels{"keelson.dev/target": "offsite"})[0])
 		w.Is("Backup/killed", v1alpha1.ConditionReady, false, "MoverFailed", "without a result")
 		w.Is("Backup/killed", v1alpha1.ConditionReady, false, "MiB uploaded")
 		began := time.Now()
